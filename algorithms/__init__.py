@@ -1,0 +1,1 @@
+"""The learners: arrays in, arrays out, with no HTTP and no files."""

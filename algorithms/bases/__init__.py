@@ -1,0 +1,1 @@
+"""Basis functions, one file each."""

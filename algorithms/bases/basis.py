@@ -1,0 +1,92 @@
+"""What a basis is: a spec that users write, and the fixed expansion that it builds from a sample of inputs."""
+
+from collections.abc import Sequence
+from typing import ClassVar, NamedTuple
+
+from msgspec import Struct
+
+from algorithms.arrays import Array, Floats, Terms
+from algorithms.options import Options
+
+
+class Basis(Struct, tag_field="kind"):
+    """Stored as its fields, so subclasses hold only arrays and plain values, and set a `tag`."""
+
+    sparse: ClassVar[bool] = False
+    """Whether `expand` returns CSR."""
+    shifted: ClassVar[bool] = False
+    """Whether `expand_low` and `to_sent` are there: the terms are not the ones that `names` reports."""
+
+    @property
+    def width(self) -> int:
+        """The number of terms, without a constant."""
+        raise NotImplementedError
+
+    @property
+    def active(self) -> int:
+        """The stored values in a row of `expand`, about."""
+        return self.width
+
+    def expand(self, x: Floats) -> Terms:
+        """Rows × terms, from finite rows × inputs. A row's terms do not depend on the other rows."""
+        raise NotImplementedError
+
+    def names(self, inputs: Sequence[str]) -> list[str]:
+        """A readable, distinct name for each term."""
+        raise NotImplementedError
+
+    def check(self, inputs: int) -> None:
+        """`require` that a basis read from a file is safe for its kernels."""
+        raise NotImplementedError
+
+    def describe(self) -> dict[str, object]:
+        """The geometry in the units sent, to report: small arrays and plain values."""
+        return {}
+
+    def expand_low(self, x: Floats) -> Floats:
+        """What rounding took from `expand(x)`: the two sum to the terms in double-double precision."""
+        raise NotImplementedError
+
+    def to_sent(self, coefficients: Array) -> Array:
+        """Turn [bias; weights], (1 + width) × any, on `expand`'s terms into those on the named terms.
+
+        A linear map. It takes floats, or `Fraction` objects, with which it is exact.
+        """
+        raise NotImplementedError
+
+
+class Context(NamedTuple):
+    """What a basis is built from."""
+
+    sample: Floats
+    """Rows × inputs, one or more of each: a sample of a fit's rows, or a stream's first rows."""
+    low: Floats
+    high: Floats
+    """Each input's range over all rows so far."""
+    mean: Floats
+    deviation: Floats
+    """Each input's mean and standard deviation over all rows so far. A constant input has deviation 1."""
+    seed: int
+    standardize: bool
+    """Geometry that the user gave is in standardised units."""
+    as_sent: bool
+    """The terms must be the named ones exactly, not an equivalent set that is better conditioned."""
+
+
+class BasisOptions(Options):
+    """The `basis` field of a spec. Subclasses add `type` and their own options."""
+
+    numbers_only: ClassVar[bool] = False
+    """Categories and words bypass the basis and join its terms as they are."""
+
+    def sample_rows(self) -> int | None:
+        """How many of a fit's rows `build` wants to see; None for all."""
+        return 4_096
+
+    def width(self, inputs: int, rows: int) -> int:
+        """The terms that `build` would make, at most, found without allocating them."""
+        raise NotImplementedError
+
+    def build(self, context: Context) -> Basis:
+        """Raises `InvalidInput` where the options do not fit the inputs."""
+        raise NotImplementedError

@@ -1,0 +1,1 @@
+"""Batch solvers, one file each."""

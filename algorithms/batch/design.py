@@ -1,0 +1,124 @@
+"""The design matrix as solvers see it: blocks to map over and reduce, never the whole unless they ask."""
+
+import functools
+import operator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+import scipy.sparse
+
+from algorithms.arrays import Array, Floats, Terms
+from algorithms.limits import Limits
+from algorithms.partitions import LocalPartitions, Partitions
+
+T = TypeVar("T")
+
+BLOCK_VALUES = 1 << 20
+"""Values in a block, about: enough to hide the cost of a call, and small beside the data."""
+
+
+class Block(NamedTuple):
+    """Finite terms with their targets (see `losses`) and positive row weights. Never written to."""
+
+    x: Terms
+    y: Floats
+    weight: Floats | None = None
+    start: int = 0
+    """The first row's number in the whole design."""
+    low: Floats | None = None
+    """What rounding took from dense `x`, where a basis knows it and the solver asked."""
+
+    def take(self, rows: slice | Array) -> "Block":
+        start = self.start + (rows.start or 0) if isinstance(rows, slice) else self.start
+        return Block(self.x[rows], self.y[rows], None if self.weight is None else self.weight[rows], start)
+
+
+@dataclass(frozen=True)
+class Design:
+    parts: Partitions[Block]
+    rows: int
+    width: int
+    outputs: int
+    """Scores a row: one for two classes."""
+    sparse: bool
+    """Whether blocks are CSR."""
+    entries: int
+    """Stored values in all the blocks, at most."""
+    limits: Limits = field(default_factory=Limits)
+    expand: Callable[[Terms], Terms] | None = None
+    """Turns a part's inputs into terms, a block at a time, on every pass."""
+    expand_low: Callable[[Terms], Floats] | None = None
+
+    def reduce(self, function: Callable[[Block], T], combine: Callable[[T, T], T], *, low: bool = False) -> T:
+        """One pass over the data. Blocks run on several threads or machines at once; see `Partitions`."""
+        step = max(64, BLOCK_VALUES * self.rows // max(1, self.entries))
+        blocks = functools.partial(_blocks, step, self.expand, self.expand_low if low else None)
+        return self.parts.reduce(functools.partial(_fold, blocks, function, combine), combine)
+
+    def sample(self, count: int) -> Block:
+        """About `count` rows from all over the data, the same ones however it is partitioned."""
+        pieces = self.parts.reduce(functools.partial(_pick, count / self.rows), operator.add)
+        block = stack(pieces)
+        return block if self.expand is None else block._replace(x=self.expand(block.x))
+
+    def whole(self) -> Block:
+        """Every row in one block, for solvers that cannot work in passes."""
+        self.limits.check_memory(self.entries * (12 if self.sparse else 8), "Holding every row's terms")
+        return stack(self.reduce(_listed, operator.add))
+
+    def poll(self) -> None:
+        """Call this often in long work outside `reduce`: it raises once the client has left."""
+        self.parts.poll()
+
+
+def design_of(block: Block, outputs: int, limits: Limits | None = None) -> Design:
+    """A design over terms that are already in memory."""
+    rows, width = block.x.shape
+    sparse = not isinstance(block.x, np.ndarray)
+    step = max(64, BLOCK_VALUES * rows // max(1, block.x.size))
+    parts = [block.take(slice(start, start + step)) for start in range(0, rows, step)] if rows > step else [block]
+    return Design(LocalPartitions(parts), rows, width, outputs, sparse, block.x.size, limits or Limits())
+
+
+def stack(blocks: list[Block]) -> Block:
+    if len(blocks) == 1:
+        return blocks[0]
+    terms = [block.x for block in blocks]
+    x = np.concatenate(terms) if isinstance(terms[0], np.ndarray) else scipy.sparse.vstack(terms, format="csr")
+    weights = [block.weight for block in blocks if block.weight is not None]
+    return Block(x, np.concatenate([block.y for block in blocks]), np.concatenate(weights) if weights else None)
+
+
+def scatter(start: int, count: int) -> Floats:
+    """A number in [0, 1) for each row from `start`, evenly spread and blind to cycles in the data."""
+    return np.arange(start, start + count, dtype=np.float64) * 0.6180339887498949 % 1.0
+
+
+def _blocks(
+    step: int, expand: Callable[[Terms], Terms] | None, low: Callable[[Terms], Floats] | None, part: Block
+) -> Iterator[Block]:
+    if expand is None and len(part.y) <= 2 * step:
+        yield part
+        return
+    for start in range(0, len(part.y), step):
+        block = part.take(slice(start, start + step))
+        yield (block if expand is None else block._replace(x=expand(block.x), low=low(block.x) if low else None))
+
+
+def _fold(
+    blocks: Callable[[Block], Iterator[Block]],
+    function: Callable[[Block], T],
+    combine: Callable[[T, T], T],
+    part: Block,
+) -> T:
+    return functools.reduce(combine, map(function, blocks(part)))
+
+
+def _pick(fraction: float, part: Block) -> list[Block]:
+    return [part if fraction >= 1 else part.take(np.flatnonzero(scatter(part.start, len(part.y)) < fraction))]
+
+
+def _listed(block: Block) -> list[Block]:
+    return [block]

@@ -1,0 +1,1 @@
+"""Example data and experiments on conditioning, the cerebellum and motor learning."""

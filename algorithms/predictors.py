@@ -1,0 +1,71 @@
+"""What solvers and rules produce: something that scores terms."""
+
+import numpy as np
+from msgspec import Struct
+
+from algorithms.arrays import Floats, Terms, dense
+from algorithms.errors import require
+
+
+class Predictor(Struct, tag_field="kind"):
+    """Stored as its fields, so subclasses hold only arrays and plain values, and set a `tag`."""
+
+    def scores(self, terms: Terms) -> Floats:
+        """Rows × outputs, C-contiguous. Two classes have one output."""
+        raise NotImplementedError
+
+    def check(self, width: int, outputs: int) -> None:
+        """`require` that a predictor read from a file fits the model."""
+        raise NotImplementedError
+
+    def describe(self) -> dict[str, object]:
+        """Parameters to report beside, or in place of, weights: arrays and plain values."""
+        return {}
+
+
+class Spread(Struct):
+    """For output k, Cov([bias; weights]) = noise[k]² · F Fᵀ, in the centred coordinates of its `Linear`."""
+
+    factor: Floats
+    """F: (outputs, 1 + width, rank), or (1, 1 + width, rank) when the outputs share it."""
+    noise: Floats
+    """A regression's residual standard deviation by output; ones for a classifier."""
+    dof: float
+    """Degrees of freedom of `noise`; positive."""
+
+
+class Linear(Predictor, tag="linear"):
+    """u = bias + (φ − center)·weights. Centring keeps the digits of columns that lie far from zero."""
+
+    center: Floats
+    weights: Floats
+    """Width × outputs."""
+    bias: Floats
+    low: Floats | None = None
+    """What rounding took from [bias; weights], where a solver knows more digits than a float holds."""
+    spread: Spread | None = None
+
+    def scores(self, terms: Terms) -> Floats:
+        if isinstance(terms, np.ndarray):
+            return (terms - self.center) @ self.weights + self.bias
+        scores: Floats = terms @ self.weights + (self.bias - self.center @ self.weights)
+        return scores
+
+    def deviations(self, terms: Terms) -> Floats:
+        """Rows × outputs: the standard deviation of a new target about its prediction. Needs `spread`."""
+        assert self.spread is not None
+        factor = self.spread.factor[0]
+        leverage = np.square((dense(terms) - self.center) @ factor[1:] + factor[0]).sum(axis=1)
+        deviations: Floats = np.sqrt(1 + leverage)[:, None] * self.spread.noise
+        return deviations
+
+    def check(self, width: int, outputs: int) -> None:
+        shapes = self.center.shape, self.weights.shape, self.bias.shape
+        require(shapes == ((width,), (width, outputs), (outputs,)), "the weights' shape")
+        require(self.low is None or self.low.shape == (width + 1, outputs), "the weights' low digits")
+        if (spread := self.spread) is not None:
+            fits = spread.factor.ndim == 3 and spread.factor.shape[:2] in (
+                (1, width + 1),
+                (outputs, width + 1),
+            )
+            require(fits and spread.noise.shape == (outputs,) and spread.dof > 0, "the weights' covariance")

@@ -1,0 +1,97 @@
+"""Rows: the one in-memory form of a block of samples, whatever format or transport brought it."""
+
+from typing import TypeAlias
+
+import numpy as np
+from msgspec import Struct
+
+from algorithms.arrays import Floats, Ints
+
+Label: TypeAlias = bool | int | float | str
+
+
+class Coded(Struct, array_like=True):
+    """A column that is not all numbers, as codes into its distinct values. Code −1 is missing.
+
+    `levels` are the values as sent, and may include some that no row uses. Cells of a text table have no
+    type of their own, so they stay strings, and `readings` gives the number or boolean that each spells
+    (None for a word). Typed sources leave `readings` out: there a string is always a word.
+    """
+
+    codes: Ints
+    levels: list[Label]
+    readings: list[bool | int | float | None] | None = None
+
+    def __getitem__(self, rows: slice) -> "Coded":
+        return Coded(self.codes[rows], self.levels, self.readings)
+
+
+class Sparse(Struct, array_like=True):
+    """Values whose absence means 0, in CSR form. Indices are distinct within a row.
+
+    Index i stands for `names[i]`. Without `names` it stands for array position i, named x1 for 0.
+    """
+
+    values: Floats
+    indices: Ints
+    indptr: Ints
+    names: list[str] | None = None
+
+    def __getitem__(self, rows: slice) -> "Sparse":
+        start, stop, _ = rows.indices(len(self.indptr) - 1)
+        first, last = self.indptr[start], self.indptr[stop]
+        indptr = self.indptr[start : stop + 1] - first
+        return Sparse(self.values[first:last], self.indices[first:last], indptr, self.names)
+
+
+class Rows(Struct, array_like=True):
+    """A block of samples. A feature is in just one of `numbers`, `coded` and `sparse`."""
+
+    names: tuple[str, ...]
+    numbers: Floats
+    """Rows × `names`, C-contiguous, NaN where missing. With no names its shape still gives the row count."""
+    coded: dict[str, Coded] = {}
+    sparse: Sparse | None = None
+    positional: bool = False
+    """The rows were sent as arrays, so their length must be the model's."""
+    y: Floats | None = None
+    """Regression targets, rows × outputs, never missing."""
+    labels: Coded | None = None
+    """Class labels, never missing."""
+    is_error: bool = False
+    """`y` holds the teacher's signal, target minus prediction."""
+    weight: Floats | None = None
+    ids: list[str] | None = None
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, rows: slice) -> "Rows":
+        return Rows(
+            self.names,
+            self.numbers[rows],
+            {name: column[rows] for name, column in self.coded.items()},
+            None if self.sparse is None else self.sparse[rows],
+            self.positional,
+            None if self.y is None else self.y[rows],
+            None if self.labels is None else self.labels[rows],
+            self.is_error,
+            None if self.weight is None else self.weight[rows],
+            None if self.ids is None else self.ids[rows],
+        )
+
+
+def coded(values: list[Label | None]) -> Coded:
+    """Code typed values. 1 and 1.0 are one level, and True is another."""
+    found: dict[tuple[bool, Label], int] = {}
+    codes = [-1 if value is None else found.setdefault((type(value) is bool, value), len(found)) for value in values]
+    return Coded(np.array(codes, np.int32), [value for _, value in found])
+
+
+def spell(value: Label) -> str:
+    """The text of a value, the same whichever format carried it."""
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+        return str(int(value))
+    return str(value)

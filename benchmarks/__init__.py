@@ -1,0 +1,1 @@
+"""Vermis beside its peers, in one run. See docs/benchmarks.md."""

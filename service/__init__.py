@@ -1,0 +1,1 @@
+"""The Vermis service: HTTP, formats, storage and the command line."""

@@ -1,0 +1,1 @@
+"""Routes, schemas, errors and access: the only place that knows HTTP."""

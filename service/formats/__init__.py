@@ -1,0 +1,1 @@
+"""From bytes to Rows, one file a format."""

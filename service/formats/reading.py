@@ -1,0 +1,93 @@
+"""What every format is given, and what it returns."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import BinaryIO, Protocol, TypeAlias
+
+from algorithms.errors import Notice, RowError
+from algorithms.rows import Rows
+
+
+@dataclass(frozen=True)
+class BodyLimits:
+    """Each is a setting of the service under the same name, so VERMIS_MAX_LINE for `max_line`."""
+
+    max_line: int = 16 << 20
+    """One row of a stream."""
+    max_json: int = 512 << 20
+    """A JSON body, or one Arrow message: what must be held whole before it can be read."""
+    max_decompressed: int = 8 << 30
+    """What a whole body may unpack to: gzip, Parquet, xlsx or compressed Arrow."""
+    max_cells: int = 500_000_000
+    """The numbers that a whole body, or one block of a stream, may become."""
+
+
+@dataclass
+class Roles:
+    """Which of a table's columns is which. Names match exactly or, failing that, in any case and padding."""
+
+    target: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()
+    weight: str | None = None
+    id: str | None = None
+    error: tuple[str, ...] = ()
+    remembered: tuple[str, ...] = ()
+    """Columns that earlier requests gave a role: left out where present, and not missed where absent."""
+
+
+@dataclass
+class Reading:
+    """One request's instructions to its format, and what the format found."""
+
+    labelled: bool
+    """Rows must carry targets. Otherwise any that they carry are left out."""
+    classify: bool
+    """Targets go to `Rows.labels`, and not to `Rows.y`."""
+    roles: Roles = field(default_factory=Roles)
+    sparse: bool = False
+    """The model is sparse, so named JSON values go to `Rows.sparse`, a string as `name=value` with value 1."""
+    array_names: tuple[str, ...] | None = None
+    """What array positions are called, where the model declares `features`; else x1, x2, …"""
+    is_words: Callable[[str], bool] = lambda name: False
+    """Whether the model holds this feature as a category, text or date. Such a column always goes to
+    `Rows.coded`, sparse model or not, with its cells as spelled, even if they all look like numbers."""
+    missing: tuple[float | str, ...] = ()
+    """The spec's codes for missing values. They apply to features and targets, in every format."""
+    limits: BodyLimits = field(default_factory=BodyLimits)
+
+    notices: list[Notice] = field(default_factory=list)
+    resolved: Roles | None = None
+    """Set by a table format: `roles` as the header spells them."""
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    """A run of table rows that have no target. They count as data rows."""
+
+    count: int
+
+
+Piece: TypeAlias = Rows | LeftOut | RowError
+"""A body is read as pieces in row order. A `RowError` stands for exactly one data row, and reading goes on
+after it. Blank lines, titles and headers are not data rows. What spoils the whole body is raised instead."""
+
+
+class Decoder(Protocol):
+    """Reads a body that may never end, in bounded memory. Cutting the bytes elsewhere never changes the rows."""
+
+    def feed(self, data: bytes) -> Iterator[Piece]:
+        """Every row that `data` completes."""
+        ...
+
+    def finish(self) -> Iterator[Piece]:
+        """The body ended cleanly, so an unterminated last line is whole."""
+        ...
+
+
+@dataclass(frozen=True)
+class Format:
+    media_types: tuple[str, ...]
+    read: Callable[[BinaryIO, Reading], Iterator[Piece]]
+    """Reads a whole, seekable body."""
+    decoder: Callable[[Reading], Decoder] | None = None
+    """For formats that can stream."""

@@ -1,0 +1,1 @@
+"""Models in memory, the commit queue and the journal."""

@@ -1,0 +1,17 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("quick", max_examples=30, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of public reference data, which is not part of the project."""
+    folder = os.environ.get("VERMIS_TEST_DATA")
+    if not folder:
+        pytest.skip("VERMIS_TEST_DATA does not name the reference data")
+    return Path(folder)
