@@ -1,8 +1,13 @@
 """Every basis."""
 
-from typing import TypeAlias
+from typing import Annotated, TypeAlias
 
-from algorithms.bases.basis import Basis, BasisOptions
+from pydantic import Field
 
-BasisSpec: TypeAlias = BasisOptions
-StoredBasis: TypeAlias = Basis
+from algorithms.bases.basis import BasisOptions
+from algorithms.bases.polynomial import Polynomial, PolynomialOptions
+
+BasisSpec: TypeAlias = Annotated[PolynomialOptions, Field(discriminator="type")]
+StoredBasis: TypeAlias = Polynomial
+
+BASES: dict[str, type[BasisOptions]] = {"polynomial": PolynomialOptions}
