@@ -1,0 +1,1 @@
+"""The parts of the linear and kernel SVM solvers."""
