@@ -1,13 +1,24 @@
 """Every basis."""
 
-from typing import Annotated, TypeAlias
+from typing import Annotated, TypeAlias, get_args
 
 from pydantic import Field
 
 from algorithms.bases.basis import BasisOptions
+from algorithms.bases.cmac import Cmac, CmacOptions
+from algorithms.bases.fourier import Fourier, FourierOptions
+from algorithms.bases.granule import Granule, GranuleOptions
 from algorithms.bases.polynomial import Polynomial, PolynomialOptions
+from algorithms.bases.random import RandomOptions, RandomUnits
+from algorithms.bases.rbf import Rbf, RbfOptions
+from algorithms.bases.time import TimeCells, TimeOptions
 
-BasisSpec: TypeAlias = Annotated[PolynomialOptions, Field(discriminator="type")]
-StoredBasis: TypeAlias = Polynomial
+_AnyOptions: TypeAlias = (
+    PolynomialOptions | FourierOptions | RbfOptions | RandomOptions | GranuleOptions | CmacOptions | TimeOptions
+)
+BasisSpec: TypeAlias = Annotated[_AnyOptions, Field(discriminator="type")]
+StoredBasis: TypeAlias = Polynomial | Fourier | Rbf | RandomUnits | Granule | Cmac | TimeCells
 
-BASES: dict[str, type[BasisOptions]] = {"polynomial": PolynomialOptions}
+BASES: dict[str, type[BasisOptions]] = {
+    get_args(options.model_fields["type"].annotation)[0]: options for options in get_args(_AnyOptions)
+}
