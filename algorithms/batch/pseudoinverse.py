@@ -1,0 +1,72 @@
+"""Least squares from a triangular root: the weights of least norm that minimise ‖R·[w; −I]‖.
+
+Rank is judged on columns scaled by what rounding lets one see of them, so units never change it. Only the
+choice among equally good weights is made in the units sent.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.linalg
+
+from algorithms.arrays import Array, Floats
+from algorithms.triangular import RANK_TOLERANCE, column_squares, inverse, resolution, square
+
+
+class Pseudoinverse(NamedTuple):
+    weights: Floats
+    factor: Floats
+    """F, width × rank, with FFᵀ the pseudoinverse of the terms' scatter."""
+    inflation: float
+    """The sum of the variance inflation factors, less one each: about the scaled scatter's condition number."""
+
+
+def invert(root: Floats, width: int, means: Floats, weight: float) -> Pseudoinverse:
+    """`root` has `width` columns of terms, then the targets. The terms' `means` bound their rounding."""
+    norms = np.sqrt(column_squares(root[:, :width]))
+    scale = resolution(norms, means, weight) / RANK_TOLERANCE
+    scaled = square(root)[:width]
+    scaled[:, :width] /= scale
+    live = np.abs(scaled.diagonal()) > RANK_TOLERANCE
+    kept, dropped = np.flatnonzero(live), np.flatnonzero(~live)
+    rows = scaled[kept]
+    with np.errstate(over="ignore", invalid="ignore"):
+        factor = inverse(rows[:, kept] if len(dropped) else rows[:, :width])
+        evident = np.vdot(factor, factor) < 1e16 and not scaled[dropped, :width].any()
+    if not evident:
+        kept, dropped, rows = _pivoted(scaled[: len(root)], width)
+        factor = inverse(rows[:, kept])
+    inflation = column_squares(factor.T) @ np.square(norms[kept] / scale[kept]) - len(kept)
+    if len(dropped):
+        factor = _least_norm(factor, rows[:, dropped], kept, dropped, scale)
+    else:
+        factor = (factor / scale[kept, None])[np.argsort(kept)]
+    return Pseudoinverse(factor @ rows[:, width:], factor, max(float(inflation), 0.0))
+
+
+def _pivoted(scaled: Floats, width: int) -> tuple[Array, Array, Floats]:
+    """The columns to keep, those to drop, and a root that is triangular in the kept ones."""
+    targets, root, order = scipy.linalg.qr_multiply(scaled[:, :width], scaled[:, width:].T, pivoting=True)
+    rank = np.count_nonzero(np.abs(root.diagonal()) > RANK_TOLERANCE)
+    return order[:rank], order[rank:], np.hstack([root[:rank, np.argsort(order)], targets.T[:rank]])
+
+
+def _least_norm(factor: Floats, coupling: Floats, kept: Array, dropped: Array, scale: Floats) -> Floats:
+    """Share each column of `factor` with the dropped terms, so that its norm in the units sent is least.
+
+    With dropped terms = kept terms · K, weights (w − Kt, t) all fit alike; t = Kᵀ(I + KKᵀ)⁻¹w is the shortest.
+    """
+    recipe = factor @ coupling
+    # Left in, the rounding on a term in tiny units would pass for a large share.
+    recipe[np.abs(recipe) <= np.finfo(float).eps * 16 * np.sqrt(column_squares(factor.T))[:, None]] = 0.0
+    recipe[np.abs(recipe) <= RANK_TOLERANCE] = 0.0
+    involved = np.flatnonzero(recipe.any(axis=1))
+    recipe = recipe[involved] * (scale[dropped] / scale[kept[involved], None])
+    result = np.zeros((len(scale), len(kept)))
+    result[kept] = factor / scale[kept, None]
+    right, values, left = np.linalg.svd(recipe.T, full_matrices=False)
+    length = np.hypot(1.0, values)
+    result[dropped] = (right * (values / length / length)) @ (left @ result[kept[involved]])
+    result[kept[involved]] -= recipe @ result[dropped]
+    result[dropped[~recipe.any(axis=0)]] = 0.0
+    return result

@@ -1,0 +1,112 @@
+"""Iterative refinement: θ += FFᵀ(Aᵀ(y − Aθ) − penalty·w), with θ, residuals and gradients in double-double.
+
+F only has to be roughly right. The steps then shrink geometrically, and stop at the exact solution for the data.
+"""
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from algorithms.arrays import NO_FLOATS, Cube, Floats, Indices, Matrix, OutCube, OutVector, Vector, flat
+from algorithms.batch.design import Block, Design
+from algorithms.compiled import exact_kernel
+from algorithms.double_double import add, multiply, two_product, two_sum
+from algorithms.triangular import column_squares
+
+_MAX_STEPS = 10
+# These work on arrays as they do on floats.
+_add: Any = add
+_multiply: Any = multiply
+
+
+class Refined(NamedTuple):
+    high: Floats
+    low: Floats
+    """[bias; weights], as the sum of the two."""
+    rss: Floats
+    """The weighted sum of squared residuals by output."""
+
+
+def refine(
+    design: Design, center: Floats, start: Floats, factor: Floats, penalty: float, rate: float, goal: Floats
+) -> Refined:
+    """Improve `start` until each output's fitted values are within `goal` in norm.
+
+    A step is expected to leave the share `rate` of the error.
+    """
+    high, low = start, np.zeros_like(start)
+    previous = np.full(len(goal), np.inf)
+    for _ in range(_MAX_STEPS):
+        theta = np.array([high.T, low.T])
+        (gradient, rest), rss = design.reduce(functools.partial(_gradient, center, theta), _sum, low=True)
+        pull = _multiply(high[1:], low[1:], -penalty, 0.0)
+        gradient[:, 1:] = _add(gradient[:, 1:], rest[:, 1:], pull[0].T, pull[1].T)[0]
+        whitened = factor.T @ gradient.T
+        size = np.sqrt(column_squares(whitened))
+        high, low = _add(high, low, np.where(size < previous, factor @ whitened, 0.0), 0.0)
+        # The residuals are from before this step, so they hold only if it was small beside them.
+        settled = (size * rate <= goal) & (size <= np.maximum(1e-7 * np.sqrt(rss), 1e-6 * goal))
+        if (settled | (size > previous / 2)).all():
+            break
+        previous = np.minimum(size, previous)
+    return Refined(high, low, rss)
+
+
+def _gradient(center: Floats, theta: Floats, block: Block) -> tuple[Floats, Floats]:
+    gradient, rss = np.zeros_like(theta), np.zeros(theta.shape[1])
+    low = NO_FLOATS if block.low is None else block.low.reshape(-1)
+    weight = NO_FLOATS if block.weight is None else block.weight
+    _accumulate(*flat(block.x), low, block.y, weight, center, theta, gradient, rss)
+    return gradient, rss
+
+
+def _sum(a: tuple[Floats, Floats], b: tuple[Floats, Floats]) -> tuple[Floats, Floats]:
+    return np.array(_add(*a[0], *b[0])), a[1] + b[1]
+
+
+@exact_kernel
+def _accumulate(
+    values: Vector,
+    indices: Indices,
+    indptr: Indices,
+    low: Vector,
+    y: Matrix,
+    weight: Vector,
+    center: Vector,
+    theta: Cube,
+    gradient: OutCube,
+    rss: OutVector,
+) -> None:
+    """`theta` and `gradient` are (high and low) × outputs × (1 + width).
+
+    Double-double has digits to spare for an offset, so the centre is applied once and zeros are never visited.
+    """
+    width, sparse = len(center), len(indptr) > 0
+    for k in range(y.shape[1]):
+        constant, constant_low = -theta[0, k, 0], -theta[1, k, 0]
+        for j in range(width):
+            a, b = multiply(theta[0, k, 1 + j], theta[1, k, 1 + j], center[j], 0.0)
+            constant, constant_low = add(constant, constant_low, a, b)
+        total = total_low = 0.0
+        for i in range(len(y)):
+            first, last = (indptr[i], indptr[i + 1]) if sparse else (i * width, (i + 1) * width)
+            r, r_low = add(y[i, k], 0.0, constant, constant_low)
+            for p in range(first, last):
+                j = 1 + (indices[p] if sparse else p - first)
+                a, b = two_product(values[p], theta[0, k, j])
+                r, error = two_sum(r, -a)
+                r_low += error - (b + values[p] * theta[1, k, j] + (low[p] * theta[0, k, j] if len(low) else 0.0))
+            plain, r_low = two_sum(r, r_low)
+            r, r_low = multiply(plain, r_low, weight[i] if len(weight) else 1.0, 0.0)
+            rss[k] += plain * r
+            total, total_low = add(total, total_low, r, r_low)
+            for p in range(first, last):
+                j = 1 + (indices[p] if sparse else p - first)
+                a, b = two_product(values[p], r)
+                gradient[0, k, j], error = two_sum(gradient[0, k, j], a)
+                gradient[1, k, j] += error + (b + values[p] * r_low + (low[p] * r if len(low) else 0.0))
+        gradient[0, k, 0], gradient[1, k, 0] = total, total_low
+        for j in range(width):
+            a, b = multiply(total, total_low, -center[j], 0.0)
+            gradient[0, k, 1 + j], gradient[1, k, 1 + j] = add(gradient[0, k, 1 + j], gradient[1, k, 1 + j], a, b)
