@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import ClassVar, NamedTuple
 
+import numpy as np
 from msgspec import Struct
 
 from algorithms.arrays import Array, Floats, Terms
@@ -71,6 +72,12 @@ class Context(NamedTuple):
     """Geometry that the user gave is in standardised units."""
     as_sent: bool
     """The terms must be the named ones exactly, not an equivalent set that is better conditioned."""
+
+
+def context_of(x: Floats, seed: int = 0, *, standardize: bool = False, as_sent: bool = False) -> Context:
+    """The context of rows that are all in memory."""
+    low, high = x.min(axis=0), x.max(axis=0)
+    return Context(x, low, high, x.mean(axis=0), np.where(low < high, x.std(axis=0), 1.0), seed, standardize, as_sent)
 
 
 class BasisOptions(Options):

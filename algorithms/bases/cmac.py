@@ -50,7 +50,7 @@ class Cmac(Basis, tag="cmac"):
         count = len(x) * self.tilings
         cells, work = np.empty(count, np.int32), np.empty(2 * len(self.tiles), np.int32)
         _locate(np.ascontiguousarray(x), self.middle, self.half, self.tiles, self.tilings, self.size, work, cells)
-        return sparse_terms(np.ones(count), cells, np.arange(0, count + 1, self.tilings, np.int32), self.size)
+        return sparse_terms(np.ones(count), cells, np.arange(0, count + 1, self.tilings, dtype=np.int32), self.size)
 
     def names(self, inputs: Sequence[str]) -> list[str]:
         shares = np.diff(np.arange(self.tilings + 1) * self.size // self.tilings)

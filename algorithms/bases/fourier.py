@@ -11,6 +11,7 @@ from algorithms.arrays import Floats, Matrix, OutMatrix, Vector
 from algorithms.bases.basis import Basis, BasisOptions, Context
 from algorithms.bases.checks import MAX_TERMS, check_floats, check_size
 from algorithms.bases.geometry import SMALLEST, bounded, box, sent_lengths
+from algorithms.bases.naming import operands
 from algorithms.compiled import exact_kernel
 from algorithms.errors import require
 from algorithms.options import Positive
@@ -37,7 +38,7 @@ class Fourier(Basis, tag="fourier"):
 
     def names(self, inputs: Sequence[str]) -> list[str]:
         multiples = ["", *(f"{k}*" for k in range(2, self.order + 1))]
-        return [f"{wave}({k}{name})" for name in inputs for k in multiples for wave in ("cos", "sin")]
+        return [f"{wave}({k}{name})" for name in operands(inputs) for k in multiples for wave in ("cos", "sin")]
 
     def check(self, inputs: int) -> None:
         check_floats("the Fourier basis' origin", self.origin, (inputs,))

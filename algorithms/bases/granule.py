@@ -31,7 +31,7 @@ EDGE = 1.5
 """Past this the code stays as it is, and does not fade to one that is the same on every side."""
 _MANY_INPUTS = 16
 _FIBRES = 48
-_TUNING = 0.7
+_TUNING = 1.0
 _JITTER = 0.3
 
 
@@ -97,7 +97,7 @@ class GranuleOptions(BasisOptions):
     )
     in_degree: int = Field(4, ge=1, le=100_000, description="The mossy fibres to a cell; all, if there are fewer.")
     coding_level: float = Field(
-        0.2, gt=0, lt=1, description="The share of cells that fire: about 0.1 suits categories, 0.3 smooth maps."
+        0.3, gt=0, lt=1, description="The share of cells that fire: about 0.1 suits categories, 0.3 smooth maps."
     )
     fibers: int | None = Field(
         None,
@@ -140,10 +140,12 @@ class GranuleOptions(BasisOptions):
 @jitable
 def _threshold(drive: Floats, winners: int) -> float:
     """The largest drive outside the top `winners`. Bisection counts in vector steps, and so beats a selection."""
-    low = high = drive[0]
+    squares = 0.0
     for j in range(len(drive)):
-        low, high = min(low, drive[j]), max(high, drive[j])
-    for _ in range(64):
+        squares += drive[j] * drive[j]
+    high = 1 + 2 * math.sqrt(squares)
+    low = -high
+    for _ in range(80):
         level = 0.5 * (low + high)
         above = 0
         for j in range(len(drive)):

@@ -7,9 +7,9 @@ better conditioned. `to_sent` multiplies them out.
 import functools
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from fractions import Fraction
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
@@ -18,6 +18,7 @@ from algorithms.arrays import Array, Floats, Indices, Ints, Matrix, OutMatrix, O
 from algorithms.bases.basis import Basis, BasisOptions, Context
 from algorithms.bases.checks import COUNTLESS, MAX_TERMS, check_floats, check_size
 from algorithms.bases.geometry import spread
+from algorithms.bases.naming import operands
 from algorithms.compiled import exact_kernel
 from algorithms.double_double import multiply, two_sum
 from algorithms.errors import InvalidInput, RowError, require
@@ -59,7 +60,7 @@ class Polynomial(Basis, tag="polynomial"):
 
     def to_sent(self, coefficients: Array) -> Array:
         exact = coefficients.dtype == object
-        number = Fraction if exact else float
+        number: Callable[[float], Any] = Fraction if exact else float
         result = coefficients.copy() if exact else coefficients.astype(np.float64)
         with np.errstate(over="ignore", invalid="ignore"):
             for i in np.flatnonzero((self.centre != 0) | (self.gain != 1)):
@@ -78,6 +79,7 @@ class Polynomial(Basis, tag="polynomial"):
         return result
 
     def names(self, inputs: Sequence[str]) -> list[str]:
+        inputs = operands(inputs)
         return [
             "*".join(
                 inputs[i] + (f"^{factors.count(i)}" if factors.count(i) > 1 else "") for i in dict.fromkeys(factors)

@@ -68,10 +68,10 @@ class RandomOptions(BasisOptions):
         rng = np.random.default_rng(context.seed)
         middle, half = box(context, self.ranges, reach=3)
         sources = wire(rng, in_degree, units, inputs)
-        weights = rng.standard_normal(sources.shape)
+        weights = rng.standard_normal((in_degree, units))
         # Each unit's boundary passes through a point of the box. It is drawn towards a row, so that it divides
         # the data, but not on to the row, where rounding would decide the side.
-        anchors = rng.uniform(-1, 1, sources.shape)
+        anchors = rng.uniform(-1, 1, (in_degree, units))
         if self.ranges is None:
             near = (context.sample[rng.integers(rows, size=units), sources] - middle[sources]) / half[sources]
             anchors += rng.uniform(0.3, 0.95, units) * (np.clip(near, -1, 1) - anchors)

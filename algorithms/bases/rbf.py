@@ -32,9 +32,8 @@ Points = Annotated[list[Annotated[list[Number], Field(min_length=1)]], Field(min
 
 _FLOOR = -300.0
 """The lowest exponent: below it lie subnormal products, which slow every later step."""
-_OVERLAP = 1.8
-"""The default scale, in gaps between centres. Wider is smoother, but conditioning worsens as exp(overlap²)."""
 _GRID_OVERLAP = 1.5
+"""The default scale, in gaps between given centres."""
 _SAMPLE = 4_096
 _FEW_INPUTS = 6
 _COMPACT = 1e3
@@ -54,11 +53,11 @@ class Rbf(Basis, tag="rbf", dict=True):
     def expand(self, x: Floats) -> Floats:
         if self._product is None:
             exponents = np.empty((len(x), len(self.centers)))
-            _exponents(np.ascontiguousarray(x), self._by_input, self.scale, exponents)
+            _exponents(np.ascontiguousarray(x), self._by_input, self._gain, exponents)
         else:
             origin, matrix = self._product
             lifted = np.empty((len(x), len(matrix)))
-            farthest = _lift(np.ascontiguousarray(x), origin, self.scale, lifted)
+            farthest = _lift(np.ascontiguousarray(x), origin, self._gain, lifted)
             exponents = lifted @ matrix
             if farthest + math.sqrt(-matrix[-1].min()) > math.sqrt(-_FLOOR):
                 np.maximum(exponents, _FLOOR, out=exponents)
@@ -76,6 +75,10 @@ class Rbf(Basis, tag="rbf", dict=True):
         return {"centers": self.centers if self.centers.size <= _DESCRIBED else self.width, "scale": self.scale}
 
     @functools.cached_property
+    def _gain(self) -> Floats:
+        return 1 / self.scale
+
+    @functools.cached_property
     def _by_input(self) -> Floats:
         return np.ascontiguousarray(self.centers.T)
 
@@ -85,7 +88,7 @@ class Rbf(Basis, tag="rbf", dict=True):
         if len(self.scale) <= _FEW_INPUTS:
             return None
         origin = self.centers.mean(axis=0)
-        centres = np.clip((self.centers - origin) / self.scale, -_COMPACT, _COMPACT)
+        centres = np.clip((self.centers - origin) * self._gain, -_COMPACT, _COMPACT)
         norms = np.square(centres).sum(axis=1)
         return (origin, np.vstack([2 * centres.T, -np.ones(self.width), -norms])) if norms.max() <= _COMPACT else None
 
@@ -163,7 +166,9 @@ class RbfOptions(BasisOptions):
         centres = cluster(points, count, rng)
         # Where centres crowd, the rows between them must still be reached.
         distance = max(gap(centres, centres, 0.5), gap(points, centres, 0.9)) or math.sqrt(len(origin))
-        return origin + centres * unit, _OVERLAP * distance * unit
+        # Wider bumps fit smooth maps better but are worse conditioned, and most so in few dimensions.
+        overlap = min(2.3 + len(origin) / 10, 3)
+        return origin + centres * unit, overlap * distance * unit
 
     def _between(self, centres: Floats, context: Context) -> Floats:
         """A scale for given centres, from their own layout along each input where they have one."""
@@ -187,28 +192,28 @@ def _on_grid(sides: list[int], middle: Floats, half: Floats) -> tuple[Floats, Fl
 
 
 @kernel
-def _exponents(x: Matrix, by_input: Matrix, scale: Vector, out: OutMatrix) -> None:
+def _exponents(x: Matrix, by_input: Matrix, gain: Vector, out: OutMatrix) -> None:
     """Differences come first, so an offset such as 1.7e9 cancels exactly."""
     inputs, count = by_input.shape
     for row in range(len(x)):
         for j in range(count):
             out[row, j] = 0.0
         for i in range(inputs):
-            value, gain = x[row, i], 1 / scale[i]
+            value, factor = x[row, i], gain[i]
             for j in range(count):
-                distance = (value - by_input[i, j]) * gain
+                distance = (value - by_input[i, j]) * factor
                 out[row, j] = max(out[row, j] - distance * distance, _FLOOR)
 
 
 @kernel
-def _lift(x: Matrix, origin: Vector, scale: Vector, out: OutMatrix) -> float:
+def _lift(x: Matrix, origin: Vector, gain: Vector, out: OutMatrix) -> float:
     """Fill each row with [z, ‖z‖², 1], and return the largest ‖z‖."""
     inputs = len(origin)
     farthest = 0.0
     for row in range(len(x)):
         norm = 0.0
         for i in range(inputs):
-            z = out[row, i] = min(max((x[row, i] - origin[i]) / scale[i], -_COMPACT), _COMPACT)
+            z = out[row, i] = min(max((x[row, i] - origin[i]) * gain[i], -_COMPACT), _COMPACT)
             norm += z * z
         out[row, inputs], out[row, inputs + 1] = norm, 1.0
         farthest = max(farthest, norm)

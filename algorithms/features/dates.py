@@ -70,9 +70,8 @@ def detect(values: Sequence[str]) -> str | None:
     enough = _SHARE * len(values)
     if 2 * calendar > len(first):
         kinds = ("date", "date_dmy", "date_mdy")
-        plain, day_first, month_first = sum(
-            np.array([np.isfinite(_instants(fields, kind)).sum() for kind in kinds]) for fields in _read(values, False)
-        ) + np.zeros(3)
+        counts = [[np.isfinite(_instants(fields, kind)).sum() for kind in kinds] for fields in _read(values, False)]
+        plain, day_first, month_first = np.sum(counts, axis=0)
         if day_first != month_first and max(day_first, month_first) > enough:
             return "date_dmy" if day_first > month_first else "date_mdy"
         if day_first > enough:
