@@ -19,7 +19,12 @@ _REPORTED_VALUES = 10_000_000
 
 
 def squared_norms(x: Terms) -> Floats:
-    norms: Floats = np.einsum("ij,ij->i", x, x) if isinstance(x, np.ndarray) else x.multiply(x).sum(axis=1)
+    """Of each row. Takes transposed terms too."""
+    if isinstance(x, np.ndarray):
+        norms: Floats = np.einsum("ij,ij->i", x, x)
+    else:
+        # Not `x.power`, which sorts the caller's indices in place.
+        norms = type(x)((np.square(x.data), x.indices, x.indptr), shape=x.shape) @ np.ones(x.shape[1])
     return norms
 
 
@@ -60,6 +65,10 @@ class Kernel(NamedTuple):
         else:
             moved = csr_array(x) - origin[np.zeros(x.shape[0], np.int32)]
         return Points(moved, squared_norms(moved))
+
+    def diagonal(self, norms: Floats) -> Floats:
+        """K(x, x), from the squared norms."""
+        return (self.gamma * norms + self.coef0) ** self.degree
 
     def between(self, a: Points, b: Points) -> Array:
         """K for each row of `a` with each row of `b`, in their precision. A polynomial may overflow."""

@@ -1,4 +1,9 @@
-"""The kernel SVM: minimise the weighted mean hinge of u = b + Σ βᵢK(xᵢ, x), plus ½·l2·βᵀKβ, with b free."""
+"""The kernel SVM: minimise the weighted mean hinge of u = b + Σ βᵢK(xᵢ, x), plus ½·l2·βᵀKβ, with b free.
+
+Decomposition solves nearly every problem. Where it crawls, Newton's method on a factor of K takes over.
+"""
+
+import functools
 
 import numpy as np
 
@@ -7,11 +12,12 @@ from algorithms.batch.design import Design
 from algorithms.batch.solution import Solution
 from algorithms.batch.svm import smo
 from algorithms.batch.svm.kernel_cache import KernelCache
+from algorithms.batch.svm.low_rank import LowRank
 from algorithms.batch.svm.machines import Machine, costs_of, one_against_rest, report
 from algorithms.kernels import Kernel, KernelExpansion, Points, overflow
 from algorithms.specs import SvmSpec
 
-_TOL = 2e-5
+_TOL = 1e-4
 _MAX_KERNEL = 1e250
 """Leaves room for sums of kernel values."""
 
@@ -25,12 +31,19 @@ def solve(design: Design, spec: SvmSpec, l2: float) -> Solution:
     origin = kernel.origin(block.x)
     design.limits.check_memory(20 * (design.entries + design.rows * origin.size), "Holding every row's terms")
     tol = spec.tol or _TOL
-    cache = KernelCache(kernel, _cheapest(kernel, kernel.prepare(block.x, origin), costs, tol), design)
-    max_iter = spec.max_iter or 300 + design.rows // 4
+    points = kernel.prepare(block.x, origin)
+    cache = KernelCache(kernel, _cheapest(kernel, points, costs, tol), design)
+    factor = functools.cache(lambda: LowRank.of(kernel, points, design))
+    max_iter = spec.max_iter or 1_000 + design.rows // 4
 
     def train(signs: Floats) -> Machine:
         machine = Machine.constant(design.rows, signs, costs, spec.bias)
-        smo.ascend(cache, machine, signs, costs, spec.bias, tol, max_iter, design.poll)
+        ascend = functools.partial(smo.ascend, cache, machine, signs, costs, spec.bias, tol)
+        ascend(min(max_iter, 30 + design.rows // 25))
+        if machine.gap > tol and len(machine.trace) < max_iter:
+            factor().improve(cache, machine, signs, costs, spec.bias, tol)
+            # After an exact factor only rounding error is left, which more steps would not remove.
+            ascend(min(max_iter, len(machine.trace) + 20) if factor().exact else max_iter)
         return machine
 
     machines = one_against_rest(block.y[:, 0], design.outputs, train)
@@ -55,12 +68,12 @@ def _cheapest(kernel: Kernel, points: Points, costs: Floats, tol: float) -> Poin
     """The points in single precision, if its rounding error in a score stays far below what `tol` can see."""
     with np.errstate(all="ignore"):
         reach = kernel.gamma * points.norms
-        sizes = (reach + kernel.coef0) ** kernel.degree
+        sizes = kernel.diagonal(points.norms)
         if not (sizes <= _MAX_KERNEL).all():
             raise overflow(int(sizes.argmax()))
         error = 1e-7 * np.linalg.norm(costs * sizes * (kernel.degree or 1 + reach))
     if (
-        error > 10 * tol
+        error > 2 * tol
         or reach.max() > 1e3
         or not all(1e-15 < v < 1e15 for v in (kernel.gamma, costs.max(), sizes.max()))
     ):

@@ -11,7 +11,7 @@ from algorithms.batch.solution import Solution
 from algorithms.batch.svm import coordinates, newton
 from algorithms.batch.svm.machines import Machine, costs_of, one_against_rest, report
 from algorithms.batch.svm.problem import Problem
-from algorithms.batch.svm.table import Shift, Table, blocks_of, column_squares
+from algorithms.batch.svm.table import Shift, Table, blocks_of
 from algorithms.predictors import Linear
 from algorithms.specs import SvmSpec
 
@@ -34,8 +34,11 @@ def solve(design: Design, spec: SvmSpec, l2: float) -> Solution:
     costs = costs_of(np.concatenate(weights) if weights else None, design.rows, l2)
     shift = Shift.find(Table([block.x for block in blocks]), spec.bias)
     table = Table([shift.apply(block.x) for block in blocks])
-    scales = np.sqrt(sum(column_squares(x, np.full(x.shape[0], 1 / design.rows)) for x in table.blocks))
-    wide = design.width > _WIDE
+    scales, used = table.scales(), np.arange(design.width)
+    if design.sparse and 2 * np.count_nonzero(scales) < design.width:
+        used = np.flatnonzero(scales)
+        table, scales = table.only(used), scales[used]
+    wide = table.width > _WIDE
     tol = spec.tol or (_WIDE_TOL if wide else _TOL)
 
     def train(signs: Floats) -> Machine:
@@ -50,7 +53,8 @@ def solve(design: Design, spec: SvmSpec, l2: float) -> Solution:
         return machine
 
     machines = one_against_rest(labels, design.outputs, train)
-    center, restored = shift.restore(np.column_stack([machine.weights for machine in machines]))
-    predictor = Linear(center, restored, np.array([machine.bias for machine in machines]))
+    solved = np.zeros((design.width, design.outputs))
+    solved[used] = np.column_stack([machine.weights for machine in machines])
+    predictor = Linear(*shift.restore(solved), np.array([machine.bias for machine in machines]))
     support = np.flatnonzero(sum(machine.alpha for machine in machines))
     return report(predictor, machines, support, l2, tol)

@@ -18,15 +18,15 @@ import numpy as np
 from algorithms.arrays import Floats, Matrix, OutMatrix, OutVector, Vector, dense
 from algorithms.compiled import kernel, subroutine
 from algorithms.errors import require
-from algorithms.kernels import TILE_VALUES, Kernel, KernelExpansion, overflow
+from algorithms.kernels import TILE_VALUES, Kernel, KernelExpansion, overflow, squared_norms
 from algorithms.limits import Limits
+from algorithms.online.pegasos import DEFAULT_L2
 from algorithms.online.rule import Batch, Fitted, Rule, State
 from algorithms.specs import SvmSpec
 
 _SEEN, _MEAN_SIZE, _GAMMA = range(3)
-_PEGASOS_L2 = 1e-3
 _FIRST_RATE = 0.5
-_BIAS_SHARE = 0.05
+_BIAS_SHARE = 0.02
 """Under `auto`, the part of a step that the bias takes: it moves every score, so a whole step would be noise."""
 _SETTLED_ROWS = 100
 _MAX_SCORE = 1e150
@@ -55,7 +55,7 @@ class BudgetSvm(Rule):
         assert isinstance(fit, KernelExpansion)
         Limits().check_memory(16 * len(fit.coefficients) * fit.width, "Learning on from the fit's support vectors")
         vectors = np.array(dense(fit.vectors))
-        sizes = (fit.gamma * np.square(vectors).sum(axis=1) + fit.coef0) ** fit.degree
+        sizes = fit.kernel.diagonal(squared_norms(vectors))
         return {
             "vectors": vectors,
             "coefficients": fit.coefficients.copy(),
@@ -87,7 +87,7 @@ class BudgetSvm(Rule):
         weight = batch.weight if len(batch.weight) else np.ones(rows)
         scores = np.empty((rows, len(state["bias"])))
         _, degree, coef0 = self._kernel(1.0)
-        l2 = spec.penalty or (_PEGASOS_L2 if spec.textbook else 0.0)
+        l2 = spec.penalty or (DEFAULT_L2 if spec.textbook else 0.0)
         step = max(1, TILE_VALUES // max(1, vectors.shape[1]))
         for start in range(0, rows, step):
             span = slice(start, start + step)

@@ -26,19 +26,16 @@ class KernelCache:
         self._owners = np.full(self.capacity, -1)
         self._used = np.zeros(self.capacity, np.int64)
         self._clock = 0
+        self._lengths = np.sqrt(kernel.diagonal(points.norms.astype(np.float64)))
         step = TILE_VALUES // 256 if isinstance(points.x, np.ndarray) else 4_096
         spans = [slice(start, start + step) for start in range(0, count, step)]
         self._tiles = [(span, points.take(span)) for span in spans]
 
     def among(self, rows: Array) -> Floats:
         """The kernel matrix of at most `capacity` rows, which are then all in the cache."""
-        self._clock += 1
-        slots = self._slots[rows]
-        self._used[slots[slots >= 0]] = self._clock
-        if len(missing := rows[slots < 0]):
-            self._load(missing)
+        self._fetch(rows)
         places = self._slots[rows][:, None] * len(self._slots) + rows
-        return self._rows.take(places).astype(np.float64, copy=False)
+        return np.asarray(self._rows.take(places), np.float64)
 
     def combination(self, rows: Array, factors: Floats) -> Floats:
         """Σ factor·K[row], over rows of the last `among`."""
@@ -52,6 +49,28 @@ class KernelCache:
 
         self._share(fill, -(-len(out) // step))
         return out
+
+    def times(self, beta: Floats) -> Floats:
+        """Kβ."""
+        out, used = np.zeros(len(beta)), np.flatnonzero(beta)
+        step = min(self.capacity, 256)
+        for start in range(0, len(used), step):
+            self._fetch(rows := used[start : start + step])
+            out += self.combination(rows, beta[rows])
+        return out
+
+    def rounding(self, beta: Floats) -> Floats:
+        """The error that double precision leaves in each row of Kβ, about."""
+        errors: Floats = 2e-16 * np.linalg.norm(beta * self._lengths) * self._lengths
+        return errors
+
+    def _fetch(self, rows: Array) -> None:
+        self._poll()
+        self._clock += 1
+        slots = self._slots[rows]
+        self._used[slots[slots >= 0]] = self._clock
+        if len(missing := rows[slots < 0]):
+            self._load(missing)
 
     def _load(self, rows: Array) -> None:
         slots = np.argsort(self._used, kind="stable")[: len(rows)]

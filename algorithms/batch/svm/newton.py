@@ -21,7 +21,8 @@ from algorithms.compiled import kernel
 _WIDEST = 2.0
 _HANDOVER = 0.2
 """The band at which a sample's solution is handed to all the rows."""
-_NARROWING = 4.0
+_NARROWING, _QUICK_NARROWING = 3.0, 10.0
+"""What the band is divided by after a stage; more if the stage was easy."""
 _MAX_STALLS = 12
 
 
@@ -35,7 +36,7 @@ def _start(problem: Problem) -> tuple[Floats, float]:
     table = problem.table
     point = np.zeros(table.width + problem.biased)
     # A start no stiffer than this keeps the digits of α when the cost is huge and the classes are separable.
-    band = max(_WIDEST, min(1e-8 * float(problem.costs.sum() * (problem.scales @ problem.scales)), 1e300))
+    band = max(_WIDEST, min(1e-6 * float(problem.costs.sum() * (problem.scales @ problem.scales)), 1e300))
     share = max(2_000, 30 * table.width, table.rows // 16) / table.rows
     if share > 0.25:
         return point, band
@@ -54,7 +55,7 @@ def _run_stages(
     anchors, shares, change = np.zeros((3, table.rows))
     pull = np.zeros(width)
     margins = problem.margins(point[:width], point[width:].sum())
-    stalls, decrement = 0, math.inf
+    stalls, steps, decrement = 0, 0, math.inf
     while len(machine.trace) < max_iter and stalls < _MAX_STALLS:
         problem.poll()
         weights = point[:width]
@@ -67,29 +68,40 @@ def _run_stages(
             problem.certify(machine, costs * shares)
             if machine.gap <= problem.tol:
                 return point, band
-        if decrement <= (1e-20 * machine.primal if closing else 0.1 * smoothing):
+        pull += table.combination(change)
+        curved = np.flatnonzero((shares > 0) & (shares < 1))
+        aim = gradient = _gradient(problem, weights, pull, imbalance)
+        if decrement <= (1e-20 * machine.primal if closing else 0.05 * smoothing):
             if band <= until:
                 return point, band
             stalls += closing or band < 1e-10
-            band /= 1 if closing else _NARROWING if band <= 30 * _WIDEST else 30
-            anchors = shares.copy()
-            pull = table.combination(costs * shares * signs)
+            band /= 1 if closing else _NARROWING if steps > 2 else _QUICK_NARROWING
+            anchors, steps = shares.copy(), 0
+            # A stage's first step supposes that the same rows stay in the band, as most will once it is taken.
+            supposed = shares.copy()
+            supposed[curved] += (1 - margins[curved]) / band
+            supposed *= costs * signs
+            aim = _gradient(problem, weights, table.combination(supposed), float(supposed.sum()))
             _, imbalance = _respond(margins, anchors, band, signs, costs, shares, change)
-        pull += table.combination(change)
-        gradient = np.append(weights - pull, [-imbalance] * problem.biased)
-        curved = np.flatnonzero((shares > 0) & (shares < 1))
-        step = newton_step(problem, curved, costs[curved] / band, gradient) if len(curved) else -gradient
+            pull = table.combination(costs * shares * signs)
+            gradient = _gradient(problem, weights, pull, imbalance)
+        steps += 1
+        step = newton_step(problem, curved, costs[curved] / band, aim) if len(curved) else -aim
         if not len(curved):
             step[width:] *= band / costs.mean()
         moves = problem.margins(step[:width], step[width:].sum())
         slope = float(gradient @ step)
         length = _line_search(margins, anchors, band, costs, moves, slope, float(step[:width] @ step[:width]))
-        decrement = -slope * length if length else 0.0
+        decrement = math.inf if aim is not gradient else -slope * max(length, 1) if length else 0.0
         if length:
             point = point + length * step
             margins += length * moves
     problem.certify(machine, costs * shares)
     return point, band
+
+
+def _gradient(problem: Problem, weights: Floats, pull: Floats, imbalance: float) -> Floats:
+    return np.append(weights - pull, [-imbalance] * problem.biased)
 
 
 @kernel

@@ -12,18 +12,18 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from algorithms.arrays import Array, Floats, Indices, OutMatrix, Terms, Vector, dense, flat
 from algorithms.batch.svm.problem import Problem
-from algorithms.batch.svm.table import column_squares
 from algorithms.compiled import kernel
+from algorithms.kernels import squared_norms
 
 MAX_FACTOR = 1_500
-_MAX_HEAVY = 64
+_MAX_HEAVY = 256
 
 
 def newton_step(problem: Problem, band: Array, curvature: Floats, gradient: Floats) -> Floats:
     """`gradient` and the step end with the bias if there is one. `band` is not empty."""
     x = problem.table.take(band)
     rows, width = x.shape
-    if width <= min(MAX_FACTOR, max(128, 2 * rows)):
+    if width <= min(MAX_FACTOR, max(400, 2 * rows)):
         return -_solver(_hessian(x, curvature, problem.biased))(gradient)
     # The bias and columns of outsize scale would swamp the rest, so they are solved for apart.
     heavy = np.flatnonzero(problem.scales > 3 * np.median(problem.scales[problem.scales > 0]))
@@ -95,7 +95,7 @@ def _by_gradients(problem: Problem, x: Terms, curvature: Floats, right: Floats, 
     width, size = x.shape[1], len(right)
     apart = np.append(heavy, np.arange(width, size))
     solve_apart = _solver(_hessian(x[:, heavy], curvature, problem.biased))
-    squares = column_squares(x, curvature)
+    squares = curvature.mean() * squared_norms(x.T)
     diagonal = np.append(1 + squares + np.median(squares[squares > 0]), np.ones(size - width))
     transposed = x.T
 
@@ -105,7 +105,7 @@ def _by_gradients(problem: Problem, x: Terms, curvature: Floats, right: Floats, 
         return np.append(vector[:width] + transposed @ pulls, np.full(size - width, pulls.sum()))
 
     def precondition(vector: Floats) -> Floats:
-        out = vector / diagonal
+        out: Floats = vector / diagonal
         out[apart] = solve_apart(vector[apart])
         return out
 

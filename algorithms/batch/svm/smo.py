@@ -1,11 +1,9 @@
 """The kernel SVM's dual by decomposition: maximise y·β − ½βᵀKβ, with βᵢ = yᵢαᵢ in its box and Σ β = 0.
 
 With residuals r = y − Kβ, the optimum has no row that can rise with a larger residual than a row that can fall. Each
-iteration takes the rows that break this most and optimises them in pairs, chosen by second-order gain (Fan, Chen and
-Lin, 2005). Without a bias, one more row with no kernel values, residual or bounds takes up the sum.
+iteration takes rows that break this and optimises them in pairs, chosen by second-order gain (Fan, Chen and Lin,
+2005). Without a bias, one more row with no kernel values, residual or bounds takes up the sum.
 """
-
-from collections.abc import Callable
 
 import numpy as np
 
@@ -19,51 +17,68 @@ _STEPS_A_ROW = 20
 
 
 def ascend(
-    cache: KernelCache,
-    machine: Machine,
-    signs: Floats,
-    costs: Floats,
-    biased: bool,
-    tol: float,
-    max_iter: int,
-    poll: Callable[[], None],
+    cache: KernelCache, machine: Machine, signs: Floats, costs: Floats, biased: bool, tol: float, max_iter: int
 ) -> None:
-    """Improve `machine` until it converges or has `max_iter` iterations."""
+    """Improve `machine`, from its best dual point, until it converges or has `max_iter` iterations."""
     low, high = np.minimum(signs * costs, 0), np.maximum(signs * costs, 0)
-    beta, residuals = np.zeros(len(signs)), signs.copy()
+    beta = machine.alpha * signs
+    residuals = signs - cache.times(beta)
     size, kept = min(_WORKING_ROWS, cache.capacity), np.empty(0, np.intp)
-    while len(machine.trace) < max_iter and machine.gap > tol:
-        poll()
-        rows = _working_set(
-            np.where(beta < high, residuals, -np.inf), np.where(beta > low, residuals, np.inf), kept, size
-        )
+    random = np.random.default_rng(0)
+    bias, worst = machine.bias if machine.trace else 0.0, cache.rounding(beta).max()
+    while len(machine.trace) < max_iter and machine.primal:
+        rising = np.where(beta < high, residuals - bias, -np.inf)
+        falling = np.where(beta > low, bias - residuals, -np.inf)
+        # The gap alone allows errors of √tol in the scores, so each row must also be near its own optimum.
+        if machine.gap <= tol and max(rising.max(), falling.max()) <= 5 * tol:
+            return
+        rows = _working_set(rising, falling, kept, size, random)
         matrix, local = cache.among(rows), np.stack([beta[rows], residuals[rows], low[rows], high[rows]])
         if not biased:
             matrix, local = np.pad(matrix, (0, 1)), np.column_stack([local, [0, 0, -np.inf, np.inf]])
-        _optimise_pairs(matrix, matrix.diagonal().copy(), *local, np.empty(len(matrix)), _STEPS_A_ROW * size)
+        diagonal, gains = matrix.diagonal().copy(), np.empty(len(matrix))
+        _optimise_pairs(matrix, diagonal, local[0], local[1], local[2], local[3], gains, _STEPS_A_ROW * size)
         change = local[0, : len(rows)] - beta[rows]
         moved = np.flatnonzero(change)
         if not len(moved):
             return
         beta[rows] = local[0, : len(rows)]
         residuals -= cache.combination(rows[moved], change[moved])
+        errors = cache.rounding(beta)
+        # The residuals keep the errors of the largest β that they have passed through.
+        if (worst := max(worst, errors.max())) > max(1e-3 * tol, 2 * errors.max()):
+            residuals, worst = signs - cache.times(beta), errors.max()
         free = (beta > low) & (beta < high)
         kept = np.concatenate([np.setdiff1d(rows, kept), kept])
         kept = kept[free[kept]][: size // 2]
         bias = _bias(residuals, free, beta < high) if biased else 0.0
-        squared_norm = max(0.0, float(beta @ (signs - residuals)))
-        machine.offer(beta, bias, squared_norm, 1 + signs * (bias - residuals), costs)
+        squared_norm, margins = assess(beta, signs - residuals, bias, signs, errors)
+        machine.offer(beta, bias, squared_norm, margins, costs)
         machine.bound(float(beta @ signs) - 0.5 * squared_norm, beta * signs)
 
 
-def _working_set(rising: Floats, falling: Floats, kept: Array, size: int) -> Array:
-    """The recent free rows, which stop the iterations from undoing each other, and the worst at either end."""
+def assess(beta: Floats, product: Floats, bias: float, signs: Floats, errors: Floats) -> tuple[float, Floats]:
+    """βᵀKβ and the margins, from Kβ. Both are made worse by its errors, so that rounding never closes the gap."""
+    squared_norm = max(0.0, float(beta @ product)) + float(np.linalg.norm(beta * errors))
+    return squared_norm, signs * (product + bias) - errors
+
+
+def _working_set(rising: Floats, falling: Floats, kept: Array, size: int, random: np.random.Generator) -> Array:
+    """The recent free rows, which stop the iterations from undoing each other, and violators from either end.
+
+    The very worst tend to be neighbours, all cured by one step, so they are drawn with some chance instead.
+    """
     if size == len(rising):
         return np.arange(size)
-    rising[kept], falling[kept] = -np.inf, np.inf
-    each = (size - len(kept)) // 2
-    ends = [np.argpartition(order, each)[:each] for order in (-rising, falling)]
-    return np.unique(np.concatenate([kept, *ends]))
+    chance = (1 - random.random(len(rising))) ** 2
+    each = (size - len(kept)) // 2 - 1
+    chosen = [kept]
+    for violations in rising, falling:
+        urgency = violations * chance
+        urgency[kept] = -np.inf
+        drawn = np.argpartition(urgency, -each)[-each:]
+        chosen += [drawn[urgency[drawn] > -np.inf], np.array([violations.argmax()])]
+    return np.unique(np.concatenate(chosen))
 
 
 def _bias(residuals: Floats, free: Array, can_rise: Array) -> float:

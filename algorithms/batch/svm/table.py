@@ -11,6 +11,7 @@ import scipy.sparse
 from algorithms.arrays import Array, Floats, Indices, OutVector, Terms, Vector, dense, flat
 from algorithms.batch.design import BLOCK_VALUES, Block, Design
 from algorithms.compiled import jitable, kernel
+from algorithms.kernels import squared_norms
 from algorithms.partitions import CORES, in_parallel
 
 T = TypeVar("T")
@@ -48,11 +49,6 @@ def _add_rows(values: Vector, indices: Indices, indptr: Indices, factors: Vector
             add_row(values, indices, indptr, i, factors[i], out)
 
 
-def column_squares(x: Terms, weight: Floats) -> Floats:
-    squares: Floats = np.einsum("i,ij,ij->j", weight, x, x) if isinstance(x, np.ndarray) else weight @ x.power(2)
-    return squares
-
-
 def _joined(blocks: list[Terms]) -> Terms:
     if len(blocks) == 1:
         return blocks[0]
@@ -84,6 +80,13 @@ class Table:
 
         self._over_runs(fill)
         return out
+
+    def scales(self) -> Floats:
+        """Each column's root mean square."""
+        return np.sqrt(sum(squared_norms(x.T) for x in self.blocks) / self.rows)
+
+    def only(self, columns: Array) -> "Table":
+        return Table([x[:, columns] for x in self.blocks])
 
     def combination(self, factors: Floats) -> Floats:
         """Σ factorᵢ·rowᵢ. Rows whose factor is 0 cost nothing."""
