@@ -4,10 +4,20 @@ import math
 
 import numpy as np
 
-from algorithms.arrays import Floats, Matrix, OutMatrix, OutVector, Vector
+from algorithms.arrays import Floats, Ints, Matrix, OutMatrix, OutVector, Vector
 from algorithms.compiled import jitable, kernel, subroutine
 from algorithms.double_double import two_sum
 from algorithms.triangular import NEGLIGIBLE, RANK_TOLERANCE, ROUNDING, column_squares, resolution
+
+
+@jitable
+def load(values: Floats, indices: Ints, indptr: Ints, i: int, width: int, row: Floats) -> None:
+    """Put row i of `arrays.flat` terms at the start of `row`."""
+    for j in range(width):
+        row[j] = 0.0 if len(indptr) else values[i * width + j]
+    if len(indptr):
+        for p in range(indptr[i], indptr[i + 1]):
+            row[indices[p]] = values[p]
 
 
 @subroutine

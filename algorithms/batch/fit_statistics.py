@@ -3,7 +3,6 @@
 import math
 from typing import Any
 
-
 from algorithms.arrays import Floats
 from algorithms.batch.summaries import Summary
 from algorithms.errors import Notice

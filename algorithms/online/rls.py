@@ -18,7 +18,7 @@ from algorithms.arrays import Floats, Indices, Matrix, OutMatrix, OutVector, Vec
 from algorithms.batch.solution import MAX_FACTOR_WIDTH
 from algorithms.compiled import exact_kernel, jitable, subroutine
 from algorithms.errors import LimitExceeded, RowError, require
-from algorithms.givens import absorb, centre, echelon, weigh
+from algorithms.givens import absorb, centre, echelon, load, weigh
 from algorithms.limits import MAX_MAGNITUDE
 from algorithms.online.rule import Batch, Fitted, Rule, State
 from algorithms.predictors import Linear, Spread
@@ -156,11 +156,7 @@ def _learn(
     outputs, width = weights.shape
     origin, offset, row, unseen = columns[ORIGIN], columns[OFFSET], work[0], work[1]
     for i in range(len(y)):
-        for j in range(width):
-            row[j] = 0.0 if len(indptr) else values[i * width + j]
-        if len(indptr):
-            for p in range(indptr[i], indptr[i + 1]):
-                row[indices[p]] = values[p]
+        load(values, indices, indptr, i, width, row)
         for k in range(outputs):
             score = offset[width + k]
             for j in range(width):

@@ -1,0 +1,146 @@
+"""The classes' means and scatter, which are all that Gaussian Bayes learns, and the densities that they give.
+
+A covariance is its maximum-likelihood estimate, scatter/weight, taken as one variance for each term given the
+earlier ones. Where that is singular:
+
+- A term that never varies is left out.
+- A term with no variance left in a class gets its variance over all rows, divided by the class's rows.
+- A covariance from too few rows to determine it is diagonal.
+
+None of this depends on a column's units. Classes share a *group* when they share a covariance.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import scipy.linalg
+
+from algorithms.arrays import Cube, Floats, Matrix, OutCube, OutMatrix, OutVector, Vector
+from algorithms.compiled import kernel, subroutine
+from algorithms.gaussians import Gaussians
+from algorithms.predictors import Linear, Predictor
+from algorithms.triangular import NEGLIGIBLE, RANK_TOLERANCE, ROUNDING, inverse
+
+# Layers of `shapes`: 1/deviation of each term given the earlier ones, and 1/pivot where it explains later ones.
+GAIN, LEAN = range(2)
+# Rows of `overall`: each term's mean and deviation over all classes.
+MEAN, DEVIATION = range(2)
+
+
+class ClassMoments(NamedTuple):
+    rows: Floats
+    weights: Floats
+    """By class."""
+    origins: Floats
+    offsets: Floats
+    """Classes × width; a mean is the sum of the two."""
+    squares: Floats
+    """Groups × width: the diagonal of the scatter about the class means."""
+    roots: Floats
+    """Groups × width × width: its root in echelon form. Empty for a diagonal covariance."""
+
+    def workspace(self) -> tuple[Floats, Floats, Floats]:
+        """(overall, shapes, levels) for `calibrate`."""
+        return np.empty((2, self.origins.shape[1])), np.empty((2, *self.squares.shape)), np.empty(len(self.rows))
+
+    def predictor(self) -> Predictor:
+        overall, shapes, levels = self.workspace()
+        _calibrate(self.rows, self.weights, self.origins, self.squares, self.roots, overall, shapes, levels)
+        margin, seen = math.log1p(self.rows.sum()), self.weights > 0
+        side = self.roots.shape[1]
+        mixes = self.roots * shapes[LEAN, :, :side, None]
+        mixes[:, range(side), range(side)] = 1.0
+        if len(self.squares) > 1:
+            priors, divisor = self.weights / (self.weights.sum() or 1.0), np.where(seen, self.weights, 1.0)[:, None]
+            unmix = np.array([inverse(mix) for mix in mixes])
+            return Gaussians(priors, levels, self.origins, self.squares / divisor, shapes[GAIN], unmix, margin)
+        # With one covariance the squares cancel, and the scores are linear.
+        gaps, gain = (self.origins - overall[MEAN]).T * seen, shapes[GAIN].T
+        whitened = gain * scipy.linalg.solve_triangular(mixes[0], gaps, trans="T", check_finite=False)
+        weights = scipy.linalg.solve_triangular(mixes[0], gain * whitened, check_finite=False)
+        bias = levels - np.square(whitened).sum(axis=0) / 2
+        bias[~seen] = bias[seen].min() - margin if seen.any() else 0.0
+        if len(seen) == 2:
+            weights, bias = weights[:, 1:] - weights[:, :1], bias[1:] - bias[:1]
+        return Linear(overall[MEAN], np.ascontiguousarray(weights), bias)
+
+
+def shapes_of(covariance: str, width: int, outputs: int) -> list[tuple[int, ...]]:
+    """The shape of each field of `ClassMoments`."""
+    classes = max(2, outputs)
+    groups, side = 1 if covariance == "shared" else classes, 0 if covariance == "diagonal" else width
+    return [(classes,), (classes,), (classes, width), (classes, width), (groups, width), (groups, side, side)]
+
+
+def blank(covariance: str, width: int, outputs: int) -> ClassMoments:
+    return ClassMoments(*map(np.zeros, shapes_of(covariance, width, outputs)))
+
+
+@subroutine
+def calibrate(
+    rows: Floats,
+    weights: Floats,
+    means: Floats,
+    squares: Floats,
+    roots: Floats,
+    overall: Floats,
+    shapes: Floats,
+    levels: Floats,
+) -> None:
+    """Fill `overall`, `shapes` and each class's log prior − ½·log det covariance, in O(classes × width)."""
+    classes, width = means.shape
+    shared = len(squares) == 1
+    count = weight = seen = 0.0
+    heaviest = varying = 0
+    for k in range(classes):
+        count, weight, seen = count + rows[k], weight + weights[k], seen + (weights[k] > 0)
+        heaviest = k if weights[k] > weights[heaviest] else heaviest
+    share = 1 / weight if weight > 0 else 0.0
+    for j in range(width):
+        shift = scatter = 0.0
+        for k in range(classes):
+            shift += weights[k] * (means[k, j] - means[heaviest, j])
+        mean = overall[MEAN, j] = means[heaviest, j] + shift * share
+        for k in range(classes):
+            scatter += weights[k] * (means[k, j] - mean) ** 2 + (squares[k, j] if k < len(squares) else 0.0)
+        deviation = math.sqrt(scatter * share)
+        overall[DEVIATION, j] = deviation if deviation > ROUNDING * abs(mean) + NEGLIGIBLE else 0.0
+        varying += overall[DEVIATION, j] > 0
+    for k in range(classes):
+        levels[k] = math.log(weights[k]) - math.log(weight) if weights[k] > 0 else 0.0
+    for g in range(len(squares)):
+        own_rows, own_weight = (count, weight) if shared else (rows[g], weights[g])
+        correlated = roots.shape[1] > 0 and own_rows - (seen if shared else 1.0) >= varying
+        # A term that repeats others has no variance left in any class, and must not favour one of them.
+        floor = math.sqrt(seen / count if correlated and count > 0 else 1 / max(own_rows, 1.0))
+        root_weight, volume, level = math.sqrt(own_weight), 1.0, 0.0
+        for j in range(width):
+            shapes[GAIN, g, j] = shapes[LEAN, g, j] = 0.0
+            spread = overall[DEVIATION, j]
+            if spread == 0 or own_weight == 0:
+                continue
+            pivot = roots[g, j, j] if correlated else math.sqrt(squares[g, j])
+            if pivot > root_weight * (RANK_TOLERANCE * spread + ROUNDING * abs(overall[MEAN, j])):
+                shapes[GAIN, g, j], shapes[LEAN, g, j] = root_weight / pivot, 1 / pivot if correlated else 0.0
+            else:
+                shapes[GAIN, g, j] = 1 / (floor * spread)
+            volume *= shapes[GAIN, g, j] * spread
+            if not 1e-100 < volume < 1e100:
+                volume, level = 1.0, level + math.log(volume)
+        if not shared:
+            levels[g] += level + math.log(volume)
+
+
+@kernel
+def _calibrate(
+    rows: Vector,
+    weights: Vector,
+    means: Matrix,
+    squares: Matrix,
+    roots: Cube,
+    overall: OutMatrix,
+    shapes: OutCube,
+    levels: OutVector,
+) -> None:
+    calibrate(rows, weights, means, squares, roots, overall, shapes, levels)
