@@ -1,11 +1,14 @@
 """What every format is given, and what it returns."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import BinaryIO, Protocol, TypeAlias
 
-from algorithms.errors import Notice, RowError
-from algorithms.rows import Rows
+from algorithms.errors import Notice, RowError, TooLarge
+from algorithms.rows import Label, Rows
+
+BLOCK = 4 << 20
+"""Bytes of a body that are parsed at a time."""
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,14 @@ class BodyLimits:
     """What a whole body may unpack to: gzip, Parquet, xlsx or compressed Arrow."""
     max_cells: int = 500_000_000
     """The numbers that a whole body, or one block of a stream, may become."""
+
+    def check(self, setting: str, size: int, what: str) -> None:
+        limit = getattr(self, setting)
+        if size > limit:
+            unit = "cells" if setting == "max_cells" else "bytes"
+            raise TooLarge(
+                f"{what} is past the limit of {limit:,} {unit}. Send less at a time, or raise VERMIS_{setting.upper()}."
+            )
 
 
 @dataclass
@@ -54,10 +65,20 @@ class Reading:
     missing: tuple[float | str, ...] = ()
     """The spec's codes for missing values. They apply to features and targets, in every format."""
     limits: BodyLimits = field(default_factory=BodyLimits)
+    classes: tuple[Label, ...] = ()
+    """Declared classes. A label spelled like one, such as NA, is that class and not a missing value."""
+    charset: str | None = None
+    decimal: str | None = None
+    """The decimal mark of a text table, "." or ",". The catalogue sets this and `charset` from `Content-Type`."""
 
     notices: list[Notice] = field(default_factory=list)
     resolved: Roles | None = None
     """Set by a table format: `roles` as the header spells them."""
+
+    def note(self, code: str, detail: str) -> None:
+        """Add a notice, once for each code."""
+        if all(notice.code != code for notice in self.notices):
+            self.notices.append(Notice(code, detail))
 
 
 @dataclass(frozen=True)
@@ -91,3 +112,19 @@ class Format:
     """Reads a whole, seekable body."""
     decoder: Callable[[Reading], Decoder] | None = None
     """For formats that can stream."""
+
+
+def read_with(decoder: Decoder, file: BinaryIO) -> Iterator[Piece]:
+    while data := file.read(BLOCK):
+        yield from decoder.feed(data)
+    yield from decoder.finish()
+
+
+def quote(value: object) -> str:
+    """A value for a message, cut short."""
+    text = repr(value[:60] if isinstance(value, str) else value)
+    return text if len(text) <= 60 else text[:59] + "…"
+
+
+def listing(names: Sequence[str]) -> str:
+    return ", ".join(map(quote, names[:40])) + (f" and {len(names) - 40:,} more" if len(names) > 40 else "")

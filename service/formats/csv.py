@@ -1,0 +1,155 @@
+"""CSV and its relatives, as people save them. Clean blocks go through Arrow's reader, and the rest cell by cell."""
+
+from collections.abc import Generator, Iterator
+from typing import BinaryIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from algorithms.errors import InvalidInput
+from service.formats.cells import MISSING
+from service.formats.csv_records import Records, split_records
+from service.formats.header import LOOK_AHEAD, extent, find_header
+from service.formats.lines import LineDecoder, Recoder
+from service.formats.numerals import Numerals, floats, matches
+from service.formats.pieces import Faults
+from service.formats.reading import Format, Piece, Reading, read_with
+from service.formats.roles import plan_table
+from service.formats.table import Table
+
+_SEPARATORS = "\t;|,"
+_NULLS = [*MISSING, *(spelling.upper() for spelling in MISSING), "NaN"]
+_STUDIED_ROWS = 1000
+"""Rows that are read cell by cell while the decimal mark is unknown."""
+_STUDIED_BYTES = 1 << 18
+
+
+class CsvDecoder(LineDecoder):
+    def __init__(self, reading: Reading, stream: bool = True) -> None:
+        super().__init__(reading, Recoder(reading.charset))
+        self._stream = stream
+        self._body: _Body | None = None
+
+    def consume(self, block: bytes, final: bool) -> Generator[Piece, None, int]:
+        used = 0
+        if self._body is None:
+            used = self._open(block, final)
+        if self._body is not None:
+            used += yield from self._body.read(block[used:])
+        if final and block[used:].strip():
+            raise InvalidInput('A quoted cell is never closed. End it with ", and write a quote within it as "".')
+        return used
+
+    def _open(self, block: bytes, final: bool) -> int:
+        """Look for the header, and return where it ends."""
+        heads = {separator: split_records(block, separator, LOOK_AHEAD) for separator in _SEPARATORS}
+        splits = {separator: [head.row(at) for at in range(len(head.ends))] for separator, head in heads.items()}
+        header = find_header(splits, self.reading, final)
+        if header is None:
+            return 0 if any(splits.values()) else heads[","].used
+        numerals = Numerals(self.reading.decimal, trust_points=header.separator == ",")
+        table = Table(plan_table(header.names, self.reading), self.reading, self._stream, numerals)
+        self._body = _Body(table, numerals, header.separator)
+        return int(heads[header.separator].ends[header.row])
+
+
+class _Body:
+    """The rows below a header."""
+
+    def __init__(self, table: Table, numerals: Numerals, separator: str) -> None:
+        self._table = table
+        self._numerals = numerals
+        self._separator = separator
+        self._width = extent(table.plan.names)
+        self._studied = 0
+
+    def read(self, block: bytes) -> Generator[Piece, None, int]:
+        # Only the cell splitter knows whether the last line end is inside quotes.
+        records = split_records(block, self._separator) if b'"' in block else None
+        used = len(block) if records is None else records.used
+        warm = self._studied >= (1 if self._numerals.known else _STUDIED_ROWS)
+        clean = self._parse(block, used, records is not None) if warm else None
+        if clean is not None and (records is None or len(records.ends) == clean.num_rows):
+            columns = {
+                int(name): clean[name].combine_chunks() for name in clean.column_names if int(name) < self._width
+            }
+            yield from self._table.read(columns, clean.num_rows, Faults())
+        else:
+            yield from self._pick(records or split_records(block, self._separator))
+        return used
+
+    def _parse(self, block: bytes, size: int, quoted: bool) -> pa.Table | None:
+        """The block by Arrow's reader, if every row is whole and its numbers plain."""
+        table, plan, mark = self._table, self._table.plan, self._numerals.usual
+        numeric = [at for at in plan.features if not table.is_words(plan.names[at])]
+        numeric += [] if table.reading.classify else plan.target
+        numeric = [at for at in numeric if self._numerals.mark(plan.names[at]) == mark]
+        if not numeric or (quoted and b' "' in block):
+            return None
+        types = dict.fromkeys(plan.used, pa.string()) | dict.fromkeys(numeric, pa.float64())
+        types |= dict.fromkeys(range(self._width, len(plan.names)), pa.null())
+        named = {str(at): kind for at, kind in types.items()}
+        try:
+            parsed = pa.csv.read_csv(
+                pa.py_buffer(block)[:size],
+                pa.csv.ReadOptions(
+                    column_names=[str(at) for at in range(len(plan.names))],
+                    use_threads=size > _STUDIED_BYTES,
+                    block_size=max(1 << 19, 256 * len(plan.names)),
+                ),
+                pa.csv.ParseOptions(delimiter=self._separator, newlines_in_values=quoted),
+                pa.csv.ConvertOptions(
+                    column_types=named, include_columns=list(named), null_values=_NULLS, decimal_point=mark
+                ),
+            )
+        except pa.ArrowInvalid:
+            return None
+        columns = [parsed[str(at)] for at in numeric]
+        # A row with no number may be blank, and then it is no data row.
+        if all(column.null_count for column in columns) and np.isnan([*map(floats, columns)]).all(axis=0).any():
+            return None
+        return parsed
+
+    def _pick(self, records: Records) -> Iterator[Piece]:
+        plan, count = self._table.plan, len(records.ends)
+        self._studied += count
+        lengths = np.diff(records.starts)
+        ragged = (lengths < self._width) | (records.extents > self._width)
+        if not count:
+            return
+        self._table.reading.limits.check("max_cells", count * self._width, "A block of rows")
+        faults = Faults()
+        faults.mark(
+            ragged,
+            lambda row: (
+                f"It has {lengths[row]} cells, but the header has {self._width}. "
+                f"Send one for each column, and quote any cell that holds {self._separator!r}."
+            ),
+        )
+
+        def column(at: int) -> pa.Array:
+            return records.cells.take(pa.array(records.starts[:-1] + at, mask=ragged))
+
+        for at in range(self._width):
+            if not plan.names[at] and matches(column(at), r"\S").any():
+                self._table.reading.note("unnamed_column", f"Column {at + 1} has no name, so it is left out.")
+        yield from self._table.read({at: column(at) for at in plan.used}, count, faults)
+
+
+def read(file: BinaryIO, reading: Reading) -> Iterator[Piece]:
+    return read_with(CsvDecoder(reading, stream=False), file)
+
+
+FORMAT = Format(
+    (
+        "text/csv",
+        "application/csv",
+        "text/x-csv",
+        "text/comma-separated-values",
+        "text/tab-separated-values",
+        "text/tsv",
+    ),
+    read,
+    CsvDecoder,
+)

@@ -1,0 +1,186 @@
+"""A JSON body: one row, many rows, or an array of one-row objects."""
+
+import math
+from array import array
+from collections.abc import Iterator
+from typing import Any, BinaryIO
+
+import numpy as np
+import simdjson
+
+from algorithms.errors import InvalidInput, RowError
+from algorithms.rows import Coded, Rows
+from service.formats.json_records import FIELDS, SHAPES, Records, check_unicode, decode, target_field
+from service.formats.json_rows import add_ids, add_targets, add_weights, dropped_keys, features, show
+from service.formats.merge import form, merge
+from service.formats.pieces import Faults, cut
+from service.formats.reading import Format, LeftOut, Piece, Reading
+from service.formats.roles import array_names
+
+_LARGE = 4096
+"""Bytes from which simdjson's set-up pays for itself."""
+_FIRST_LEVEL = np.zeros(1, np.int32)
+_FIRST_LEVEL.flags.writeable = False
+
+
+def parse(body: bytes, reading: Reading) -> Rows:
+    """A whole body as one block. The first bad row is raised, and rows with no target are counted in a notice."""
+    if len(body) > reading.limits.max_json:
+        reading.limits.check("max_json", len(body), "The JSON body")
+    if len(body) >= _LARGE and (pieces := _matrix(body, reading)) is not None:
+        return _whole(pieces, reading)
+    document = decode(body)
+    return _one_row(document, reading) or _whole(_pieces(document, reading), reading)
+
+
+def from_object(document: dict[str, Any], reading: Reading) -> Rows:
+    """Like `parse`, for a body that is decoded already."""
+    check_unicode(document)
+    return _one_row(document, reading) or _whole(_pieces(document, reading), reading)
+
+
+def read(file: BinaryIO, reading: Reading) -> Iterator[Piece]:
+    reading.limits.check("max_json", file.seek(0, 2), "The JSON body")
+    file.seek(0)
+    body = file.read()
+    return _matrix(body, reading) or _pieces(decode(body), reading)
+
+
+def _one_row(document: Any, reading: Reading) -> Rows | None:
+    """The commonest request, with few allocations: one row of numbers. None leaves it to the general reader."""
+    if type(document) is not dict or reading.missing:
+        return None
+    x, roles = document.get("x"), reading.roles
+    y: Any = document.get("y")
+    if len(document) != (1 if y is None else 2):
+        return None
+    if type(x) is list and x:
+        names, values = array_names(len(x), reading), x
+    elif type(x) is dict and not reading.sparse:
+        names, values = tuple(x), list(x.values())
+        if (roles.ignore or roles.target or roles.remembered) and not dropped_keys(names, reading).isdisjoint(names):
+            return None
+    else:
+        return None
+    try:
+        if not math.isfinite(sum(values)) or any(map(reading.is_words, names)):
+            return None
+        rows = Rows(names, np.ndarray((1, len(names)), np.float64, array("d", values)), {}, None, values is x)
+        if not reading.labelled:
+            return rows
+        if reading.classify and ((y and y == y.strip()) if type(y) is str else math.isfinite(y)):
+            rows.labels = Coded(_FIRST_LEVEL, [y])
+        elif math.isfinite(y):
+            rows.y = np.array(y, np.float64, ndmin=2)
+        else:
+            return None
+    except (TypeError, OverflowError):
+        return None
+    return rows
+
+
+def _pieces(document: Any, reading: Reading) -> Iterator[Piece]:
+    if type(document) is dict and type(document.get("X")) in (list, dict):
+        return _many(document, reading)
+    if type(document) is dict and document:
+        return Records(reading).read([document])
+    if type(document) is list and document and type(document[0]) is dict:
+        return Records(reading).read(document, split=False)
+    raise InvalidInput(f"The body holds no rows. {SHAPES}")
+
+
+def _many(document: dict[str, Any], reading: Reading) -> Iterator[Piece]:
+    xs, faults = document["X"], Faults()
+    if type(xs) is not list or not xs:
+        raise InvalidInput(f"X must be a list of one or more rows. {SHAPES}")
+    first = xs[0]
+    if type(first) not in (list, dict) or first == []:
+        raise RowError(
+            f"It is {'empty' if first == [] else show(first)}. Each row of X is a list or an object. {SHAPES}"
+        )
+    blank = [None] * len(first) if type(first) is list else {}
+    reading.limits.check("max_cells", len(xs) * len(blank), "X")
+    for row, x in enumerate(xs):
+        if type(x) is not type(first):
+            faults[row] = f"It is {show(x)}, but the first row is {show(first)}. Send all rows in one form."
+        elif blank and len(x) != len(first):
+            faults[row] = f"It has {len(x)} values, but the first row has {len(first)}. Send null where one is missing."
+    if faults:
+        xs = [blank if row in faults else x for row, x in enumerate(xs)]
+    return _complete(features(xs, reading, faults, {}), document, reading, faults)
+
+
+def _complete(rows: Rows, document: dict[str, Any], reading: Reading, faults: Faults) -> Iterator[Piece]:
+    """Add the fields beside X."""
+
+    def column(field: str) -> list[Any]:
+        values = document[field]
+        if type(values) is not list or len(values) != len(rows):
+            found = f"has {len(values)} entries" if type(values) is list else f"is {show(values)}"
+            raise InvalidInput(f"X has {len(rows)} rows, but {field} {found}. Send a list with one for each row.")
+        return values
+
+    field = target_field(document, "X", reading)
+    if reading.labelled:
+        ys = column(field)
+        if not set(map(type, ys)).isdisjoint((list, type(None))):
+            for row, y in enumerate(ys):
+                if y is None or (type(y) is list and None in y):
+                    faults.setdefault(row, f"{field} is null. Send each row's target.")
+        add_targets(rows, ys, field, reading, faults)
+        if document.get("weight") is not None:
+            add_weights(rows, column("weight"), faults)
+    if document.get("id") is not None:
+        add_ids(rows, column("id"), faults)
+    return cut(rows, faults, reading)
+
+
+def _matrix(body: bytes, reading: Reading) -> Iterator[Piece] | None:
+    """A body whose X is a matrix of numbers, without a Python object for each. None for any other."""
+    if b'"X"' not in body:
+        return None
+    try:
+        parsed: Any = simdjson.Parser().parse(body)
+        keys = list(parsed.keys())
+        if len(set(keys)) < len(keys) or not set(keys) - {"X"} <= FIELDS:
+            return None
+        matrix = parsed["X"]
+        values = np.frombuffer(matrix.as_buffer(of_type="d"))
+        (width,) = set(map(len, matrix))
+        numbers = values.reshape(len(matrix), width)
+        document = {key: parsed[key].as_list() for key in keys if key != "X"}
+    except (AttributeError, KeyError, RuntimeError, TypeError, ValueError):
+        return None
+    # The buffer flattens any nesting, so every bracket must be accounted for.
+    lists = 1 + len(numbers) + sum(1 + list(map(type, field)).count(list) for field in document.values())
+    data, step = np.frombuffer(body, np.uint8), 1 << 18
+    brackets = sum(np.count_nonzero(data[at : at + step] == ord("[")) for at in range(0, len(data), step))
+    names = array_names(width, reading)
+    if not width or brackets != lists or any(map(reading.is_words, names)):
+        return None
+    reading.limits.check("max_cells", numbers.size, "X")
+    return _complete(Rows(names, numbers, positional=True), document, reading, Faults())
+
+
+def _whole(pieces: Iterator[Piece], reading: Reading) -> Rows:
+    blocks: list[Rows] = []
+    seen = left_out = 0
+    for piece in pieces:
+        if isinstance(piece, RowError):
+            raise piece.shifted(seen)
+        if isinstance(piece, LeftOut):
+            left_out += piece.count
+            seen += piece.count
+            continue
+        if blocks and form(blocks[0]) != form(piece):
+            raise RowError("It differs in form from the first row. Send all rows alike, or as NDJSON.", seen)
+        blocks.append(piece)
+        seen += len(piece)
+    if not blocks:
+        raise RowError("The target is missing. Send each row's target.")
+    if left_out:
+        reading.note("missing_target", f"Rows with no target were left out: {left_out:,}.")
+    return merge(blocks)
+
+
+FORMAT = Format(("application/json", "text/json"), read)

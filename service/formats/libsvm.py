@@ -1,0 +1,178 @@
+"""LIBSVM text: `label index:value …`, with indices from 1, `#` comments and an unused `qid:`."""
+
+from collections.abc import Generator, Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from algorithms.arrays import Ints, OutIndices, OutVector, Vector
+from algorithms.compiled import exact_kernel
+from algorithms.errors import InvalidInput
+from algorithms.rows import Rows, Sparse
+from service.formats.cells import read_text
+from service.formats.lines import Bytes, LineDecoder, OutBytes, Recoder, strings
+from service.formats.numerals import Numerals, plain_numbers
+from service.formats.pieces import Faults, cut
+from service.formats.reading import Format, Piece, Reading, quote, read_with
+
+_LF, _CR, _SPACE, _HASH, _COLON, _MINUS, _POINT, _ZERO, _NINE, _Q, _I, _D = b"\n\r #:-.09qid"
+_POWERS = 10.0 ** np.arange(16)
+_MAX_INDEX = 2**31 - 1
+_UNSORTED, _MALFORMED, _INDEX_ZERO, _INDEX_LARGE = 1, 2, 3, 4
+_PROBLEMS = {
+    _MALFORMED: "It is not in the form 'label index:value index:value …'.",
+    _INDEX_ZERO: "It has index 0, but LIBSVM counts from 1. With scikit-learn, write it with zero_based=False.",
+    _INDEX_LARGE: f"It has an index past {_MAX_INDEX:,}. Number the features from 1.",
+}
+
+
+class LibsvmDecoder(LineDecoder):
+    def __init__(self, reading: Reading) -> None:
+        super().__init__(reading, Recoder(reading.charset))
+        roles = reading.roles
+        if roles.weight or roles.id or roles.error or set(roles.ignore) - set(roles.remembered):
+            raise InvalidInput("LIBSVM text has no named columns. Leave out ?ignore=, ?weight=, ?id= and ?error=.")
+
+    def consume(self, block: bytes, final: bool) -> Generator[Piece, None, int]:
+        size = len(block)
+        values, indices = np.empty(size // 3 + 1), np.empty(size // 3 + 1, np.int32)
+        indptr, problems, label_ends, hard_ends = np.empty((4, size // 2 + 2), np.int32)
+        labels, hard = np.empty((2, size), np.uint8)
+        data = np.frombuffer(block, np.uint8)
+        count, left = _scan(data, _POWERS, values, indices, indptr, problems, labels, label_ends, hard, hard_ends)
+        if count:
+            total = indptr[count]
+            sparse = Sparse(values[:total].copy(), indices[:total].copy(), indptr[: count + 1].copy())
+            faults = Faults()
+            faults.mark(problems[:count] > _UNSORTED, lambda row: _PROBLEMS[problems[row]])
+            if left:
+                _fill(sparse, strings(hard_ends[: left + 1], hard), faults)
+            if (problems[:count] == _UNSORTED).any():
+                _find_repeats(sparse, faults)
+            yield from self._label(sparse, strings(label_ends[: count + 1], labels), faults)
+        return size
+
+    def _label(self, sparse: Sparse, labels: pa.Array, faults: Faults) -> Iterator[Piece]:
+        reading = self.reading
+        rows = Rows((), np.empty((len(labels), 0)), sparse=sparse)
+        if reading.labelled:
+            y = plain_numbers(labels)
+            faults.mark(~np.isfinite(y), lambda row: f"The label is {quote(labels[row].as_py())}. Start with a number.")
+            if reading.classify:
+                text = read_text("label", labels, Numerals(".", trust_points=True), [])
+                rows.labels = text.coded(~np.isfinite(text.values))
+            else:
+                rows.y = y.reshape(-1, 1).copy()
+        return cut(rows, faults, reading)
+
+
+def _rows_of(sparse: Sparse, places: Ints) -> list[int]:
+    rows: list[int] = (np.searchsorted(sparse.indptr, places, "right") - 1).tolist()
+    return rows
+
+
+def _fill(sparse: Sparse, texts: pa.Array, faults: Faults) -> None:
+    """Read the values that the scan left as NaN."""
+    places, numbers = np.flatnonzero(np.isnan(sparse.values)), plain_numbers(texts)
+    sparse.values[places] = numbers
+    bad = np.flatnonzero(~np.isfinite(numbers))
+    for at, row in zip(bad.tolist(), _rows_of(sparse, places[bad]), strict=True):
+        index = sparse.indices[places[at]] + 1
+        faults.setdefault(row, f"Index {index} has the value {quote(texts[at].as_py())}. Send a finite number.")
+
+
+def _find_repeats(sparse: Sparse, faults: Faults) -> None:
+    rows = np.repeat(np.arange(len(sparse.indptr) - 1), np.diff(sparse.indptr))
+    keys = np.sort(rows << 32 | sparse.indices)
+    for key in keys[1:][keys[1:] == keys[:-1]].tolist():
+        faults.setdefault(key >> 32, f"Index {(key & _MAX_INDEX) + 1} comes twice. Send each once.")
+
+
+@exact_kernel
+def _scan(
+    data: Bytes,
+    powers: Vector,
+    values: OutVector,
+    indices: OutIndices,
+    indptr: OutIndices,
+    problems: OutIndices,
+    labels: OutBytes,
+    label_ends: OutIndices,
+    hard: OutBytes,
+    hard_ends: OutIndices,
+) -> tuple[int, int]:
+    """Split lines; `data` ends in a line end. Returns the number of rows, and of values left as text in `hard`.
+
+    Up to 15 digits and their power of ten are exact as floats, so their quotient is correctly rounded.
+    """
+    rows = count = left = label_size = hard_size = at = tokens = previous = problem = 0
+    indptr[0] = label_ends[0] = hard_ends[0] = 0
+    while at < len(data):
+        byte = data[at]
+        if byte <= _SPACE:
+            at += 1
+            if tokens and (byte == _LF or byte == _CR):  # noqa: SIM109
+                problems[rows] = problem
+                rows += 1
+                indptr[rows], label_ends[rows] = count, label_size
+                tokens = previous = problem = 0
+            continue
+        if byte == _HASH:
+            while data[at] != _LF and data[at] != _CR:
+                at += 1
+            continue
+        tokens += 1
+        start, index = at, 0
+        while _ZERO <= data[at] <= _NINE:
+            index = min(index * 10 + data[at] - _ZERO, _MAX_INDEX + 1)
+            at += 1
+        if at == start or data[at] != _COLON:
+            while data[at] > _SPACE and data[at] != _HASH:
+                at += 1
+            if tokens == 1:
+                for source in range(start, at):
+                    labels[label_size] = data[source]
+                    label_size += 1
+            elif not (byte == _Q and data[start + 1] == _I and data[start + 2] == _D and data[start + 3] == _COLON):
+                problem = _MALFORMED
+            continue
+        at += 1
+        start = at
+        negative = data[at] == _MINUS
+        at += negative
+        whole = digits = 0
+        point = -1
+        while _ZERO <= data[at] <= _NINE or (data[at] == _POINT and point < 0):
+            if data[at] == _POINT:
+                point = digits
+            else:
+                whole = whole * 10 + data[at] - _ZERO
+                digits += 1
+            at += 1
+        if 0 < digits <= 15 and data[at] <= _SPACE:
+            value = whole / powers[digits - point if point >= 0 else 0]
+            values[count] = -value if negative else value
+        else:
+            at = start
+            while data[at] > _SPACE and data[at] != _HASH:
+                hard[hard_size] = data[at]
+                hard_size += 1
+                at += 1
+            left += 1
+            hard_ends[left] = hard_size
+            values[count] = np.nan
+        if index == 0 or index > _MAX_INDEX:
+            problem = _INDEX_LARGE if index else _INDEX_ZERO
+            index = 1
+        elif index <= previous:
+            problem = max(problem, _UNSORTED)
+        indices[count], previous = index - 1, index
+        count += 1
+    return rows, left
+
+
+FORMAT = Format(
+    ("text/x-libsvm", "text/libsvm", "application/x-libsvm", "text/x-svmlight"),
+    lambda file, reading: read_with(LibsvmDecoder(reading), file),
+    LibsvmDecoder,
+)

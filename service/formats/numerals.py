@@ -1,0 +1,120 @@
+"""Numbers as people write them: decimal commas, grouped digits, currency signs and the like.
+
+Most cells spell one number whatever the locale: 1,5 and 1.5 and 1.234,5 and 1,234,567. Those that spell two, such as
+1,234 and 1.234, follow the other cells of their column or, failing that, of their table.
+"""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from algorithms.arrays import Array, Floats
+from algorithms.errors import InvalidInput
+from service.formats.reading import quote
+
+ADVICE = "Add decimal=comma or decimal=point to Content-Type, as in 'text/csv; decimal=comma'."
+
+_EXPONENT = r"([eE][+-]?\d+)?"
+_LEAD = r"[1-9]\d{0,2}"
+_PLAIN = rf"^[+-]?((\d+\.?\d*|\.\d+){_EXPONENT}|(?i:inf|infinity))$"
+_EITHER = {mark: rf"^[+-]?{_LEAD}[{mark}]\d{{3}}(e-2)?$" for mark in ".,"}
+_MARKED = {
+    ".": rf"^[+-]?(\d*\.\d+|{_LEAD}(,\d{{3}})+\.\d+|{_LEAD}(,\d{{3}}){{2,}}){_EXPONENT}$",
+    # Four groups between points are more likely a network address.
+    ",": rf"^[+-]?(\d*,\d+|{_LEAD}(\.\d{{3}})+,\d+|{_LEAD}(\.\d{{3}}){{2}}){_EXPONENT}$",
+}
+_GAP = "[ \u00a0\u202f\u2009'’]"
+_DRESSED = rf"^[^\pL]*([−–$€£¥(%]|\d{_GAP}\d|\d-$)[^\pL]*$|^−|\d[eE]−"
+_UNDRESS = (
+    ("[−–]", "-"),
+    (rf"^([+(-]?)[$€£¥]{_GAP}?|{_GAP}?[$€£¥]$", r"\1"),
+    (rf"^([+(-]?{_LEAD}){_GAP}(\d{{3}})(?:{_GAP}(\d{{3}}))?(?:{_GAP}(\d{{3}}))?([.,]\d+)?([)-]?)$", r"\1\2\3\4\5\6"),
+    (r"^\(([\d.,]+)\)$|^([\d.,]+)-$", r"-\1\2"),
+    (rf"^([+-]?[\d.,]+){_GAP}?%$", r"\1e-2"),
+)
+
+
+def matches(cells: pa.Array, pattern: str) -> Array:
+    found: Array = pc.match_substring_regex(cells, pattern).fill_null(False).to_numpy(zero_copy_only=False)
+    return found
+
+
+def floats(array: pa.Array) -> Floats:
+    """Numbers, with NaN for null. The result may share the array's memory."""
+    array = array if array.type == pa.float64() else array.cast(pa.float64(), safe=False)
+    values: Floats = array.to_numpy(zero_copy_only=False)
+    return values
+
+
+def plain_numbers(cells: pa.Array) -> Floats:
+    """What each cell spells as a program would write it, else NaN."""
+    try:
+        return floats(cells)
+    except pa.ArrowInvalid:
+        return floats(pc.if_else(matches(cells, _PLAIN), cells, None))
+
+
+def _undress(cells: pa.Array) -> pa.Array:
+    if matches(cells, _DRESSED).any():
+        for pattern, replacement in _UNDRESS:
+            cells = pc.replace_substring_regex(cells, pattern, replacement)
+    return cells
+
+
+class Numerals:
+    """The decimal marks that one table's columns have shown."""
+
+    def __init__(self, declared: str | None, trust_points: bool) -> None:
+        """With `trust_points`, commas in other columns do not turn 1.234 into a thousand and more."""
+        self._declared = declared
+        self._trust_points = trust_points
+        self._marks: dict[str, str] = {}
+        self._shown: set[str] = set(declared or "")
+        self._assumed: set[str] = set()
+
+    @property
+    def known(self) -> bool:
+        return bool(self._shown)
+
+    @property
+    def usual(self) -> str:
+        return "," if self._shown == {","} else "."
+
+    def mark(self, name: str) -> str:
+        """The mark by which the column's 1.234 is read."""
+        return self._declared or self._marks.get(name) or ("." if self._trust_points else self.usual)
+
+    def observe(self, name: str, cells: pa.Array) -> None:
+        if self._declared or name in self._marks or not matches(cells, "[.,]").any():
+            return
+        cells = _undress(cells)
+        if 2 * matches(cells, r"\pL\pL").sum() > len(cells):
+            return
+        votes = {mark: (matches(cells, _MARKED[mark]) & ~matches(cells, _EITHER[mark])).sum() for mark in ".,"}
+        if votes[","] > votes["."] and name in self._assumed:
+            raise InvalidInput(f"Column {quote(name)} has decimal commas after cells such as 1.234. {ADVICE}")
+        if any(votes.values()):
+            self._marks[name] = "," if votes[","] > votes["."] else "."
+            self._shown.add(self._marks[name])
+        elif self.mark(name) == "." and matches(cells, _EITHER["."]).any():
+            self._assumed.add(name)
+
+    def read(self, name: str, cells: pa.Array) -> tuple[Floats, Array]:
+        """The number that each cell spells, else NaN, and which cells could spell two."""
+        self.observe(name, cells)
+        cells = _undress(cells)
+        unsure = np.zeros(len(cells), bool)
+        if matches(cells, r"^[+-]?\d*[.,]\d").any():
+            comma = matches(cells, _MARKED[","])
+            either = matches(cells, _EITHER[","])
+            mark = self._marks.get(name) or (self.usual if len(self._shown) == 1 else None)
+            if mark != ",":
+                comma &= ~either
+            if mark is None:
+                unsure = either
+            if self.mark(name) == ",":
+                comma |= matches(cells, _EITHER["."])
+            point = matches(cells, _MARKED["."]) | (either & ~unsure)
+            as_comma = pc.replace_substring(pc.replace_substring(cells, ".", ""), ",", ".")
+            cells = pc.if_else(comma, as_comma, pc.if_else(point, pc.replace_substring(cells, ",", ""), cells))
+        return plain_numbers(cells), unsure

@@ -1,0 +1,135 @@
+"""The last step of every format: check a block's numbers, and cut it around the rows that cannot be used."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from itertools import pairwise
+
+import numpy as np
+
+from algorithms.arrays import Array, Floats
+from algorithms.errors import RowError
+from algorithms.rows import Coded, Rows, Sparse
+from service.formats.reading import LeftOut, Piece, Reading, quote
+
+
+class Faults(dict[int, str]):
+    """What is wrong with a block's rows, by index. The first fault found in a row stands."""
+
+    def mark(self, mask: Array, describe: Callable[[int], str]) -> None:
+        for row in np.flatnonzero(mask).tolist():
+            if row not in self:
+                self[row] = describe(row)
+
+
+def missing_numbers(reading: Reading) -> list[float]:
+    """The spec's missing codes that are numbers, or spell one."""
+    found = []
+    for code in reading.missing:
+        with contextlib.suppress(ValueError):
+            found.append(float(code))
+    return found
+
+
+def blank_codes(values: Floats, reading: Reading) -> Floats:
+    """Turn missing codes into NaN, in place."""
+    for code in missing_numbers(reading):
+        values[values == code] = np.nan
+    return values
+
+
+def drop_levels(column: Coded, dropped: list[bool]) -> Coded:
+    """Make some levels missing."""
+    if not any(dropped):
+        return column
+    kept = np.flatnonzero(~np.array(dropped))
+    recode = np.full(len(dropped) + 1, -1, np.int32)
+    recode[kept] = np.arange(len(kept))
+    return _with_levels(column, recode[column.codes], kept.tolist())
+
+
+def blank_levels(column: Coded, reading: Reading) -> Coded:
+    """Make missing codes missing."""
+    if not reading.missing:
+        return column
+    codes = {*reading.missing, *missing_numbers(reading)}
+    spelled = zip(column.levels, column.readings or column.levels, strict=True)
+    return drop_levels(
+        column, [type(value) is not bool and (text in codes or value in codes) for text, value in spelled]
+    )
+
+
+def cut(rows: Rows, faults: Faults, reading: Reading) -> Iterator[Piece]:
+    """A drafted block as pieces. In a draft, a missing target is NaN or code −1, and missing codes are still there."""
+    _check(rows, faults)
+    if reading.missing:
+        _blank(rows, reading)
+    absent = np.zeros(len(rows), bool)
+    if rows.y is not None:
+        absent = np.isnan(rows.y).any(axis=1)
+    elif rows.labels is not None:
+        absent = rows.labels.codes < 0
+    if not faults and not absent.any():
+        if len(rows):
+            yield rows
+        return
+    state = absent.astype(np.int8)
+    state[list(faults)] = 2
+    edges = [0, *(np.flatnonzero(np.diff(state)) + 1).tolist(), len(rows)]
+    for start, stop in pairwise(edges):
+        if state[start] == 2:
+            yield from (RowError(faults[row]) for row in range(start, stop))
+        else:
+            yield LeftOut(stop - start) if state[start] else _trimmed(rows[start:stop])
+
+
+def _check(rows: Rows, faults: Faults) -> None:
+    infinite = np.isinf(rows.numbers)
+    if infinite.any():
+        faults.mark(
+            infinite.any(axis=1),
+            lambda row: f"{quote(rows.names[infinite[row].argmax()])} is infinite. Send a finite number, or no value.",
+        )
+    if rows.y is not None and np.isinf(rows.y).any():
+        faults.mark(np.isinf(rows.y).any(axis=1), lambda _: "The target is infinite. Send a finite number.")
+    if (weight := rows.weight) is not None:
+        faults.mark(
+            ~(np.isfinite(weight) & (weight >= 0)),
+            lambda row: (
+                f"The weight is {'missing' if np.isnan(weight[row]) else weight[row]}. Send a finite number, 0 or more."
+            ),
+        )
+
+
+def _blank(rows: Rows, reading: Reading) -> None:
+    blank_codes(rows.numbers, reading)
+    rows.coded = {name: blank_levels(column, reading) for name, column in rows.coded.items()}
+    if rows.y is not None:
+        blank_codes(rows.y, reading)
+    if rows.labels is not None:
+        rows.labels = blank_levels(rows.labels, reading)
+    if (sparse := rows.sparse) is not None:
+        kept = ~np.isin(sparse.values, missing_numbers(reading))
+        indptr = np.concatenate([[0], np.cumsum(kept)])[sparse.indptr].astype(np.int32)
+        rows.sparse = Sparse(sparse.values[kept], sparse.indices[kept], indptr, sparse.names)
+
+
+def _trimmed(rows: Rows) -> Rows:
+    """Keep only the levels and names in use, so that many short runs do not each carry a whole block's."""
+    rows.coded = {name: _used_levels(column) for name, column in rows.coded.items()}
+    if rows.labels is not None:
+        rows.labels = _used_levels(rows.labels)
+    if (sparse := rows.sparse) is not None and sparse.names is not None:
+        used, indices = np.unique(sparse.indices, return_inverse=True)
+        rows.sparse = Sparse(sparse.values, indices.astype(np.int32), sparse.indptr, [sparse.names[at] for at in used])
+    return rows
+
+
+def _used_levels(column: Coded) -> Coded:
+    used, codes = np.unique(column.codes, return_inverse=True)
+    missing = int(used[0] < 0)
+    return _with_levels(column, (codes - missing).astype(np.int32), used[missing:].tolist())
+
+
+def _with_levels(column: Coded, codes: Array, kept: list[int]) -> Coded:
+    readings = column.readings
+    return Coded(codes, [column.levels[at] for at in kept], None if readings is None else [readings[at] for at in kept])

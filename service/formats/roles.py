@@ -1,0 +1,131 @@
+"""Which column of a table is which."""
+
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from algorithms.errors import InvalidInput
+from service.formats.reading import Reading, Roles, listing, quote
+
+
+@dataclass
+class Plan:
+    """The positions of a table's columns, by role."""
+
+    names: list[str]
+    features: list[int]
+    target: list[int]
+    weight: int | None = None
+    id: int | None = None
+    is_error: bool = False
+
+    @property
+    def used(self) -> list[int]:
+        return self.features + self.target + [at for at in (self.weight, self.id) if at is not None]
+
+
+def fold(name: str) -> str:
+    """A name without its case, padding and Unicode form."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+class Names:
+    """Looks up the names that a request gives among a table's columns."""
+
+    def __init__(self, names: Sequence[str], remembered: tuple[str, ...] = ()) -> None:
+        self.names = names
+        self._remembered = remembered
+
+    def find(self, value: str, optional: bool = False) -> list[int]:
+        """The columns with this name, or with each name in this comma-separated list."""
+        if found := self._match(value, optional):
+            return found
+        for part in filter(str.strip, value.split(",")):
+            matches = self._match(part, optional)
+            if not matches and not optional:
+                raise InvalidInput(
+                    f"There is no column {quote(part.strip())}. The columns are {listing(self.names)}.",
+                    code="unknown_column",
+                )
+            found += matches
+        return found
+
+    def _match(self, name: str, optional: bool) -> list[int]:
+        exact = [at for at, column in enumerate(self.names) if column == name.strip()]
+        # A remembered name is spelled right already: an absent target T must not take the feature t with it.
+        if exact or (optional and name in self._remembered):
+            return exact
+        folded = fold(name)
+        return [at for at, column in enumerate(self.names) if fold(column) == folded]
+
+    def distinct(self, values: Sequence[str | None], optional: bool) -> list[int]:
+        """The columns for a role that must say exactly which it means."""
+        found: list[int] = []
+        for value in filter(None, values):
+            matches = self.find(value, optional)
+            if len(matches) > value.count(",") + 1 and not optional:
+                raise InvalidInput(f"Several columns are called {quote(value)}. Give each its own name.")
+            found += matches
+        return list(dict.fromkeys(found))
+
+
+def plan_table(header: Sequence[str], reading: Reading, fixed: bool = True) -> Plan:
+    """Give each column its role; those with no name have none. Without a `fixed` header, any may be absent."""
+    roles, labelled = reading.roles, reading.labelled
+    names = [name.strip() for name in header]
+    lookup = Names(names, roles.remembered)
+    if labelled and not (roles.target or roles.error):
+        raise InvalidInput(
+            f"Say which column to learn with ?target=. The columns are {listing([*filter(None, names)])}.",
+            code="no_target",
+        )
+    if labelled and roles.error and reading.classify:
+        raise InvalidInput("Only regression models take ?error=. Name the column of classes with ?target=.")
+    error = lookup.distinct(roles.error, not labelled)
+    target = lookup.distinct(roles.target, not labelled or bool(error))
+    weight = lookup.distinct([roles.weight], not labelled)
+    ids = lookup.distinct([roles.id], False)
+    taught = (error or target) if labelled else []
+    if labelled and not taught:
+        raise InvalidInput(f"?target= names no column. The columns are {listing(names)}.", code="no_target")
+    if len(weight) > 1 or len(ids) > 1 or (reading.classify and len(taught) > 1):
+        raise InvalidInput("?weight=, ?id= and a classifier's ?target= each take one column.")
+    if len({*taught, *weight, *ids}) < len(taught + weight + ids):
+        raise InvalidInput("One column has two roles. Name different ones as target, weight and id.")
+    ignored = [at for value in roles.ignore for at in lookup.find(value, not fixed or value in roles.remembered)]
+
+    def spelled(positions: list[int]) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(names[at] for at in positions))
+
+    weight_name, id_name = (names[found[0]] if found else None for found in (weight, ids))
+    reading.resolved = Roles(spelled(target), spelled(ignored), weight_name, id_name, spelled(error), roles.remembered)
+    taken = {*error, *target, *weight, *ids, *ignored}
+    features = [at for at, name in enumerate(names) if name and at not in taken and name not in roles.remembered]
+    _number_repeats(names, features, reading)
+    return Plan(
+        names, features, taught, weight[0] if weight and labelled else None, ids[0] if ids else None, bool(error)
+    )
+
+
+def _number_repeats(names: list[str], features: list[int], reading: Reading) -> None:
+    taken = set(names)
+    counts: dict[str, int] = {}
+    for at in features:
+        name = names[at]
+        counts[name] = counts.get(name, 0) + 1
+        if counts[name] > 1:
+            while f"{name}_{counts[name]}" in taken:
+                counts[name] += 1
+            names[at] = f"{name}_{counts[name]}"
+            reading.note("repeated_column", f"Column {quote(name)} comes again, and is read as {quote(names[at])}.")
+
+
+def array_names(width: int, reading: Reading) -> tuple[str, ...]:
+    """What the positions of an array row are called."""
+    declared = reading.array_names
+    if declared is not None and len(declared) == width:
+        return declared
+    return _POSITIONS[:width] if width <= len(_POSITIONS) else tuple(f"x{at + 1}" for at in range(width))
+
+
+_POSITIONS = tuple(f"x{at + 1}" for at in range(1024))

@@ -1,0 +1,200 @@
+"""From Arrow columns to Rows: the step that every table format shares."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from algorithms.arrays import Floats
+from algorithms.errors import InvalidInput
+from algorithms.rows import Coded, Rows, spell
+from service.formats.cells import Text, infinite_rows, is_list, is_text, read_text, read_typed, simplify
+from service.formats.numerals import ADVICE, Numerals, floats
+from service.formats.pieces import Faults, cut
+from service.formats.reading import Piece, Reading, quote
+from service.formats.roles import Plan, array_names
+
+BLOCK_CELLS = 1 << 20
+_TILE_CELLS = 1 << 16
+
+
+def side_by_side(columns: Sequence[Floats], count: int) -> Floats:
+    """Columns as a new row-major matrix, transposed through a tile that stays in the cache."""
+    matrix = np.empty((count, len(columns)))
+    # An odd length keeps the tile's rows out of each other's cache sets.
+    step = min(count, max(_TILE_CELLS // max(len(columns), 1), 256)) | 1
+    tile = np.empty((len(columns), step))
+    lines = list(tile)
+    for start in range(0, count, step):
+        size = min(step, count - start)
+        for line, column in zip(lines, columns, strict=True):
+            line[:size] = column[start : start + size]
+        matrix[start : start + size] = tile[:, :size].T
+    return matrix
+
+
+class Table:
+    """Turns the blocks of one table into pieces. With `numerals` its strings are text that may spell numbers."""
+
+    def __init__(self, plan: Plan, reading: Reading, stream: bool, numerals: Numerals | None = None) -> None:
+        self.plan = plan
+        self.reading = reading
+        self.numerals = numerals
+        self.worded: dict[str, bool] = {}
+        """For each column that has had a value, whether the first was a word."""
+        self._stream = stream
+        self._widths: dict[int, int] = {}
+        self._codes = [code for code in reading.missing if isinstance(code, str)]
+
+    def is_words(self, name: str) -> bool:
+        return self.worded.get(name) or self.reading.is_words(name)
+
+    def read_batch(self, batch: pa.RecordBatch) -> Iterator[Piece]:
+        """A batch of any length, in blocks."""
+        columns = {at: batch.column(at) for at in self.plan.used}
+        width = sum(self._width(at, array) if is_list(array.type) else 1 for at, array in columns.items()) or 1
+        self.reading.limits.check("max_cells", width * batch.num_rows, "A batch of rows")
+        step = max(BLOCK_CELLS // width, 1)
+        for start in range(0, batch.num_rows, step):
+            block = {at: array.slice(start, step) for at, array in columns.items()}
+            yield from self.read(block, min(step, batch.num_rows - start), Faults())
+
+    def read(self, columns: Mapping[int, pa.Array], count: int, faults: Faults) -> Iterator[Piece]:
+        plan = self.plan
+        if self.numerals:
+            for at, array in columns.items():
+                if is_text(array) and at != plan.id and not self.is_words(plan.names[at]):
+                    self.numerals.observe(plan.names[at], pc.utf8_trim_whitespace(array[:1000]))
+        rows = self._features(columns, count, faults)
+        if plan.target and self.reading.classify:
+            rows.labels = self._labels(plan.names[plan.target[0]], columns[plan.target[0]], faults)
+        elif plan.target:
+            outputs = [part for at in plan.target for part in self._spread(at, columns[at], faults)]
+            rows.y = side_by_side([self._numbers(name, array, faults) for name, array in outputs], count)
+            rows.is_error = plan.is_error
+        if plan.weight is not None:
+            name = plan.names[plan.weight]
+            rows.weight = self._numbers(name, simplify(name, columns[plan.weight]), faults).copy()
+        if plan.id is not None:
+            ids = read_typed(simplify(plan.names[plan.id], columns[plan.id]))
+            faults.mark(ids.codes < 0, lambda _: "The ID is missing. Give every row one, or leave out ?id=.")
+            rows.ids = np.array([*map(spell, ids.levels), ""], object)[ids.codes].tolist()
+        return cut(rows, faults, self.reading)
+
+    def _features(self, columns: Mapping[int, pa.Array], count: int, faults: Faults) -> Rows:
+        features = self.plan.features
+        positional = len(features) == 1 and is_list(columns[features[0]].type)
+        if positional and (matrix := self._matrix(features[0], columns[features[0]])) is not None:
+            return Rows(array_names(matrix.shape[1], self.reading), matrix, positional=True)
+        parts = [part for at in features for part in self._spread(at, columns[at], faults)]
+        if positional:
+            parts = list(zip(array_names(len(parts), self.reading), (array for _, array in parts), strict=True))
+        if len(dict(parts)) < len(parts):
+            raise InvalidInput(
+                "The items of a list column are numbered after it, and clash with another column's name."
+            )
+        read = {name: self._feature(name, array, faults) for name, array in parts}
+        numbers = {name: column for name, column in read.items() if not isinstance(column, Coded)}
+        coded = {name: column for name, column in read.items() if isinstance(column, Coded)}
+        return Rows(tuple(numbers), side_by_side(list(numbers.values()), count), coded, positional=positional)
+
+    def _width(self, at: int, array: pa.Array) -> int:
+        """The length of a list column's first list."""
+        if at not in self._widths and array.null_count < len(array):
+            self._widths[at] = pc.first(pc.list_value_length(array)).as_py()
+        return self._widths.get(at, 0)
+
+    def _matrix(self, at: int, array: pa.Array) -> Floats | None:
+        """Even lists of numbers are row-major already."""
+        width, kind = self._width(at, array), array.type.value_type
+        if (
+            not (pa.types.is_floating(kind) or pa.types.is_integer(kind))
+            or not (floats(pc.list_value_length(array)) == width).all()
+            or any(map(self.is_words, array_names(width, self.reading)))
+        ):
+            return None
+        return floats(array.flatten()).reshape(len(array), width).copy()
+
+    def _spread(self, at: int, array: pa.Array, faults: Faults) -> list[tuple[str, pa.Array]]:
+        """A column, or one for each item of a list column."""
+        name = self.plan.names[at]
+        if not is_list(array.type):
+            return [(name, simplify(name, array))]
+        width = max(self._width(at, array), 1)
+        lengths = pc.list_value_length(array).fill_null(0).to_numpy()
+        uneven = lengths != width
+        faults.mark(
+            uneven & array.is_valid().to_numpy(zero_copy_only=False),
+            lambda row: f"{quote(name)} has {lengths[row]} values. Send {width} in every row.",
+        )
+        items, starts = simplify(name, array.flatten()), np.cumsum(lengths) - lengths
+        return [(f"{name}{item + 1}", items.take(pa.array(starts + item, mask=uneven))) for item in range(width)]
+
+    def _feature(self, name: str, array: pa.Array, faults: Faults) -> Floats | Coded:
+        words = self.is_words(name)
+        if not words and (values := self._plain(name, array)) is not None:
+            if name not in self.worded and not np.isnan(values).all():
+                self.worded[name] = False
+            return values
+        if self.numerals is None:
+            return self._typed(name, array, faults)
+        text = read_text(name, array, self.numerals, self._codes)
+        if words:
+            return text.coded(text.missing)
+        first = int((~(text.missing | text.placeholder))[text.codes].argmax())
+        if not (text.missing | text.placeholder)[text.codes[first]]:
+            self.worded.setdefault(name, bool(text.words[text.codes[first]]))
+        if not text.words.any():
+            return self._sure(name, text, faults)
+        if not self._stream:
+            return text.coded(text.missing)
+        # A stream cannot look ahead, so a placeholder is missing until the column has turned out to hold words.
+        column = text.coded(text.missing if self.worded[name] else text.missing | text.placeholder)
+        column.codes = np.where(np.arange(len(array)) < first, np.int32(-1), column.codes)
+        return column
+
+    def _plain(self, name: str, array: pa.Array) -> Floats | None:
+        """The column's numbers, if it plainly holds nothing else."""
+        if is_text(array) and (self.numerals is None or self.numerals.mark(name) == ","):
+            return None
+        try:
+            return floats(array)
+        except pa.ArrowInvalid:
+            return None
+
+    def _typed(self, name: str, array: pa.Array, faults: Faults) -> Coded:
+        column = read_typed(array)
+        if array.type == pa.float64():
+            faults.mark(infinite_rows(column), lambda _: f"{quote(name)} is infinite. Send a finite number.")
+        return column
+
+    def _sure(self, name: str, text: Text, faults: Faults) -> Floats:
+        faults.mark(
+            text.unsure[text.codes],
+            lambda row: f"{quote(name)} is {text.cell(row)}, where the comma may mark decimals or thousands. {ADVICE}",
+        )
+        return text.values[text.codes]
+
+    def _numbers(self, name: str, array: pa.Array, faults: Faults) -> Floats:
+        """A column that must hold numbers."""
+        if (values := self._plain(name, array)) is not None:
+            return values
+        if self.numerals is None:
+            column = read_typed(array)
+            words = np.array([*(level not in self._codes for level in column.levels), False])[column.codes]
+            values = np.full(len(array), np.nan)
+        else:
+            text = read_text(name, array, self.numerals, self._codes)
+            words, values = text.words[text.codes], self._sure(name, text, faults)
+        faults.mark(words, lambda row: f"{quote(name)} is the text {quote(array[row].as_py())}. Send a number.")
+        return values
+
+    def _labels(self, name: str, array: pa.Array, faults: Faults) -> Coded:
+        array = simplify(name, array)
+        if self.numerals is None:
+            return self._typed(name, array, faults)
+        text = read_text(name, array, self.numerals, self._codes)
+        faults.mark(np.isinf(text.values)[text.codes], lambda _: f"{quote(name)} is infinite. Send a class label.")
+        declared = pc.is_in(text.levels, pa.array(map(spell, self.reading.classes), pa.string()))
+        return text.coded(text.missing & ~np.append(declared.to_numpy(zero_copy_only=False), False))
