@@ -1,0 +1,91 @@
+"""Σ wᵢzᵢzᵢᵀ over a block's rows, for several sets of row weights at once: the cost of a Hessian."""
+
+from typing import Annotated, TypeAlias
+
+import numpy as np
+
+from algorithms.arrays import Array, Floats, Indices, Layout, Matrix, OutCube, OutMatrix, Terms, Vector, flat
+from algorithms.batch.logistic.columns import Frame
+from algorithms.compiled import jitable, kernel
+
+OutSingles: TypeAlias = Annotated[Array, Layout("float32", 2, writable=True)]
+
+_PIECE_VALUES = 1 << 16
+"""Values in a piece that stays in the cache between being scaled and being multiplied."""
+_MANY_SETS = 10
+
+
+@jitable
+def _scale(x: Floats, center: Floats, shrink: Floats, root: Floats, out: Array) -> None:
+    for i in range(len(x)):
+        factor = root[i]
+        out[i, 0] = factor
+        for j in range(len(center)):
+            out[i, j + 1] = (x[i, j] - center[j]) * shrink[j] * factor
+
+
+@kernel
+def _scale_doubles(x: Matrix, center: Vector, shrink: Vector, root: Vector, out: OutMatrix) -> None:
+    _scale(x, center, shrink, root, out)
+
+
+@kernel
+def _scale_singles(x: Matrix, center: Vector, shrink: Vector, root: Vector, out: OutSingles) -> None:
+    _scale(x, center, shrink, root, out)
+
+
+@kernel
+def _add_stored_products(
+    values: Vector, indices: Indices, indptr: Indices, center: Vector, shrink: Vector, weights: Matrix, half: OutCube
+) -> None:
+    """Each pair of a row's entries goes to one side of the diagonal: the sum is `half` plus its transpose."""
+    for s in range(len(weights)):
+        for i in range(weights.shape[1]):
+            half[s, 0, 0] += weights[s, i] / 2
+            for p in range(indptr[i], indptr[i + 1]):
+                j = indices[p]
+                z = (values[p] - center[j]) * shrink[j]
+                weighted, line = weights[s, i] * z, half[s, j + 1]
+                line[0] += weighted
+                line[j + 1] += weighted * z / 2
+                for q in range(indptr[i], p):
+                    other = np.uint32(indices[np.uint64(q)])
+                    line[other + 1] += weighted * (values[np.uint64(q)] - center[other]) * shrink[other]
+
+
+def grams(x: Terms, frame: Frame, weights: Floats, single: bool = False) -> Floats:
+    """Sets × (1 + width) × (1 + width), from sets × rows of weights. `single` multiplies dense rows in float32."""
+    size = x.shape[1] + 1
+    total = np.zeros((len(weights), size, size))
+    if not isinstance(x, np.ndarray):
+        _add_stored_products(*flat(x), *frame, weights, total)
+        return total + total.transpose(0, 2, 1)
+    if single:
+        # Products that float32 can hold only as subnormal numbers are slow, and count for nothing.
+        weights = np.where(weights > 1e-20, weights, 0.0)
+    scale, dtype = (_scale_singles, np.float32) if single else (_scale_doubles, np.float64)
+    step = max(512, _PIECE_VALUES // size)
+    piece = np.empty((min(step, len(x)), size), dtype)
+    if len(weights) < _MANY_SETS or size > 256:
+        roots = np.sqrt(weights)
+        for start in range(0, len(x), step):
+            z = piece[: len(x) - start]
+            for gram, root in zip(total, roots, strict=True):
+                scale(x[start : start + step], *frame, root[start : start + step], z)
+                gram += z.T @ z
+        return total
+
+    # With many sets, form each product of two columns once, and weigh them all in one large multiplication.
+    first, second = np.triu_indices(size)
+    step = min(len(piece), max(128, 16 * _PIECE_VALUES // len(first)))
+    products, sums, ones = np.empty((len(first), step), dtype), np.zeros((len(first), len(weights))), np.ones(step)
+    for start in range(0, len(x), step):
+        count, at = min(step, len(x) - start), 0
+        scale(x[start : start + count], *frame, ones, piece)
+        columns = np.ascontiguousarray(piece[:count].T)
+        for j in range(size):
+            np.multiply(columns[j], columns[j:], out=products[at : at + size - j, :count])
+            at += size - j
+        sums += products[:, :count] @ weights[:, start : start + count].T.astype(dtype)
+    total[:, first, second] = total[:, second, first] = sums.T
+    return total

@@ -1,0 +1,249 @@
+"""The textbook step: w += c·α·(−∂loss/∂u·φ − l2·w) for a row of weight c, with the bias not shrunk.
+
+By the loss, this is the delta rule (`sgd`, `rescorla_wagner`), logistic `sgd` or Rosenblatt's perceptron.
+
+Decay costs nothing for the terms that a row lacks. Terms with the same rate share a clock, (scale, era), and a
+term's row is [v…, its era, its clock], which stands for w = v · scale · 2^(−128·(era − its era)). Decay shrinks the
+scale. Before that underflows a new era begins, which each term catches up with when a row next holds it.
+"""
+
+import math
+
+import numpy as np
+
+from algorithms.arrays import Floats, Indices, Matrix, OutMatrix, OutVector, Vector, flat
+from algorithms.compiled import exact_kernel, jitable, subroutine
+from algorithms.errors import RowError, require
+from algorithms.losses import HINGE, SQUARED, row_loss
+from algorithms.online.rule import Batch, Fitted, Rule, State
+from algorithms.predictors import Linear
+from algorithms.specs import Spec
+
+_ERA = 2.0**-128
+_FORGOTTEN = 16
+"""Eras after which nothing is left of a weight."""
+_HUGE = 1e150
+"""The square of a score past this is about to overflow."""
+
+# state["progress"]: the sum of the row weights, the largest target, and the recent share of rows that overshot.
+_SEEN, _LARGEST, _OVERSHOOTS = range(3)
+
+
+@subroutine
+def _catch_up(terms: Floats, j: int, rate: float, levels: Floats, clocks: Floats) -> None:
+    """Bring term j to the present era of the clock for its rate."""
+    outputs = terms.shape[1] - 2
+    for clock in range(len(levels)):
+        if levels[clock] == rate:
+            terms[j, outputs + 1] = clock
+    era = clocks[int(terms[j, outputs + 1]), 1]
+    for _ in range(int(min(era - terms[j, outputs], _FORGOTTEN))):
+        for k in range(outputs):
+            terms[j, k] *= _ERA
+    terms[j, outputs] = era
+
+
+@jitable
+def _shrink(clocks: Floats, clock: int, factor: float) -> None:
+    scale = clocks[clock, 0] * factor
+    if scale == 0.0:
+        scale = 1.0
+        clocks[clock, 1] += _FORGOTTEN
+    elif abs(scale) < _ERA:
+        scale /= _ERA
+        clocks[clock, 1] += 1
+    clocks[clock, 0] = scale
+
+
+@jitable
+def _blows_up(progress: Floats, gain: float, error: float) -> bool:
+    """A step leaves its row's error at (1 − gain) times what it was, so only a gain past 2 can feed a blow-up.
+
+    The error left is judged against the largest target, which is the worst that zero weights do. A lone overshoot
+    may go far past that and heal; when most rows overshoot, nothing will.
+    """
+    progress[_OVERSHOOTS] += ((1.0 if gain > 2.0 else 0.0) - progress[_OVERSHOOTS]) / 16
+    allowed = 30.0 if progress[_OVERSHOOTS] > 0.5 else 1000.0
+    return bool(gain > 2.0 and (gain - 1.0) * error > allowed * progress[_LARGEST])
+
+
+# Sums keep their order, so that a score on the boundary falls on the same side for dense and sparse rows.
+@exact_kernel
+def _descend(
+    kind: int,
+    values: Vector,
+    indices: Indices,
+    indptr: Indices,
+    y: Matrix,
+    weight: Vector,
+    is_error: bool,
+    rates: Vector,
+    levels: Vector,
+    bias_rate: float,
+    l2: float,
+    terms: OutMatrix,
+    bias: OutVector,
+    clocks: OutMatrix,
+    progress: OutVector,
+    gradient: OutVector,
+    scores: OutMatrix,
+) -> int:
+    """Learn each row. Returns the row that diverges, or −1."""
+    rows, outputs = scores.shape
+    sparse, decays, common = len(indptr) > 0, l2 > 0, levels[0]
+    width = len(values) // max(rows, 1)
+    for i in range(rows):
+        start = indptr[i] if sparse else i * width
+        count = indptr[i + 1] - start if sparse else width
+        length = 0.0
+        for k in range(outputs):
+            score, length = 0.0, bias_rate
+            for p in range(count):
+                value, j = values[np.uint64(start + p)], np.uint64(indices[np.uint64(start + p)] if sparse else p)
+                rate = rates[j] if int(j) < len(rates) else common
+                length += rate * value * value
+                if decays and value != 0.0:
+                    own = np.uint64(terms[j, outputs + 1])
+                    if levels[own] != rate or terms[j, outputs] != clocks[own, 1]:
+                        _catch_up(terms, int(j), rate, levels, clocks)
+                    value *= clocks[np.uint64(terms[j, outputs + 1]), 0]
+                score += value * terms[j, k]
+            scores[i, k] = score + bias[k]
+            if not abs(scores[i, k]) < _HUGE:
+                return i
+
+        step = weight[i] if len(weight) else 1.0
+        if step == 0.0:
+            continue
+        progress[_SEEN] += step
+        if kind == HINGE:
+            step /= progress[_SEEN]
+        if is_error:
+            for k in range(outputs):
+                gradient[k] = -y[i, k]
+        else:
+            row_loss(kind, y, scores, i, gradient)
+        error = 0.0
+        for k in range(outputs):
+            error = max(error, abs(gradient[k]))
+            if kind == SQUARED:
+                progress[_LARGEST] = max(progress[_LARGEST], abs(scores[i, k] - gradient[k]))
+        if step * length * error > _HUGE or (kind == SQUARED and _blows_up(progress, step * length, error)):
+            return i
+
+        if decays:
+            for clock in range(len(levels)):
+                loss = step if kind == HINGE else step * levels[clock] * l2
+                if loss > 2.0:
+                    return i
+                _shrink(clocks, clock, 1.0 - loss)
+        for k in range(outputs):
+            push = -step * gradient[k]
+            if push == 0.0:
+                continue
+            bias[k] += bias_rate * push
+            for p in range(count):
+                value, j = values[np.uint64(start + p)], np.uint64(indices[np.uint64(start + p)] if sparse else p)
+                rate = rates[j] if int(j) < len(rates) else common
+                if decays and value != 0.0:
+                    own = np.uint64(terms[j, outputs + 1])
+                    if terms[j, outputs] != clocks[own, 1]:
+                        _catch_up(terms, int(j), rate, levels, clocks)
+                    value /= clocks[own, 0]
+                terms[j, k] += rate * push * value
+    return -1
+
+
+class Sgd(Rule):
+    """Steps of a fixed size; under the hinge loss, which is `Pegasos`, they fall as 1/n."""
+
+    def __init__(self, spec: Spec, unit: float = 1.0) -> None:
+        """The spec's rates are counted in `unit`s."""
+        self.loss = spec.loss
+        self.l2 = spec.penalty or 0.0
+        self.bias_rate = spec.rates.get("bias", spec.rate) / unit if spec.bias else 0.0
+        own = set(spec.rates.values()) - {spec.rate} if self.l2 else set()
+        self.levels = np.array([spec.rate, *sorted(own)]) / unit
+        """The rate of each clock. The first is that of terms with none of their own."""
+
+    def start(self, width: int, outputs: int) -> State:
+        return {
+            "terms": np.zeros((width, outputs + (2 if self.l2 else 0))),
+            "bias": np.zeros(outputs),
+            "clocks": np.tile([1.0, 0.0], (len(self.levels), 1)),
+            "progress": np.zeros(3),
+        }
+
+    def resume(self, fitted: Fitted) -> State:
+        linear = fitted.predictor
+        assert isinstance(linear, Linear)
+        width, outputs = linear.weights.shape
+        state = self.start(width, outputs)
+        state["terms"][:, :outputs] = linear.weights
+        state["bias"][:] = linear.bias - linear.center @ linear.weights
+        state["progress"][_SEEN] = fitted.rows
+        state["progress"][_LARGEST] = np.max(np.abs(fitted.target_mean) + 3 * fitted.target_deviation, initial=0.0)
+        return state
+
+    def grow(self, state: State, width: int, outputs: int) -> State:
+        terms, known = state["terms"], len(state["bias"])
+        mix = np.eye(known, outputs)
+        if known == 1 < outputs:
+            mix[0, :2] = (-1.0, 1.0) if self.loss == HINGE else (-0.5, 0.5)
+        grown = np.pad(np.hstack([terms[:, :known] @ mix, terms[:, known:]]), ((0, max(0, width - len(terms))), (0, 0)))
+        return {name: array.copy() for name, array in state.items()} | {"terms": grown, "bias": state["bias"] @ mix}
+
+    def learn(self, state: State, batch: Batch) -> Floats:
+        bias = state["bias"]
+        scores = np.empty((len(batch.y), len(bias)))
+        values, indices, indptr = flat(batch.x)
+        row = _descend(
+            self.loss,
+            values,
+            indices,
+            indptr,
+            batch.y,
+            batch.weight,
+            batch.is_error,
+            batch.rates,
+            self.levels,
+            self.bias_rate,
+            self.l2,
+            state["terms"],
+            bias,
+            state["clocks"],
+            state["progress"],
+            np.empty(len(bias)),
+            scores,
+        )
+        if row >= 0:
+            raise RowError(self._divergence(batch, row), row, code="diverged")
+        return scores
+
+    def predictor(self, state: State) -> Linear:
+        terms, outputs = state["terms"], len(state["bias"])
+        if self.l2:
+            scale, era = state["clocks"][terms[:, -1].astype(np.intp)].T
+            terms = terms[:, :outputs] * (scale * _ERA ** (era - terms[:, -2]))[:, None]
+        return Linear(np.zeros(len(terms)), terms, state["bias"])
+
+    def size(self, width: int, outputs: int) -> int:
+        return 8 * (width + 1) * (outputs + 2)
+
+    def check(self, state: State, width: int, outputs: int) -> None:
+        super().check(state, width, outputs)
+        require(state["clocks"][:, 0].all() and state["progress"].min() >= 0, "the rule's progress")
+        if self.l2:
+            era, clock = state["terms"][:, -2:].T
+            require(np.isin(clock, np.arange(len(self.levels))).all(), "the terms' clocks")
+            require((era <= state["clocks"][clock.astype(np.intp), 1]).all(), "the terms' eras")
+
+    def _divergence(self, batch: Batch, row: int) -> str:
+        size = math.hypot(*flat(batch.x[row : row + 1])[0], 1.0)
+        importance = float(batch.weight[row]) if len(batch.weight) else 1.0
+        safe = 1 / (size * size + self.l2) / (importance or 1.0)
+        change = "Raise `l2`" if self.loss == HINGE else f"Set `learning_rate` below {safe:.1g}"
+        return (
+            f"This update would blow the loss up: the step is too large for features of size {size:.3g}. "
+            f'{change}, rescale the features, or use "rule": "auto" where the algorithm has it.'
+        )
