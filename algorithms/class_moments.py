@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
+import scipy.special
 
 from algorithms.arrays import Cube, Floats, Matrix, OutCube, OutMatrix, OutVector, Vector
 from algorithms.compiled import kernel, subroutine
@@ -44,9 +45,19 @@ class ClassMoments(NamedTuple):
         """(overall, shapes, levels) for `calibrate`."""
         return np.empty((2, self.origins.shape[1])), np.empty((2, *self.squares.shape)), np.empty(len(self.rows))
 
+    def calibrated(self) -> tuple[Floats, Floats, Floats]:
+        filled = self.workspace()
+        _calibrate(self.rows, self.weights, self.origins, self.squares, self.roots, *filled)
+        return filled
+
+    def entropy(self) -> float:
+        """Of the model. At the maximum of the likelihood, this is the rows' mean −log p(φ, class)."""
+        priors, gains = self.weights / self.weights.sum(), self.calibrated()[1][GAIN]
+        logs = np.log(gains / math.sqrt(2 * math.pi * math.e), out=np.zeros_like(gains), where=gains > 0)
+        return float((scipy.special.entr(priors) - priors * logs.sum(axis=1)).sum())
+
     def predictor(self) -> Predictor:
-        overall, shapes, levels = self.workspace()
-        _calibrate(self.rows, self.weights, self.origins, self.squares, self.roots, overall, shapes, levels)
+        overall, shapes, levels = self.calibrated()
         margin, seen = math.log1p(self.rows.sum()), self.weights > 0
         side = self.roots.shape[1]
         mixes = self.roots * shapes[LEAN, :, :side, None]

@@ -4,6 +4,8 @@ A root may have fewer rows than columns. In echelon form it is square, and the r
 earlier ones explain is zero.
 """
 
+import math
+
 import numpy as np
 from scipy.linalg import lapack
 
@@ -28,19 +30,17 @@ def merge(root: Floats, rows: Floats, triangular: int = 0) -> Floats:
         merged: Floats = lapack.dtpqrt(triangular, min(_PANEL, width), root, rows)[0]
         return merged
     stacked = np.concatenate([root, rows])
-    return np.triu(lapack.dgeqrt(min(_PANEL, *stacked.shape), stacked)[0][:width])
-
-
-def square(root: Floats) -> Floats:
-    """A C-contiguous copy, with zero rows for those that it lacks."""
-    padded = np.zeros((root.shape[1], root.shape[1]))
-    padded[: len(root)] = root
-    return padded
+    fresh: Floats = np.triu(lapack.dgeqrt(min(_PANEL, *stacked.shape), stacked)[0][:width])
+    return fresh
 
 
 def penalised(root: Floats, width: int, penalty: float) -> Floats:
     """The root with `penalty` added to the scatter of each of the first `width` columns."""
-    return merge(square(root), np.eye(width, root.shape[1]) * np.sqrt(penalty), width) if penalty > 0 else root
+    if penalty <= 0:
+        return root
+    square = np.zeros((root.shape[1],) * 2)
+    square[: len(root)] = root
+    return merge(square, np.eye(width, len(square)) * math.sqrt(penalty), width)
 
 
 def cholesky(scatter: Floats, least: Floats) -> Floats:
@@ -77,4 +77,4 @@ def column_squares(matrix: Floats) -> Floats:
 
 def resolution(norms: Floats, means: Floats, weight: float) -> Floats:
     """For each column, the norm below which what is left of it cannot be told from rounding."""
-    return RANK_TOLERANCE * norms + np.sqrt(weight) * (ROUNDING * np.abs(means) + NEGLIGIBLE)
+    return RANK_TOLERANCE * norms + math.sqrt(weight) * (ROUNDING * np.abs(means) + NEGLIGIBLE)

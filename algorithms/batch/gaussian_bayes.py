@@ -1,5 +1,6 @@
-"""Gaussian Bayes: each class's weight, mean and scatter, in one pass. `class_moments` turns them into densities.
+"""Gaussian Bayes: minimise the mean of −log p(φ, class), with a Gaussian for each class.
 
+One pass finds each class's weight, mean and scatter, and `class_moments` turns them into densities.
 A scatter matrix that is near singular has lost digits, so its classes get a second pass, by QR.
 """
 
@@ -14,9 +15,7 @@ from algorithms.batch.solution import Solution
 from algorithms.batch.summaries import Form, Summary, combine, summarise
 from algorithms.class_moments import ClassMoments, blank
 from algorithms.givens import echelon
-from algorithms.losses import LOGISTIC, losses
 from algorithms.partitions import CORES
-from algorithms.predictors import Predictor
 from algorithms.specs import GaussianBayesSpec
 from algorithms.triangular import cholesky, merge
 
@@ -38,11 +37,8 @@ def solve(design: Design, spec: GaussianBayesSpec, l2: float) -> Solution:
         moments.squares[k % len(moments.squares)] += summary.squares
     if not diagonal:
         _fill_roots(design, moments, summaries)
-    predictor, total = moments.predictor(), moments.weights.sum()
-    loss = design.reduce(functools.partial(_loss, predictor, total), operator.add)
-    return Solution(
-        predictor, [loss], statistics={"priors": (moments.weights / total).tolist()}, carry=moments._asdict()
-    )
+    priors = (moments.weights / moments.weights.sum()).tolist()
+    return Solution(moments.predictor(), [moments.entropy()], statistics={"priors": priors}, carry=moments._asdict())
 
 
 def _fill_roots(design: Design, moments: ClassMoments, summaries: dict[int, Summary]) -> None:
@@ -76,8 +72,3 @@ def _summarise(form: Form, classes: list[int], block: Block) -> dict[int, Summar
 
 def _combine(a: dict[int, Summary], b: dict[int, Summary]) -> dict[int, Summary]:
     return a | b | {k: combine(a[k], b[k]) for k in a.keys() & b.keys()}
-
-
-def _loss(predictor: Predictor, total: float, block: Block) -> float:
-    each = losses(LOGISTIC, block.y, predictor.scores(block.x))
-    return float(each.sum() / total if block.weight is None else each @ (block.weight / total))

@@ -27,7 +27,7 @@ from algorithms.batch.summaries import Form, Summary, combine, summarise
 from algorithms.partitions import CORES
 from algorithms.predictors import Linear, Spread
 from algorithms.specs import Spec
-from algorithms.triangular import cholesky, column_squares, merge, penalised, resolution, square
+from algorithms.triangular import cholesky, column_squares, merge, resolution
 
 _EPSILON = float(np.finfo(float).eps)
 _CHEAP = 200_000
@@ -137,8 +137,8 @@ def _solved(summary: Summary, width: int, bias: bool, l2: float, method: str) ->
     if not bias:
         root, zeros = merge(summary.scatter, np.sqrt(summary.weight) * means[None]), np.zeros_like(means)
         summary = summary._replace(scatter=root, origin=zeros, offset=zeros)
-    root = penalised(summary.scatter, width, l2 * summary.weight)
-    return _Factored(summary, invert(root, width, means[:width], summary.weight), total, method)
+    solved = invert(summary.scatter, width, means[:width], summary.weight, l2 * summary.weight)
+    return _Factored(summary, solved, total, method)
 
 
 def _polish(design: Design, factored: _Factored, start: Floats, spread: Floats, penalty: float) -> Refined:
@@ -158,7 +158,7 @@ def _polish(design: Design, factored: _Factored, start: Floats, spread: Floats, 
 def _carried(summary: Summary, height: Floats, bias: bool) -> Floats:
     """The root of √weight·[1, φ − center, y − height], as `online.rule.Fitted` describes it."""
     factor = np.zeros((1 + len(summary.origin),) * 2)
-    factor[1:, 1:] = square(summary.scatter)
+    factor[1 : 1 + len(summary.scatter), 1:] = summary.scatter
     if bias:
         factor[0, 0], factor[0, 1:] = 1.0, summary.offset
         factor[0, -len(height) :] += summary.origin[-len(height) :] - height

@@ -1,4 +1,4 @@
-"""Least squares from a triangular root: the weights of least norm that minimise ‖R·[w; −I]‖.
+"""Least squares from a triangular root: the weights of least norm that minimise ‖R·[w; −I]‖² + penalty·‖w‖².
 
 Rank is judged on columns scaled by what rounding lets one see of them, so units never change it. Only the
 choice among equally good weights is made in the units sent.
@@ -10,31 +10,38 @@ import numpy as np
 import scipy.linalg
 
 from algorithms.arrays import Array, Floats
-from algorithms.triangular import RANK_TOLERANCE, column_squares, inverse, resolution, square
+from algorithms.triangular import RANK_TOLERANCE, column_squares, inverse, penalised, resolution
+
+_LARGEST_SHARE = 1e3
 
 
 class Pseudoinverse(NamedTuple):
     weights: Floats
     factor: Floats
-    """F, width × rank, with FFᵀ the pseudoinverse of the terms' scatter."""
+    """F, width × rank, with FFᵀ the pseudoinverse of the terms' penalised scatter."""
     inflation: float
     """The sum of the variance inflation factors, less one each: about the scaled scatter's condition number."""
 
 
-def invert(root: Floats, width: int, means: Floats, weight: float) -> Pseudoinverse:
+def invert(root: Floats, width: int, means: Floats, weight: float, penalty: float) -> Pseudoinverse:
     """`root` has `width` columns of terms, then the targets. The terms' `means` bound their rounding."""
+    terms = root[:, :width]
+    if 0 < 2 * len(root) < width and column_squares(terms).sum() < 1e8 * penalty:
+        return _in_row_space(root, width, penalty)
+    root = penalised(root, width, penalty)
     norms = np.sqrt(column_squares(root[:, :width]))
     scale = resolution(norms, means, weight) / RANK_TOLERANCE
-    scaled = square(root)[:width]
+    scaled = root[:width].copy()
     scaled[:, :width] /= scale
-    live = np.abs(scaled.diagonal()) > RANK_TOLERANCE
+    live = np.zeros(width, bool)
+    live[: len(scaled)] = np.abs(scaled.diagonal()) > RANK_TOLERANCE
     kept, dropped = np.flatnonzero(live), np.flatnonzero(~live)
     rows = scaled[kept]
     with np.errstate(over="ignore", invalid="ignore"):
         factor = inverse(rows[:, kept] if len(dropped) else rows[:, :width])
-        evident = np.vdot(factor, factor) < 1e16 and not scaled[dropped, :width].any()
+        evident = np.vdot(factor, factor) < 1e16 and not scaled[~live[: len(scaled)], :width].any()
     if not evident:
-        kept, dropped, rows = _pivoted(scaled[: len(root)], width)
+        kept, dropped, rows = _pivoted(scaled, width)
         factor = inverse(rows[:, kept])
     inflation = column_squares(factor.T) @ np.square(norms[kept] / scale[kept]) - len(kept)
     if len(dropped):
@@ -42,6 +49,16 @@ def invert(root: Floats, width: int, means: Floats, weight: float) -> Pseudoinve
     else:
         factor = (factor / scale[kept, None])[np.argsort(kept)]
     return Pseudoinverse(factor @ rows[:, width:], factor, max(float(inflation), 0.0))
+
+
+def _in_row_space(root: Floats, width: int, penalty: float) -> Pseudoinverse:
+    """Ridge on few rows, in O(rows·width²): outside their span the scatter is the penalty alone."""
+    axes, values, left = np.linalg.svd(root[:, :width].T, full_matrices=False)
+    prior, norms = penalty**-0.5, np.hypot(values, penalty**0.5)
+    factor = (axes * (1 / norms - prior)) @ axes.T
+    factor[range(width), range(width)] += prior
+    weights = (axes * (values / norms / norms)) @ (left @ root[:, width:])
+    return Pseudoinverse(weights, factor, float(np.square(values * prior).sum()))
 
 
 def _pivoted(scaled: Floats, width: int) -> tuple[Array, Array, Floats]:
@@ -60,6 +77,7 @@ def _least_norm(factor: Floats, coupling: Floats, kept: Array, dropped: Array, s
     # Left in, the rounding on a term in tiny units would pass for a large share.
     recipe[np.abs(recipe) <= np.finfo(float).eps * 16 * np.sqrt(column_squares(factor.T))[:, None]] = 0.0
     recipe[np.abs(recipe) <= RANK_TOLERANCE] = 0.0
+    _prefer_large_units(factor, recipe, kept, dropped, scale)
     involved = np.flatnonzero(recipe.any(axis=1))
     recipe = recipe[involved] * (scale[dropped] / scale[kept[involved], None])
     result = np.zeros((len(scale), len(kept)))
@@ -70,3 +88,24 @@ def _least_norm(factor: Floats, coupling: Floats, kept: Array, dropped: Array, s
     result[kept[involved]] -= recipe @ result[dropped]
     result[dropped[~recipe.any(axis=0)]] = 0.0
     return result
+
+
+def _prefer_large_units(factor: Floats, recipe: Floats, kept: Array, dropped: Array, scale: Floats) -> None:
+    """Exchange kept and dropped terms, in place, until K is small: otherwise w − Kt cancels to nothing.
+
+    Each exchange multiplies the volume of the kept terms by more than `_LARGEST_SHARE`, so there are few.
+    """
+    while recipe.size:
+        shares = np.abs(recipe) * (scale[dropped] / scale[kept, None])
+        i, j = np.unravel_index(shares.argmax(), shares.shape)
+        if shares[i, j] <= _LARGEST_SHARE:
+            return
+        column = recipe[:, j].copy()
+        recipe[:, j] = np.arange(len(kept)) == i
+        for table in recipe, factor:
+            row = table[i] / column[i]
+            change = np.outer(column, row)
+            table -= change
+            table[np.abs(table) <= RANK_TOLERANCE * np.abs(change)] = 0.0
+            table[i] = row
+        kept[i], dropped[j] = dropped[j], kept[i]

@@ -45,6 +45,7 @@ def _grid(values: Floats) -> Floats:
     return np.logspace(ends[0], ends[1], min(_MOST, int(ends[1] - ends[0]) * _PER_DECADE + 1))
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def _losses(
     project: Linear, gain: Floats, slopes: Floats, height: Floats, bias: float, total: float, block: Block
 ) -> Floats:
@@ -59,4 +60,5 @@ def _losses(
         residuals -= (piece.y - height)[:, None]
         residuals /= np.maximum(1 - share[:, None] * (bias + np.square(u) @ gain), 1e-12)[:, :, None]
         sums += (share @ np.square(residuals).reshape(len(u), -1)).reshape(penalties, outputs).sum(axis=1)
-    return sums / 2
+    # Only row weights hundreds of orders apart overflow.
+    return np.fmin(sums / 2, 1e290)

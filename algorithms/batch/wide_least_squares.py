@@ -18,7 +18,9 @@ from algorithms.predictors import Linear
 from algorithms.specs import Spec
 from algorithms.triangular import column_squares, resolution
 
-_MAX_PASSES = 2_000
+_PASSES = (1_000, 20_000)
+_VISITS = 2e9
+"""Passes stop once they have visited this many values, within those bounds."""
 _TOLERANCE = 1e-10
 """The share of the scaled gradient that may be left."""
 
@@ -47,11 +49,11 @@ def solve(design: Design, spec: Spec, l2: float) -> Solution:
     weights, trace, converged = _descend(design, centring, gain, l2)
     rss = _pass(design, centring, weights, targets=True)[1] * summary.weight
 
-    dof = None if l2 or underdetermined else design.rows - spec.bias - np.count_nonzero(gain)
+    dof = None if l2 or underdetermined else design.rows - spec.bias - int(np.count_nonzero(gain))
     reported = statistics(summary, rss, total_squares(summary, width, spec.bias), dof)
     notices = [rank_notice(f"There are {design.rows} rows for {width} weights")] if underdetermined and not l2 else []
     if not converged:
-        detail = f"The weights were still changing after {_MAX_PASSES} passes. A larger `l2` converges sooner."
+        detail = f"The weights were still changing after {len(trace) - 1:,} passes. A larger `l2` converges sooner."
         notices.append(Notice("not_converged", detail))
     predictor = Linear(origin[:width], weights, origin[width:] + (offset[width:] - offset[:width] @ weights))
     return Solution(predictor, trace, converged, reported | {"rank": None, "method": "conjugate_gradients"}, notices)
@@ -80,7 +82,8 @@ def _descend(design: Design, centring: _Centring, gain: Floats, l2: float) -> tu
     gradient *= gain
     direction, size = -gradient, column_squares(gradient)
     goal, trace = size * _TOLERANCE**2, [float(objective.sum() / 2)]
-    while (active := size > goal).any() and len(trace) <= _MAX_PASSES:
+    most = np.clip(_VISITS / ((1 + design.entries + design.width) * design.outputs), *_PASSES)
+    while (active := size > goal).any() and len(trace) <= most:
         move = direction * gain
         product, curvature = _pass(design, centring, move, targets=False)
         curvature += column_squares(np.sqrt(l2) * move)

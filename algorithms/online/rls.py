@@ -30,6 +30,7 @@ ORIGIN, OFFSET, SQUARES, HEARD = range(4)
 # Entries of state["totals"]: Σ fᵃᵍᵉ·weight, Σ fᵃᵍᵉ, Σ f²ᵃᵍᵉ, and the penalty that the root holds.
 WEIGHT, COUNT, COUNT_SQUARES, HELD = range(4)
 
+_WILDEST = 1e3 * MAX_MAGNITUDE
 _FLOOR = 1e-9
 """The share of its column's last heard norm at which a silent row of the root stops fading."""
 
@@ -93,7 +94,7 @@ class Rls(Rule):
         arrays = root, state["span"], state["weights"], state["columns"], state["totals"]
         bad = _learn(*rows, self.bias, self.forgetting, self.l2, *arrays, np.empty((2, len(root))), scores)
         if bad >= 0:
-            detail = f"The prediction for this row passes {MAX_MAGNITUDE:g}. Check its values and their units."
+            detail = "The weights that fit this row overflow. Send values and row weights nearer 1."
             raise RowError(detail, bad, code="diverged")
         return scores
 
@@ -152,7 +153,7 @@ def _learn(
     work: OutMatrix,
     scores: OutMatrix,
 ) -> int:
-    """Returns the first row that diverged, or −1."""
+    """Returns the first row whose weights overflow, or −1."""
     outputs, width = weights.shape
     origin, offset, row, unseen = columns[ORIGIN], columns[OFFSET], work[0], work[1]
     for i in range(len(y)):
@@ -161,9 +162,9 @@ def _learn(
             score = offset[width + k]
             for j in range(width):
                 score += ((row[j] - origin[j]) - offset[j]) * weights[k, j]
-            score = scores[i, k] = score + origin[width + k]
-            if not abs(score) <= 1e3 * MAX_MAGNITUDE:
-                return i
+            score += origin[width + k]
+            # The update is right however wild the score, which only has to leave its loss finite.
+            score = scores[i, k] = score if abs(score) < _WILDEST else math.copysign(_WILDEST, score)
             row[width + k] = y[i, k] + score if is_error else y[i, k]
         weight = importance[i] if len(importance) else 1.0
         if weight == 0:
@@ -187,6 +188,9 @@ def _learn(
             totals[HELD], lacking = l2 * totals[WEIGHT], 0.0
         for k in range(outputs):
             _solve(root, span, width + k, lacking, weights[k], row, unseen)
+            for j in range(width):
+                if not abs(weights[k, j]) < 1e200:
+                    return i
     return -1
 
 

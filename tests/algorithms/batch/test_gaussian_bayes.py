@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose
+from scipy.stats import multivariate_normal
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
-from sklearn.metrics import log_loss
 from sklearn.naive_bayes import GaussianNB
 
 from algorithms.arrays import NO_FLOATS, NO_INDICES
@@ -61,8 +61,14 @@ def test_matches_scikit_learn_with_weights_as_repeats(covariance, classes, form)
     solution = fit(covariance, form(x), y, repeats.astype(float), outputs)
     expected = PEERS[covariance].fit(x.repeat(repeats, 0), y.repeat(repeats)).predict_proba(x)
     assert_allclose(chances(solution, form(x)), expected, atol=1e-10)
-    assert solution.loss_trace == pytest.approx([log_loss(y, expected, sample_weight=repeats)])
     solution.predictor.check(4, outputs)
+
+
+def test_the_objective_is_the_negative_log_likelihood():
+    x, y = sample(200)
+    groups = [x[y[:, 0] == k] for k in range(3)]
+    densities = [multivariate_normal(g.mean(0), np.cov(g.T, bias=True)).pdf(g) * len(g) / 200 for g in groups]
+    assert fit("full", x, y).loss_trace == pytest.approx([-np.log(np.concatenate(densities)).mean()])
 
 
 def test_describes_priors_means_and_variances():

@@ -157,6 +157,13 @@ def test_few_rows_or_no_terms_give_the_least_norm(rows, width, bias):
     json.dumps(solution.statistics, allow_nan=False)
 
 
+def test_few_rows_in_very_different_units_use_the_large_ones():
+    x, y, _ = sample(6, 14)
+    solution = fit(x * np.repeat([1e-20, 1e20], 7), y)
+    expected = LinearRegression().fit(x[:, 7:], y).coef_.T
+    assert_allclose(solution.predictor.weights * 1e20, np.vstack([np.zeros((7, 1)), expected]), atol=1e-10)
+
+
 @pytest.mark.parametrize("method", SIZES)
 def test_offset_and_near_perfect_fit(method):
     i = np.arange(SIZES[method], dtype=float)
@@ -202,7 +209,7 @@ def test_wide_sparse_terms_need_no_matrix(l2, bias, offset):
 
 
 def test_running_out_of_passes_is_reported(monkeypatch):
-    monkeypatch.setattr(least_squares.wide_least_squares, "_MAX_PASSES", 2)
+    monkeypatch.setattr(least_squares.wide_least_squares, "_PASSES", (2, 2))
     solution = fit(*sample(20, 2_100)[:2], l2=0.1)
     assert (solution.converged, codes(solution)) == (False, ["not_converged"])
 
