@@ -15,6 +15,7 @@ from algorithms.arrays import Floats, Indices, Matrix, OutMatrix, OutVector, Vec
 from algorithms.compiled import exact_kernel, jitable, subroutine
 from algorithms.errors import RowError, require
 from algorithms.losses import HINGE, SQUARED, row_loss
+from algorithms.online.moments import more_classes
 from algorithms.online.rule import Batch, Fitted, Rule, State
 from algorithms.predictors import Linear
 from algorithms.specs import Spec
@@ -187,11 +188,11 @@ class Sgd(Rule):
 
     def grow(self, state: State, width: int, outputs: int) -> State:
         terms, known = state["terms"], len(state["bias"])
-        mix = np.eye(known, outputs)
-        if known == 1 < outputs:
-            mix[0, :2] = (-1.0, 1.0) if self.loss == HINGE else (-0.5, 0.5)
-        grown = np.pad(np.hstack([terms[:, :known] @ mix, terms[:, known:]]), ((0, max(0, width - len(terms))), (0, 0)))
-        return {name: array.copy() for name, array in state.items()} | {"terms": grown, "bias": state["bias"] @ mix}
+        share = 1.0 if self.loss == HINGE else 0.5
+        terms = np.hstack([more_classes(terms[:, :known], outputs, share), terms[:, known:]])
+        grown = {name: state[name].copy() for name in ("clocks", "progress")}
+        grown["terms"] = np.pad(terms, ((0, max(0, width - len(terms))), (0, 0)))
+        return grown | {"bias": more_classes(state["bias"], outputs, share)}
 
     def learn(self, state: State, batch: Batch) -> Floats:
         bias = state["bias"]

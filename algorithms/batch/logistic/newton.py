@@ -25,7 +25,7 @@ class Cholesky:
     def __init__(self, hessian: Floats) -> None:
         self.unit = 1 / np.sqrt(np.maximum(hessian.diagonal(), 1e-300))
         self.scaled = hessian * self.unit * self.unit[:, None]
-        for damping in np.r_[0.0, np.logspace(-14, 0, 8)]:
+        for damping in (0.0, 1e-14, 1e-12, 1e-9, 1e-6, 1e-3, 1.0):
             np.fill_diagonal(self.scaled, 1 + damping)
             try:
                 self.lower = np.linalg.cholesky(self.scaled)
@@ -121,13 +121,13 @@ def newton(
         decrement = -float(point.gradient @ step)
         size = float(np.max(np.abs(step) / np.maximum(1.0, np.abs(point.theta) / 10), initial=0.0))
         stalled = drift == 0 and last_decrement <= decrement < 1e-17
+        suspect = runaway.suspects(step, decrement)
+        if separates(objective, point) or (suspect and drift == 0 and (stalled or runaway.confirms(point.theta, step))):
+            return Outcome(point, trace or [point.value], "separable")
         if stalled or (drift + size <= slack and size * (drift + size) <= 5 * tol):
             # The quadratic model is now better than the tolerance, so the last step needs no pass.
             point = point._replace(theta=point.theta + step, value=point.value - decrement / 2, pairs=pairs)
             return Outcome(point, [*trace, point.value], "optimum", hessian)
-        suspect = runaway.suspects(step, decrement)
-        if separates(objective, point) or (suspect and drift == 0 and runaway.confirms(step)):
-            return Outcome(point, trace or [point.value], "separable")
 
         rate = size / last_size if last_size < math.inf else 0.1
         nearly_there = size * min(rate, 1.0) < slack < drift + size * (1 + rate)

@@ -113,6 +113,11 @@ class Neuron(NamedTuple):
         return scores, [*sums, *gradients]
 
 
+@functools.lru_cache(maxsize=16)
+def _pairs(classes: int) -> tuple[Array, ...]:
+    return np.triu_indices(classes, 1)
+
+
 def _sums(neuron: Neuron, hessian: bool, single: bool, block: Block) -> list[Any]:
     scores, sums = neuron.sweep(block)
     if not hessian:
@@ -122,7 +127,7 @@ def _sums(neuron: Neuron, hessian: bool, single: bool, block: Block) -> list[Any
         doubt = odds / (1 + odds) ** 2
     else:
         p = np.ascontiguousarray(probabilities(scores).T)
-        first, second = np.triu_indices(len(p), 1)
+        first, second = _pairs(len(p))
         doubt = p[first] * p[second]
     if block.weight is not None:
         doubt *= neuron.importance(block)
@@ -200,7 +205,7 @@ class Objective:
         if 0 in self.free[:1]:
             p = self.classes.shares
             theta[:, 0] = np.diff(np.log(p)) if self.classes.outputs == 1 else self.contrasts @ np.log(p)
-        return theta.ravel(), np.outer(p, p)[np.triu_indices(len(p), 1)]
+        return theta.ravel(), np.outer(p, p)[_pairs(len(p))]
 
     def hessian(self, pairs: Floats) -> Floats:
         """diag(p) − ppᵀ is Σ pₖpₘ(eₖ − eₘ)(eₖ − eₘ)ᵀ over pairs, a sum in which nothing cancels."""
@@ -208,7 +213,7 @@ class Objective:
         mixing = differences[:, :, None] * differences[:, None, :]
         blocks = np.tensordot(mixing, pairs.take(self.free, axis=1).take(self.free, axis=2), (0, 0))
         hessian: Floats = blocks.transpose(0, 2, 1, 3).reshape(self.size, self.size)
-        hessian[np.diag_indices(self.size)] += np.tile(self.penalty, len(self.contrasts))
+        hessian.flat[:: self.size + 1] += np.tile(self.penalty, len(self.contrasts))
         return hessian
 
     def class_curvatures(self, point: Point) -> Floats:
@@ -216,7 +221,7 @@ class Objective:
         if point.pairs is None:
             class_grams = functools.partial(_class_grams, self.neuron(point.theta))
             return self.design.reduce(class_grams, np.add) / self.design.rows
-        first, second = np.triu_indices(len(self.classes.shares), 1)
+        first, second = _pairs(len(self.classes.shares))
         outputs = np.arange(self.classes.outputs)[:, None]
         return np.tensordot((first == outputs) | (second == outputs), point.pairs, 1)
 
@@ -224,5 +229,5 @@ class Objective:
         """Pairs × contrasts: how each contrast moves the later class's score against the earlier one's."""
         if self.classes.outputs == 1:
             return self.contrasts
-        first, second = np.triu_indices(self.classes.outputs, 1)
+        first, second = _pairs(self.classes.outputs)
         return self.contrasts.T[second] - self.contrasts.T[first]

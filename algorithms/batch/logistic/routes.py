@@ -94,15 +94,15 @@ def _without_hessian(
 ) -> tuple[Objective, Span, Outcome]:
     if design.width < min(design.rows, 512):
         objective, span, gram = _prepare(design, classes, spec.bias, l2)
-        moments = gram[np.ix_(span.free, span.free)]
+        preconditioner = functools.partial(_whitening, gram)
     else:
         frame, span = survey(design, spec.bias), everything(design.width, spec.bias)
         objective = _objective(design, classes, frame, span, l2)
-        squares = design.reduce(functools.partial(_squares, frame, classes.unit), operator.iadd)
-        moments = np.r_[1.0, squares / design.rows][span.free]
+        moments = design.reduce(functools.partial(_moments, frame, classes.unit), operator.iadd) / design.rows
+        preconditioner = functools.partial(_standardising, spec.bias, moments)
 
     def descend(theta: Floats, gap: float) -> Outcome:
-        inverse = _preconditioner(objective, moments)
+        inverse = preconditioner(objective)
         return lbfgs(objective, objective.at(theta), inverse, gap=gap, max_iter=spec.max_iter or 2_000)
 
     theta = objective.origin()[0]
@@ -120,19 +120,39 @@ def _without_hessian(
     return objective, span, outcome._replace(ending="separable")
 
 
-def _squares(frame: Frame, unit: float, block: Block) -> Floats:
+def _moments(frame: Frame, unit: float, block: Block) -> Floats:
+    """The weighted sums of each term's z and z²."""
     x, weight = block.x, np.ones(len(block.y)) if block.weight is None else block.weight / unit
     if isinstance(x, np.ndarray):
-        return weight @ np.square((x - frame.center) * frame.shrink)
+        z = (x - frame.center) * frame.shrink
+        return np.array([weight @ z, weight @ np.square(z, out=z)])
     z = (x.data - frame.center[x.indices]) * frame.shrink[x.indices]
-    return np.bincount(x.indices, np.repeat(weight, np.diff(x.indptr)) * z * z, x.shape[1]).astype(float)
+    weighted = np.repeat(weight, np.diff(x.indptr)) * z
+    return np.array([np.bincount(x.indices, each, x.shape[1]) for each in (weighted, weighted * z)], float)
 
 
-def _preconditioner(objective: Objective, moments: Floats) -> Inverse:
-    """From the mean of zzᵀ, or only its diagonal, and a curvature that is typical of a fitted row."""
-    doubt = 0.1 / len(objective.classes.shares)
-    if moments.ndim == 2:
-        root = Cholesky(doubt * moments + np.diag(objective.penalty)).root()
-        return lambda gradient: (objective.by_contrast(gradient) @ root @ root.T).ravel()
-    diagonal = np.tile(np.maximum(doubt * moments + objective.penalty, 1e-200), len(objective.contrasts))
-    return lambda gradient: gradient / diagonal
+def _doubt(objective: Objective) -> float:
+    """A curvature p(1 − p) that is typical of a fitted row."""
+    return 0.04 / len(objective.classes.shares)
+
+
+def _whitening(gram: Floats, objective: Objective) -> Inverse:
+    """A preconditioner that knows how the columns correlate."""
+    curvature = _doubt(objective) * gram[np.ix_(objective.free, objective.free)]
+    root = Cholesky(curvature + np.diag(objective.penalty)).root()
+    return lambda gradient: (objective.by_contrast(gradient) @ root @ root.T).ravel()
+
+
+def _standardising(bias: bool, moments: Floats, objective: Objective) -> Inverse:
+    """A preconditioner that acts as centring and scaling the columns would, sparse ones too."""
+    mean = np.r_[0.0, bias * moments[0]][objective.free]
+    variance = np.r_[1.0, moments[1]][objective.free] - 0.999 * mean**2
+    diagonal = np.maximum(_doubt(objective) * variance + objective.penalty, 1e-200)
+
+    def inverse(gradient: Floats) -> Floats:
+        slopes = objective.by_contrast(gradient)
+        step = (slopes - slopes[:, :1] * mean) / diagonal
+        step[:, 0] -= step @ mean
+        return step.ravel()
+
+    return inverse

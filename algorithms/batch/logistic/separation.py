@@ -10,16 +10,24 @@ from algorithms.arrays import Floats, dense
 from algorithms.batch.design import Block
 from algorithms.batch.logistic.objective import Neuron, Objective, Point
 
+_AMPLE = 15.0
+"""A margin past which a row no longer bears on the fit."""
+
 
 def separates(objective: Objective, point: Point) -> bool:
     """Whether these weights get every row right, and surely enough to stop at."""
     return point.unsure == 0 and point.value < 0.01 and not objective.penalised
 
 
-def _margin_range(neuron: Neuron, block: Block) -> Floats:
+def _margins(neuron: Neuron, block: Block) -> Floats:
     scores, labels = neuron.sweep(block)[0], neuron.labels(block).astype(np.intp)
-    margins = scores * (2 * labels - 1) if scores.shape[1] == 1 else np.take_along_axis(scores, labels, 1) - scores
-    return np.array([-margins.min(), margins.max()])
+    return scores * (2 * labels - 1) if scores.shape[1] == 1 else np.take_along_axis(scores, labels, 1) - scores
+
+
+def _margin_changes(now: Neuron, step: Neuron, block: Block) -> Floats:
+    """The most that a step takes from a margin with none to spare, and the most that it adds to any."""
+    change = _margins(step, block)
+    return np.array([-change.min(where=_margins(now, block) + change < _AMPLE, initial=0.0), change.max()])
 
 
 class Runaway:
@@ -38,9 +46,9 @@ class Runaway:
         objective = self.objective
         return not objective.penalised and decrement * objective.design.rows < 0.01 and np.abs(step).sum() > 0.5
 
-    def confirms(self, step: Floats) -> bool:
-        margin_range = functools.partial(_margin_range, self.objective.neuron(step))
-        lost, gained = self.objective.design.reduce(margin_range, np.maximum)
+    def confirms(self, theta: Floats, step: Floats) -> bool:
+        changes = functools.partial(_margin_changes, self.objective.neuron(theta), self.objective.neuron(step))
+        lost, gained = self.objective.design.reduce(changes, np.maximum)
         before, self.harm = self.harm, lost / gained if gained > 0.5 else np.inf
         return bool(self.harm < 1e-14 or self.harm < min(0.6 * before, 1e-5 * self._typical))
 

@@ -220,6 +220,14 @@ def test_penguins(data):
     assert (predicted(solution, x) == y).all()
 
 
+def test_some_classes_separate_and_others_overlap(data):
+    frame = pd.read_csv(data / "streams/segment.csv")
+    x, y = frame.drop(columns="category").to_numpy(float), pd.factorize(frame["category"])[0]
+    solution = fit(x, y)
+    assert (codes(solution), solution.predictor.spread) == (["rank_deficient", "separable"], None)
+    assert (predicted(solution, x) == y).mean() > 0.96
+
+
 def test_words(data):
     with (data / "streams/sms_spam.csv").open(encoding="utf-8") as file:
         rows = list(csv.DictReader(file))
