@@ -36,13 +36,15 @@ def typed_table(schema: pa.Schema, reading: Reading, stream: bool) -> Table:
     return Table(plan_table(names, reading), reading, stream)
 
 
-class _Arrived(io.RawIOBase):
+class _Arrived:
     """Whole messages, for pyarrow to pull without a copy."""
+
+    closed = False
 
     def __init__(self) -> None:
         self.messages: deque[memoryview] = deque()
 
-    def read(self, size: int = -1) -> memoryview:  # type: ignore[override]
+    def read(self, size: int = -1) -> memoryview:
         message = self.messages.popleft() if self.messages else memoryview(b"")
         if len(message) > size:
             self.messages.appendleft(message[size:])

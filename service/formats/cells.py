@@ -90,7 +90,7 @@ def _encode(array: pa.Array) -> tuple[Ints, pa.Array]:
     encoded = array.dictionary_encode()
     indices, levels = encoded.indices, encoded.dictionary
     if is_text(levels):
-        trimmed = pc.utf8_trim_whitespace(levels)
+        trimmed = pc.utf8_trim_whitespace(pc.ascii_rtrim(levels, "\0"))
         if not trimmed.equals(levels):
             encoded = trimmed.dictionary_encode()
             indices, levels = encoded.indices.take(indices), encoded.dictionary

@@ -1,5 +1,6 @@
 """CSV and its relatives, as people save them. Clean blocks go through Arrow's reader, and the rest cell by cell."""
 
+import re
 from collections.abc import Generator, Iterator
 from typing import BinaryIO
 
@@ -14,15 +15,15 @@ from service.formats.header import LOOK_AHEAD, extent, find_header
 from service.formats.lines import LineDecoder, Recoder
 from service.formats.numerals import Numerals, floats, matches
 from service.formats.pieces import Faults
-from service.formats.reading import Format, Piece, Reading, read_with
+from service.formats.reading import Format, Piece, Reading
 from service.formats.roles import plan_table
-from service.formats.table import Table
+from service.formats.table import BLOCK_CELLS, Table
 
 _SEPARATORS = "\t;|,"
 _NULLS = [*MISSING, *(spelling.upper() for spelling in MISSING), "NaN"]
 _STUDIED_ROWS = 1000
-"""Rows that are read cell by cell while the decimal mark is unknown."""
-_STUDIED_BYTES = 1 << 18
+"""Rows that are searched for a decimal mark before any is read."""
+_THREADED_BYTES = 1 << 18
 
 
 class CsvDecoder(LineDecoder):
@@ -63,14 +64,17 @@ class _Body:
         self._separator = separator
         self._width = extent(table.plan.names)
         self._studied = 0
+        self._textual: set[int] = set()
+        """Columns that Arrow's reader takes as text, since it could not read them as numbers."""
 
     def read(self, block: bytes) -> Generator[Piece, None, int]:
         # Only the cell splitter knows whether the last line end is inside quotes.
         records = split_records(block, self._separator) if b'"' in block else None
         used = len(block) if records is None else records.used
-        warm = self._studied >= (1 if self._numerals.known else _STUDIED_ROWS)
-        clean = self._parse(block, used, records is not None) if warm else None
-        if clean is not None and (records is None or len(records.ends) == clean.num_rows):
+        if not self._numerals.known and self._studied < _STUDIED_ROWS:
+            self._study(split_records(block, self._separator, _STUDIED_ROWS))
+        clean = self._parse(block, used, records is not None)
+        if clean is not None and clean.num_rows and (records is None or len(records.ends) == clean.num_rows):
             columns = {
                 int(name): clean[name].combine_chunks() for name in clean.column_names if int(name) < self._width
             }
@@ -79,12 +83,23 @@ class _Body:
             yield from self._pick(records or split_records(block, self._separator))
         return used
 
+    def _study(self, records: Records) -> None:
+        plan = self._table.plan
+        self._studied += len(records.ends)
+        whole = records.starts[:-1][np.diff(records.starts) >= self._width]
+        if not matches(records.cells, "[.,]").any():
+            return
+        for at in plan.features + plan.target:
+            if not self._numerals.known and not self._table.is_words(plan.names[at]):
+                self._numerals.observe(plan.names[at], records.cells.take(whole + at))
+
     def _parse(self, block: bytes, size: int, quoted: bool) -> pa.Table | None:
         """The block by Arrow's reader, if every row is whole and its numbers plain."""
         table, plan, mark = self._table, self._table.plan, self._numerals.usual
         numeric = [at for at in plan.features if not table.is_words(plan.names[at])]
         numeric += [] if table.reading.classify else plan.target
         numeric = [at for at in numeric if self._numerals.mark(plan.names[at]) == mark]
+        numeric = [at for at in numeric if at not in self._textual]
         if not numeric or (quoted and b' "' in block):
             return None
         types = dict.fromkeys(plan.used, pa.string()) | dict.fromkeys(numeric, pa.float64())
@@ -95,7 +110,7 @@ class _Body:
                 pa.py_buffer(block)[:size],
                 pa.csv.ReadOptions(
                     column_names=[str(at) for at in range(len(plan.names))],
-                    use_threads=size > _STUDIED_BYTES,
+                    use_threads=size > _THREADED_BYTES,
                     block_size=max(1 << 19, 256 * len(plan.names)),
                 ),
                 pa.csv.ParseOptions(delimiter=self._separator, newlines_in_values=quoted),
@@ -103,7 +118,9 @@ class _Body:
                     column_types=named, include_columns=list(named), null_values=_NULLS, decimal_point=mark
                 ),
             )
-        except pa.ArrowInvalid:
+        except pa.ArrowInvalid as error:
+            if column := re.match(r"In CSV column #(\d+)", str(error)):
+                self._textual.add(int(column[1]))
             return None
         columns = [parsed[str(at)] for at in numeric]
         # A row with no number may be blank, and then it is no data row.
@@ -112,33 +129,23 @@ class _Body:
         return parsed
 
     def _pick(self, records: Records) -> Iterator[Piece]:
-        plan, count = self._table.plan, len(records.ends)
-        self._studied += count
-        lengths = np.diff(records.starts)
+        plan, lengths, starts = self._table.plan, np.diff(records.starts), records.starts[:-1]
         ragged = (lengths < self._width) | (records.extents > self._width)
-        if not count:
-            return
-        self._table.reading.limits.check("max_cells", count * self._width, "A block of rows")
-        faults = Faults()
-        faults.mark(
-            ragged,
-            lambda row: (
-                f"It has {lengths[row]} cells, but the header has {self._width}. "
-                f"Send one for each column, and quote any cell that holds {self._separator!r}."
-            ),
-        )
-
-        def column(at: int) -> pa.Array:
-            return records.cells.take(pa.array(records.starts[:-1] + at, mask=ragged))
-
-        for at in range(self._width):
-            if not plan.names[at] and matches(column(at), r"\S").any():
-                self._table.reading.note("unnamed_column", f"Column {at + 1} has no name, so it is left out.")
-        yield from self._table.read({at: column(at) for at in plan.used}, count, faults)
+        # Short rows under a wide header become far more cells than they have bytes.
+        step = max(4 * BLOCK_CELLS // self._width, 1)
+        for part in (slice(start, start + step) for start in range(0, len(starts), step)):
+            faults = Faults()
+            for row in np.flatnonzero(ragged[part]).tolist():
+                faults[row] = (
+                    f"It has {lengths[part][row]} cells, but the header has {self._width}. "
+                    f"Send one for each column, and quote any cell that holds {self._separator!r}."
+                )
+            columns = {at: records.cells.take(pa.array(starts[part] + at, mask=ragged[part])) for at in plan.used}
+            yield from self._table.read(columns, len(starts[part]), faults)
 
 
 def read(file: BinaryIO, reading: Reading) -> Iterator[Piece]:
-    return read_with(CsvDecoder(reading, stream=False), file)
+    return CsvDecoder(reading, stream=False).read(file)
 
 
 FORMAT = Format(

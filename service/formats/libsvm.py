@@ -5,7 +5,7 @@ from collections.abc import Generator, Iterator
 import numpy as np
 import pyarrow as pa
 
-from algorithms.arrays import Ints, OutIndices, OutVector, Vector
+from algorithms.arrays import Array, OutIndices, OutVector, Vector
 from algorithms.compiled import exact_kernel
 from algorithms.errors import InvalidInput
 from algorithms.rows import Rows, Sparse
@@ -13,10 +13,10 @@ from service.formats.cells import read_text
 from service.formats.lines import Bytes, LineDecoder, OutBytes, Recoder, strings
 from service.formats.numerals import Numerals, plain_numbers
 from service.formats.pieces import Faults, cut
-from service.formats.reading import Format, Piece, Reading, quote, read_with
+from service.formats.reading import Format, Piece, Reading, quote
 
 _LF, _CR, _SPACE, _HASH, _COLON, _MINUS, _POINT, _ZERO, _NINE, _Q, _I, _D = b"\n\r #:-.09qid"
-_POWERS = 10.0 ** np.arange(16)
+_POWERS = np.array([float(10**power) for power in range(16)])
 _MAX_INDEX = 2**31 - 1
 _UNSORTED, _MALFORMED, _INDEX_ZERO, _INDEX_LARGE = 1, 2, 3, 4
 _PROBLEMS = {
@@ -66,7 +66,7 @@ class LibsvmDecoder(LineDecoder):
         return cut(rows, faults, reading)
 
 
-def _rows_of(sparse: Sparse, places: Ints) -> list[int]:
+def _rows_of(sparse: Sparse, places: Array) -> list[int]:
     rows: list[int] = (np.searchsorted(sparse.indptr, places, "right") - 1).tolist()
     return rows
 
@@ -173,6 +173,6 @@ def _scan(
 
 FORMAT = Format(
     ("text/x-libsvm", "text/libsvm", "application/x-libsvm", "text/x-svmlight"),
-    lambda file, reading: read_with(LibsvmDecoder(reading), file),
+    lambda file, reading: LibsvmDecoder(reading).read(file),
     LibsvmDecoder,
 )

@@ -1,13 +1,13 @@
 """What the line-based formats share: bytes to UTF-8, and holding back a line until it is whole."""
 
 import codecs
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterator
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any, BinaryIO, TypeAlias
 
 import numpy as np
 import pyarrow as pa
-from charset_normalizer import from_bytes
 
 from algorithms.arrays import Ints, Layout
 from algorithms.errors import InvalidInput, UnsupportedFormat
@@ -31,10 +31,10 @@ def _line_end(data: bytes) -> int:
 
 
 class Recoder:
-    """Bytes to UTF-8. An encoding that was not declared is chosen at the first lines that are not ASCII."""
+    """Bytes to UTF-8. Undeclared text is Unicode as its first bytes show or, where it cannot be, Windows-1252."""
 
     def __init__(self, charset: str | None) -> None:
-        self._held = b""
+        self._first = self._held = b""
         self._decoder: codecs.IncrementalDecoder | None = None
         if charset:
             try:
@@ -45,19 +45,17 @@ class Recoder:
 
     def convert(self, data: bytes, final: bool) -> bytes:
         if self._decoder is None:
+            self._first += data[: 2 - len(self._first)]
             data, self._held = self._held + data, b""
-            if data.isascii() and b"\0" not in data:
+            unicode = json.detect_encoding(self._first)
+            if unicode == "utf-8" and data.isascii() and len(self._first) == 2:
                 return data
-            sample = data if final else data[: _line_end(data)]
-            wide = b"\0" in data[:200]
-            if sample.isascii() and not (wide and sample) and len(data) - len(sample) < BLOCK:
-                self._held = data[len(sample) :]
-                return sample
-            encodings = ["utf_16", "utf_16_le", "utf_16_be"] if wide else ["utf_8", "cp1252"]
-            match = from_bytes(
-                sample[: len(sample) & ~1] if wide else sample, cp_isolation=encodings, threshold=99
-            ).best()
-            self._decoder = codecs.getincrementaldecoder(match.encoding if match else "utf_8")()
+            lines = data if final or len(data) > BLOCK else data[: _line_end(data)]
+            if not lines or (unicode == "utf-8" and lines.isascii()):
+                self._held = data[len(lines) :]
+                return lines
+            windows = unicode == "utf-8" and lines.decode(errors="ignore").encode() != lines
+            self._decoder = codecs.getincrementaldecoder("cp1252" if windows else unicode)()
         try:
             return self._decoder.decode(data, final).encode()
         except UnicodeError:
@@ -78,10 +76,18 @@ class LineDecoder(ABC):
     def feed(self, data: bytes) -> Iterator[Piece]:
         return self._take(self._recoder.convert(data, False) if self._recoder else data)
 
-    def finish(self) -> Iterator[Piece]:
-        if self._recoder:
-            yield from self._take(self._recoder.convert(b"", True))
-        yield from self._consume(bytes(self._pending) + b"\n", True)
+    def finish(self, data: bytes = b"") -> Iterator[Piece]:
+        yield from self._take((self._recoder.convert(data, True) if self._recoder else data) + b"\n")
+        if self._pending:
+            yield from self._consume(bytes(self._pending), True)
+
+    def read(self, file: BinaryIO) -> Iterator[Piece]:
+        """A whole body. An unterminated last line joins the block before it."""
+        data = file.read(BLOCK)
+        while following := file.read(BLOCK):
+            yield from self.feed(data)
+            data = following
+        yield from self.finish(data)
 
     def _take(self, text: bytes) -> Iterator[Piece]:
         limits, start = self.reading.limits, 0

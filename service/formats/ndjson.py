@@ -12,7 +12,7 @@ from service.formats.json_records import Records, decode, is_flat, target_field
 from service.formats.json_rows import dropped_keys
 from service.formats.lines import LineDecoder, Recoder
 from service.formats.pieces import Faults
-from service.formats.reading import Format, Piece, Reading, read_with
+from service.formats.reading import Format, Piece, Reading
 from service.formats.roles import Plan
 from service.formats.table import Table
 
@@ -36,14 +36,17 @@ class NdjsonDecoder(LineDecoder):
     def _uniform(self, block: bytes) -> Iterator[Piece] | None:
         """The block, if all its lines have the fields and types of the first few."""
         reading = self.reading
+        count = _count_objects(block)
         sample = block[: block.find(b"\n", _SAMPLE) + 1 or _SAMPLE].split(b"\n")[:-1]
         try:
             documents = [decode(line) for line in sample]
-            if not documents or set(map(type, documents)) != {dict} or not documents[0]:
+            if not count or not documents or set(map(type, documents)) != {dict} or not documents[0]:
                 return None
             first, fields = documents[0], _fields(documents)
             flat = is_flat(first)
-            if flat and not reading.roles.target:
+            width = sum(max(kind.num_fields, 1) for kind in fields.values())
+            # Lines that share few of their keys would become a large table of nulls.
+            if (flat and not reading.roles.target) or count * width > len(block):
                 return None
             plan = self._records.plan(tuple(fields)) if flat else self._plan(first, fields)
             for at in (plan.id, *(plan.target if reading.classify else ())):
@@ -55,7 +58,7 @@ class NdjsonDecoder(LineDecoder):
         except (InvalidInput, pa.ArrowException):
             return None
         columns = [column.combine_chunks() for column in parsed.columns]
-        if not _one_a_line(block, parsed.num_rows) or not self._plain(plan, columns, flat):
+        if parsed.num_rows != count or not self._plain(plan, columns, flat):
             return None
         if not flat and type(first["x"]) is dict:
             x = columns[plan.features[0]]
@@ -123,12 +126,12 @@ def _even(column: pa.Array, nulls: bool) -> bool:
     return bool(0 < lengths.min() == lengths.max() and (nulls or not column.values.null_count))
 
 
-def _one_a_line(block: bytes, count: int) -> bool:
-    """Arrow also takes objects that share a line or span several, which a line-by-line reading refuses."""
+def _count_objects(block: bytes) -> int:
+    """The number of lines if each is in braces, else 0. Arrow would also take objects that share or span lines."""
     data = np.frombuffer(block, np.uint8)
     ends = np.flatnonzero(data == ord("\n"))
     last = np.where(data[ends - 1] == ord("\r"), data[ends - 2], data[ends - 1])
-    return len(ends) == count and bool((last == ord("}")).all() and (data[ends[:-1] + 1] == ord("{")).all())
+    return len(ends) if (last == ord("}")).all() and (data[ends[:-1] + 1] == ord("{")).all() else 0
 
 
 FORMAT = Format(
@@ -139,6 +142,6 @@ FORMAT = Format(
         "application/x-jsonlines",
         "application/jsonlines",
     ),
-    lambda file, reading: read_with(NdjsonDecoder(reading), file),
+    lambda file, reading: NdjsonDecoder(reading).read(file),
     NdjsonDecoder,
 )

@@ -24,7 +24,7 @@ _MARKED = {
     ",": rf"^[+-]?(\d*,\d+|{_LEAD}(\.\d{{3}})+,\d+|{_LEAD}(\.\d{{3}}){{2}}){_EXPONENT}$",
 }
 _GAP = "[ \u00a0\u202f\u2009'’]"
-_DRESSED = rf"^[^\pL]*([−–$€£¥(%]|\d{_GAP}\d|\d-$)[^\pL]*$|^−|\d[eE]−"
+_DRESSED = rf"^[^A-Za-z]*([−–$€£¥(%０-９]|\d{_GAP}\d|\d-$)[^A-Za-z]*$|^−|\d[eE]−"
 _UNDRESS = (
     ("[−–]", "-"),
     (rf"^([+(-]?)[$€£¥]{_GAP}?|{_GAP}?[$€£¥]$", r"\1"),
@@ -54,8 +54,13 @@ def plain_numbers(cells: pa.Array) -> Floats:
         return floats(pc.if_else(matches(cells, _PLAIN), cells, None))
 
 
+def _holds(cells: pa.Array, mark: str) -> bool:
+    return bool(pc.any(pc.match_substring(cells, mark)).as_py())
+
+
 def _undress(cells: pa.Array) -> pa.Array:
     if matches(cells, _DRESSED).any():
+        cells = pc.utf8_normalize(cells, "NFKC")
         for pattern, replacement in _UNDRESS:
             cells = pc.replace_substring_regex(cells, pattern, replacement)
     return cells
@@ -85,10 +90,13 @@ class Numerals:
         return self._declared or self._marks.get(name) or ("." if self._trust_points else self.usual)
 
     def observe(self, name: str, cells: pa.Array) -> None:
-        if self._declared or name in self._marks or not matches(cells, "[.,]").any():
+        """Learn the column's mark from cells that can be read only one way."""
+        if self._declared or name in self._marks:
             return
-        cells = _undress(cells)
-        if 2 * matches(cells, r"\pL\pL").sum() > len(cells):
+        if not _holds(cells, ",") and (self._shown == {"."} or not _holds(cells, ".")):
+            return
+        cells = _undress(pc.utf8_trim_whitespace(cells))
+        if 2 * matches(cells, "[A-Za-z]{2}").sum() > len(cells):
             return
         votes = {mark: (matches(cells, _MARKED[mark]) & ~matches(cells, _EITHER[mark])).sum() for mark in ".,"}
         if votes[","] > votes["."] and name in self._assumed:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from itertools import pairwise
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from algorithms.arrays import Array, Floats
 from algorithms.errors import RowError
@@ -15,7 +16,7 @@ from service.formats.reading import LeftOut, Piece, Reading, quote
 class Faults(dict[int, str]):
     """What is wrong with a block's rows, by index. The first fault found in a row stands."""
 
-    def mark(self, mask: Array, describe: Callable[[int], str]) -> None:
+    def mark(self, mask: ArrayLike, describe: Callable[[int], str]) -> None:
         for row in np.flatnonzero(mask).tolist():
             if row not in self:
                 self[row] = describe(row)
@@ -44,7 +45,8 @@ def drop_levels(column: Coded, dropped: list[bool]) -> Coded:
     kept = np.flatnonzero(~np.array(dropped))
     recode = np.full(len(dropped) + 1, -1, np.int32)
     recode[kept] = np.arange(len(kept))
-    return _with_levels(column, recode[column.codes], kept.tolist())
+    readings = None if column.readings is None else [column.readings[at] for at in kept]
+    return Coded(recode[column.codes], [column.levels[at] for at in kept], readings)
 
 
 def blank_levels(column: Coded, reading: Reading) -> Coded:
@@ -52,7 +54,7 @@ def blank_levels(column: Coded, reading: Reading) -> Coded:
     if not reading.missing:
         return column
     codes = {*reading.missing, *missing_numbers(reading)}
-    spelled = zip(column.levels, column.readings or column.levels, strict=True)
+    spelled = zip(column.levels, column.values(), strict=True)
     return drop_levels(
         column, [type(value) is not bool and (text in codes or value in codes) for text, value in spelled]
     )
@@ -63,9 +65,9 @@ def cut(rows: Rows, faults: Faults, reading: Reading) -> Iterator[Piece]:
     _check(rows, faults)
     if reading.missing:
         _blank(rows, reading)
-    absent = np.zeros(len(rows), bool)
+    absent: Array = np.zeros(len(rows), bool)
     if rows.y is not None:
-        absent = np.isnan(rows.y).any(axis=1)
+        absent = np.isnan(rows.y.T).sum(axis=0) > 0
     elif rows.labels is not None:
         absent = rows.labels.codes < 0
     if not faults and not absent.any():
@@ -79,7 +81,7 @@ def cut(rows: Rows, faults: Faults, reading: Reading) -> Iterator[Piece]:
         if state[start] == 2:
             yield from (RowError(faults[row]) for row in range(start, stop))
         else:
-            yield LeftOut(stop - start) if state[start] else _trimmed(rows[start:stop])
+            yield LeftOut(stop - start) if state[start] else rows[start:stop]
 
 
 def _check(rows: Rows, faults: Faults) -> None:
@@ -111,25 +113,3 @@ def _blank(rows: Rows, reading: Reading) -> None:
         kept = ~np.isin(sparse.values, missing_numbers(reading))
         indptr = np.concatenate([[0], np.cumsum(kept)])[sparse.indptr].astype(np.int32)
         rows.sparse = Sparse(sparse.values[kept], sparse.indices[kept], indptr, sparse.names)
-
-
-def _trimmed(rows: Rows) -> Rows:
-    """Keep only the levels and names in use, so that many short runs do not each carry a whole block's."""
-    rows.coded = {name: _used_levels(column) for name, column in rows.coded.items()}
-    if rows.labels is not None:
-        rows.labels = _used_levels(rows.labels)
-    if (sparse := rows.sparse) is not None and sparse.names is not None:
-        used, indices = np.unique(sparse.indices, return_inverse=True)
-        rows.sparse = Sparse(sparse.values, indices.astype(np.int32), sparse.indptr, [sparse.names[at] for at in used])
-    return rows
-
-
-def _used_levels(column: Coded) -> Coded:
-    used, codes = np.unique(column.codes, return_inverse=True)
-    missing = int(used[0] < 0)
-    return _with_levels(column, (codes - missing).astype(np.int32), used[missing:].tolist())
-
-
-def _with_levels(column: Coded, codes: Array, kept: list[int]) -> Coded:
-    readings = column.readings
-    return Coded(codes, [column.levels[at] for at in kept], None if readings is None else [readings[at] for at in kept])

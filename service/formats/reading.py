@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import BinaryIO, Protocol, TypeAlias
 
 from algorithms.errors import Notice, RowError, TooLarge
-from algorithms.rows import Label, Rows
+from algorithms.rows import Label, Rows, listed
 
 BLOCK = 4 << 20
 """Bytes of a body that are parsed at a time."""
@@ -114,12 +114,6 @@ class Format:
     """For formats that can stream."""
 
 
-def read_with(decoder: Decoder, file: BinaryIO) -> Iterator[Piece]:
-    while data := file.read(BLOCK):
-        yield from decoder.feed(data)
-    yield from decoder.finish()
-
-
 def quote(value: object) -> str:
     """A value for a message, cut short."""
     text = repr(value[:60] if isinstance(value, str) else value)
@@ -127,4 +121,5 @@ def quote(value: object) -> str:
 
 
 def listing(names: Sequence[str]) -> str:
-    return ", ".join(map(quote, names[:40])) + (f" and {len(names) - 40:,} more" if len(names) > 40 else "")
+    """A table's columns, for a message: enough of them to pick one from."""
+    return listed(names, 40)

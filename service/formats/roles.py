@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from algorithms.errors import InvalidInput
+from algorithms.rows import array_name
 from service.formats.reading import Reading, Roles, listing, quote
 
 
@@ -99,9 +100,15 @@ def plan_table(header: Sequence[str], reading: Reading, fixed: bool = True) -> P
 
     weight_name, id_name = (names[found[0]] if found else None for found in (weight, ids))
     reading.resolved = Roles(spelled(target), spelled(ignored), weight_name, id_name, spelled(error), roles.remembered)
+    if not fixed:
+        # Another row may hold an ignored key that this one lacks.
+        asked = [part.strip() for value in roles.ignore for part in value.split(",")]
+        reading.resolved.ignore += tuple(part for part in asked if part and not lookup.find(part, optional=True))
     taken = {*error, *target, *weight, *ids, *ignored}
     features = [at for at, name in enumerate(names) if name and at not in taken and name not in roles.remembered]
     _number_repeats(names, features, reading)
+    if "" in names and any(names[names.index("") :]):
+        reading.note("unnamed_column", f"Column {names.index('') + 1} has no name, so it is left out.")
     return Plan(
         names, features, taught, weight[0] if weight and labelled else None, ids[0] if ids else None, bool(error)
     )
@@ -125,7 +132,7 @@ def array_names(width: int, reading: Reading) -> tuple[str, ...]:
     declared = reading.array_names
     if declared is not None and len(declared) == width:
         return declared
-    return _POSITIONS[:width] if width <= len(_POSITIONS) else tuple(f"x{at + 1}" for at in range(width))
+    return _POSITIONS[:width] if width <= len(_POSITIONS) else tuple(map(array_name, range(width)))
 
 
-_POSITIONS = tuple(f"x{at + 1}" for at in range(1024))
+_POSITIONS = tuple(map(array_name, range(1024)))

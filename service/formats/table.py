@@ -10,13 +10,14 @@ from algorithms.arrays import Floats
 from algorithms.errors import InvalidInput
 from algorithms.rows import Coded, Rows, spell
 from service.formats.cells import Text, infinite_rows, is_list, is_text, read_text, read_typed, simplify
-from service.formats.numerals import ADVICE, Numerals, floats
+from service.formats.numerals import ADVICE, Numerals, floats, matches
 from service.formats.pieces import Faults, cut
 from service.formats.reading import Piece, Reading, quote
 from service.formats.roles import Plan, array_names
 
 BLOCK_CELLS = 1 << 20
 _TILE_CELLS = 1 << 16
+_TOTAL = r"(?i)^\s*((grand )?totals?|sum|summe|gesamt):?\s*$"
 
 
 def side_by_side(columns: Sequence[Floats], count: int) -> Floats:
@@ -44,6 +45,7 @@ class Table:
         self.worded: dict[str, bool] = {}
         """For each column that has had a value, whether the first was a word."""
         self._stream = stream
+        self._sum = 0.0
         self._widths: dict[int, int] = {}
         self._codes = [code for code in reading.missing if isinstance(code, str)]
 
@@ -55,6 +57,7 @@ class Table:
         columns = {at: batch.column(at) for at in self.plan.used}
         width = sum(self._width(at, array) if is_list(array.type) else 1 for at, array in columns.items()) or 1
         self.reading.limits.check("max_cells", width * batch.num_rows, "A batch of rows")
+        self.reading.limits.check("max_line", 8 * max(self._widths.values(), default=0), "A list of numbers")
         step = max(BLOCK_CELLS // width, 1)
         for start in range(0, batch.num_rows, step):
             block = {at: array.slice(start, step) for at, array in columns.items()}
@@ -62,17 +65,25 @@ class Table:
 
     def read(self, columns: Mapping[int, pa.Array], count: int, faults: Faults) -> Iterator[Piece]:
         plan = self.plan
-        if self.numerals:
-            for at, array in columns.items():
-                if is_text(array) and at != plan.id and not self.is_words(plan.names[at]):
-                    self.numerals.observe(plan.names[at], pc.utf8_trim_whitespace(array[:1000]))
-        rows = self._features(columns, count, faults)
+        self._observe(columns)
+        y = labels = None
+        usable = np.ones(count, bool)
         if plan.target and self.reading.classify:
-            rows.labels = self._labels(plan.names[plan.target[0]], columns[plan.target[0]], faults)
+            labels = self._labels(plan.names[plan.target[0]], columns[plan.target[0]], faults)
+            usable &= labels.codes >= 0
         elif plan.target:
             outputs = [part for at in plan.target for part in self._spread(at, columns[at], faults)]
-            rows.y = side_by_side([self._numbers(name, array, faults) for name, array in outputs], count)
-            rows.is_error = plan.is_error
+            y = side_by_side([self._numbers(name, array, faults) for name, array in outputs], count)
+            if self.numerals:
+                self._drop_totals(columns[min(columns)], y)
+            usable &= ~np.isnan(y[:, 0])
+        usable[list(faults)] = False
+        features = {at: columns[at] for at in plan.features}
+        if not usable.all():
+            # The words of a row that is not learned, such as one of units, must not turn a column into categories.
+            features |= {at: pc.if_else(usable, array, None) for at, array in features.items() if is_text(array)}
+        rows = self._features(features, count, faults)
+        rows.y, rows.labels, rows.is_error = y, labels, plan.is_error and y is not None
         if plan.weight is not None:
             name = plan.names[plan.weight]
             rows.weight = self._numbers(name, simplify(name, columns[plan.weight]), faults).copy()
@@ -81,6 +92,23 @@ class Table:
             faults.mark(ids.codes < 0, lambda _: "The ID is missing. Give every row one, or leave out ?id=.")
             rows.ids = np.array([*map(spell, ids.levels), ""], object)[ids.codes].tolist()
         return cut(rows, faults, self.reading)
+
+    def _observe(self, columns: Mapping[int, pa.Array]) -> None:
+        """Let every column show its decimal mark before any is read."""
+        for at, array in columns.items():
+            name = self.plan.names[at]
+            if self.numerals and is_text(array) and at != self.plan.id and not self.is_words(name):
+                self.numerals.observe(name, array[:1000])
+
+    def _drop_totals(self, first: pa.Array, y: Floats) -> None:
+        """Take the target from a row that starts with Total, if it is the sum of the targets above."""
+        with np.errstate(all="ignore"):
+            sums = self._sum + np.cumsum(np.where(np.isfinite(y[:, 0]), y[:, 0], 0))
+            above, self._sum = np.append(self._sum, sums[:-1]), sums[-1]
+            totals = np.flatnonzero((np.abs(y[:, 0] - above) < 1e-4 * np.abs(above)) & is_text(first))
+        if len(totals) and len(totals := totals[matches(first.take(totals), _TOTAL)]):
+            y[totals] = np.nan
+            self.reading.note("total_row", "A row of totals was left out.")
 
     def _features(self, columns: Mapping[int, pa.Array], count: int, faults: Faults) -> Rows:
         features = self.plan.features
@@ -138,6 +166,8 @@ class Table:
                 self.worded[name] = False
             return values
         if self.numerals is None:
+            if array.null_count < len(array):
+                self.worded.setdefault(name, is_text(array))
             return self._typed(name, array, faults)
         text = read_text(name, array, self.numerals, self._codes)
         if words:

@@ -105,6 +105,8 @@ def _load(book: fastexcel.ExcelReader, name: str) -> pa.RecordBatch:
         text = pc.if_else(
             (spelled != exact) & np.isfinite(spelled) & np.isfinite(exact), number.cast(pa.string()), text
         )
+        # A fourth decimal keeps a number from being read as thousands among text with decimal commas.
+        text = pc.replace_substring_regex(text, r"^-?[1-9]\d{0,2}\.\d{3}$", r"\00")
         text = pc.replace_substring_regex(text, r"^1899-12-3[01] (\d\d:)", r"\1")
         text = pc.replace_substring_regex(text, r"^(\d{4}-\d\d-\d\d) 00:00:00$", r"\1")
         columns.append(pc.replace_substring_regex(text, r"^(\d{4}-\d\d-\d\d) (\d\d:\d\d:[\d.]+)$", r"\1T\2"))
