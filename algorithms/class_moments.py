@@ -28,6 +28,10 @@ GAIN, LEAN = range(2)
 # Rows of `overall`: each term's mean and deviation over all classes.
 MEAN, DEVIATION = range(2)
 
+_REDUNDANT, _NOISE = 1e-4, 1e-6
+"""Shares of a term's deviation that the earlier terms leave. Below the first it has no variance of its own. Below
+the second, what is left is likely their rounding, and does not serve to explain later terms either."""
+
 
 class ClassMoments(NamedTuple):
     rows: Floats
@@ -131,11 +135,12 @@ def calibrate(
             spread = overall[DEVIATION, j]
             if spread == 0 or own_weight == 0:
                 continue
-            pivot = roots[g, j, j] if correlated else math.sqrt(squares[g, j])
-            if pivot > root_weight * (RANK_TOLERANCE * spread + ROUNDING * abs(overall[MEAN, j])):
-                shapes[GAIN, g, j], shapes[LEAN, g, j] = root_weight / pivot, 1 / pivot if correlated else 0.0
-            else:
-                shapes[GAIN, g, j] = 1 / (floor * spread)
+            norm = math.sqrt(squares[g, j])
+            pivot = roots[g, j, j] if correlated else norm
+            unseen = root_weight * (RANK_TOLERANCE * spread + ROUNDING * abs(overall[MEAN, j]))
+            shapes[GAIN, g, j] = root_weight / pivot if pivot > unseen + _REDUNDANT * norm else 1 / (floor * spread)
+            if correlated and pivot > unseen + _NOISE * norm:
+                shapes[LEAN, g, j] = 1 / pivot
             volume *= shapes[GAIN, g, j] * spread
             if not 1e-100 < volume < 1e100:
                 volume, level = 1.0, level + math.log(volume)

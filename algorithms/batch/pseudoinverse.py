@@ -44,11 +44,14 @@ def invert(root: Floats, width: int, means: Floats, weight: float, penalty: floa
         kept, dropped, rows = _pivoted(scaled, width)
         factor = inverse(rows[:, kept])
     inflation = column_squares(factor.T) @ np.square(norms[kept] / scale[kept]) - len(kept)
+    result = np.zeros((width, len(kept)))
+    result[kept] = factor / scale[kept, None]
     if len(dropped):
-        factor = _least_norm(factor, rows[:, dropped], kept, dropped, scale)
-    else:
-        factor = (factor / scale[kept, None])[np.argsort(kept)]
-    return Pseudoinverse(factor @ rows[:, width:], factor, max(float(inflation), 0.0))
+        least = _least_norm(factor, rows[:, dropped], kept, dropped, scale)
+        # At the very edge of the rank, moving weight between terms costs the fit, and the fit comes first.
+        misfit = [np.square(rows[:, :width] @ (each.sum(axis=1) * scale) - 1).sum() for each in (least, result)]
+        result = least if misfit[0] <= 1e-14 + 100 * misfit[1] else result
+    return Pseudoinverse(result @ rows[:, width:], result, max(float(inflation), 0.0))
 
 
 def _in_row_space(root: Floats, width: int, penalty: float) -> Pseudoinverse:
@@ -75,7 +78,6 @@ def _least_norm(factor: Floats, coupling: Floats, kept: Array, dropped: Array, s
     """
     recipe = factor @ coupling
     # Left in, the rounding on a term in tiny units would pass for a large share.
-    recipe[np.abs(recipe) <= np.finfo(float).eps * 16 * np.sqrt(column_squares(factor.T))[:, None]] = 0.0
     recipe[np.abs(recipe) <= RANK_TOLERANCE] = 0.0
     _prefer_large_units(factor, recipe, kept, dropped, scale)
     involved = np.flatnonzero(recipe.any(axis=1))

@@ -37,6 +37,7 @@ def refine(
     """
     high, low = start, np.zeros_like(start)
     previous = np.full(len(goal), np.inf)
+    best = Refined(high, low, previous)
     for _ in range(_MAX_STEPS):
         theta = np.array([high.T, low.T])
         (gradient, rest), rss = design.reduce(functools.partial(_gradient, center, theta), _sum, low=True)
@@ -44,13 +45,16 @@ def refine(
         gradient[:, 1:] = _add(gradient[:, 1:], rest[:, 1:], pull[0].T, pull[1].T)[0]
         whitened = factor.T @ gradient.T
         size = np.sqrt(column_squares(whitened))
-        high, low = _add(high, low, np.where(size < previous, factor @ whitened, 0.0), 0.0)
+        # Near singularity a step can do harm, so each output keeps its best.
+        better = size < previous
+        best = Refined(*(np.where(better, now, then) for now, then in zip((high, low, rss), best, strict=True)))
+        high, low = _add(high, low, np.where(better, factor @ whitened, 0.0), 0.0)
         # The residuals are from before this step, so they hold only if it was small beside them.
         settled = (size * rate <= goal) & (size <= np.maximum(1e-7 * np.sqrt(rss), 1e-6 * goal))
         if (settled | (size > previous / 2)).all():
-            break
+            return Refined(np.where(settled, high, best.high), np.where(settled, low, best.low), best.rss)
         previous = np.minimum(size, previous)
-    return Refined(high, low, rss)
+    return best
 
 
 def _gradient(center: Floats, theta: Floats, block: Block) -> tuple[Floats, Floats]:

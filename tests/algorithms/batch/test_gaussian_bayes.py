@@ -93,10 +93,11 @@ def test_units_and_constant_columns_change_nothing(covariance, rows):
 
 
 @pytest.mark.parametrize("covariance", ["shared", "full"])
-def test_a_redundant_column_changes_nothing(covariance):
+@pytest.mark.parametrize(("offset", "tolerance"), [(5, 1e-9), (1.7e9, 0.1)])
+def test_a_redundant_column_changes_nothing(covariance, offset, tolerance):
     x, y = sample(200)
-    more = np.column_stack([x[:, :2], x[:, 0] - x[:, 1] + 5, x[:, 2:]])
-    assert_allclose(chances(fit(covariance, more, y), more), chances(fit(covariance, x, y), x), atol=1e-9)
+    more = np.column_stack([x[:, 0] - x[:, 1] + offset, x])
+    assert_allclose(chances(fit(covariance, more, y), more), chances(fit(covariance, x, y), x), atol=tolerance)
 
 
 @each_covariance

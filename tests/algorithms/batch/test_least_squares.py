@@ -164,6 +164,15 @@ def test_few_rows_in_very_different_units_use_the_large_ones():
     assert_allclose(solution.predictor.weights * 1e20, np.vstack([np.zeros((7, 1)), expected]), atol=1e-10)
 
 
+@pytest.mark.parametrize("gap", [1e-11, 3e-12, 1e-12, 1e-13])
+def test_rows_at_the_edge_of_the_rank_still_fit(gap):
+    x, y, _ = sample(8, 12)
+    x[-1] = x[0] + x[1] + gap * x[-1]
+    x *= 10.0 ** np.resize([-6, 0, 6], 12)
+    fitted = fit(x, y, bias=False).predictor.scores(x)
+    assert_allclose(fitted[2:-1], y[2:-1], atol=0.1)
+
+
 @pytest.mark.parametrize("method", SIZES)
 def test_offset_and_near_perfect_fit(method):
     i = np.arange(SIZES[method], dtype=float)
