@@ -5,6 +5,7 @@ Iteratively reweighted least squares is Newton's method, w −= (XᵀRX)⁻¹X�
 """
 
 import functools
+import operator
 
 import numpy as np
 
@@ -25,7 +26,7 @@ _ABSENT_SCORE = -20.0
 
 
 def solve(design: Design, spec: LogisticRegressionSpec, l2: float) -> Solution:
-    totals = design.reduce(functools.partial(_class_totals, max(2, design.outputs)), np.add)
+    totals = design.reduce(functools.partial(_class_totals, max(2, design.outputs)), operator.add)
     total = float(totals.sum())
     # Only a bias can switch a class off; without one, a class with no rows is fitted like the rest.
     fitted = (totals > 0) | (not spec.bias) | (design.outputs == 1)
@@ -71,7 +72,7 @@ def _factors(objective: Objective, span: Span, hessian: Cholesky) -> Floats:
     root = hessian.root().reshape(len(objective.contrasts), len(span.free), objective.size)
     roots = np.tensordot(objective.contrasts.T, root, 1)
     if len(root) > 1:
-        roots = np.linalg.qr(roots.transpose(0, 2, 1), mode="r").transpose(0, 2, 1)
+        roots = np.asarray(np.linalg.qr(roots.mT, mode="r")).mT
     return np.array([as_sent(each, objective.frame, span) for each in roots])
 
 

@@ -6,6 +6,7 @@ by favouring the last class. So a few more epochs follow, on shuffled, standardi
 """
 
 import math
+import operator
 
 import numpy as np
 
@@ -40,7 +41,7 @@ class _Pocket:
     def offer(self, linear: Linear) -> float:
         """Keep a copy if these weights are better, and return their summed loss."""
         weights, bias = linear.weights.copy(), linear.bias - linear.center @ linear.weights
-        cost, errors, loss = self.design.reduce(lambda block: _tally(block, block.x @ weights + bias), np.add)
+        cost, errors, loss = self.design.reduce(lambda block: _tally(block, block.x @ weights + bias), operator.add)
         if cost < self.cost:
             self.best, self.cost, self.errors = Linear(self.best.center, weights, bias), cost, int(errors)
         return float(loss)
@@ -58,7 +59,7 @@ def solve(design: Design, spec: PerceptronSpec, l2: float, *, rates: Floats = NO
     # The rate only scales the weights. At 1, sums of whole numbers are exact, so ties fall as the rule says.
     rule, rates = Sgd(spec, unit=spec.rate), rates / spec.rate
     design.limits.check_memory(8 * rule.size(design.width, design.outputs), "Fitting this many weights")
-    blocks = design.reduce(lambda block: [block], list.__add__) if design.expand is None else [design.whole()]
+    blocks = design.reduce(lambda block: [block], operator.add) if design.expand is None else [design.whole()]
     pocket = _Pocket(design if design.expand is None else design_of(blocks[0], design.outputs))
     total = sum(len(block.y) if block.weight is None else float(block.weight.sum()) for block in blocks)
     work = (design.entries + 10 * design.rows + design.width) * design.outputs
@@ -113,7 +114,7 @@ def _overlap(design: Design, spec: PerceptronSpec) -> bool:
     sample = design.sample(max(1_000, 10 * size))._replace(weight=None)
     if not len(sample.y) or not np.ptp(sample.y):
         return False
-    logistic = LogisticRegressionSpec(algorithm="logistic_regression", bias=spec.bias, tol=1e-3)
+    logistic = LogisticRegressionSpec.model_validate({"algorithm": "logistic_regression", "bias": spec.bias})
     solution = irls.solve(design_of(sample, design.outputs, design.limits), logistic, 0.0)
     return solution.converged and bool(_tally(sample, solution.predictor.scores(sample.x))[1])
 

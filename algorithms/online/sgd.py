@@ -14,7 +14,7 @@ import numpy as np
 from algorithms.arrays import Floats, Indices, Matrix, OutMatrix, OutVector, Vector, flat
 from algorithms.compiled import exact_kernel, jitable, subroutine
 from algorithms.errors import RowError, require
-from algorithms.losses import HINGE, SQUARED, row_loss
+from algorithms.losses import HINGE, SQUARED, row_loss, scalar_loss
 from algorithms.online.moments import more_classes
 from algorithms.online.rule import Batch, Fitted, Rule, State
 from algorithms.predictors import Linear
@@ -44,28 +44,28 @@ def _catch_up(terms: Floats, j: int, rate: float, levels: Floats, clocks: Floats
     terms[j, outputs] = era
 
 
+@subroutine
+def _slope(kind: int, target: float, score: float) -> float:
+    """For one output, this saves the reference counts of handing arrays to `row_loss`."""
+    return scalar_loss(kind, target, score)[1]
+
+
 @jitable
-def _shrink(clocks: Floats, clock: int, factor: float) -> None:
-    scale = clocks[clock, 0] * factor
+def _shrunk(scale: float, era: float, factor: float) -> tuple[float, float]:
+    scale *= factor
     if scale == 0.0:
-        scale = 1.0
-        clocks[clock, 1] += _FORGOTTEN
-    elif abs(scale) < _ERA:
-        scale /= _ERA
-        clocks[clock, 1] += 1
-    clocks[clock, 0] = scale
+        return 1.0, era + _FORGOTTEN
+    return (scale / _ERA, era + 1) if abs(scale) < _ERA else (scale, era)
 
 
 @jitable
-def _blows_up(progress: Floats, gain: float, error: float) -> bool:
+def _blows_up(gain: float, error: float, largest: float, overshoots: float) -> bool:
     """A step leaves its row's error at (1 − gain) times what it was, so only a gain past 2 can feed a blow-up.
 
     The error left is judged against the largest target, which is the worst that zero weights do. A lone overshoot
     may go far past that and heal; when most rows overshoot, nothing will.
     """
-    progress[_OVERSHOOTS] += ((1.0 if gain > 2.0 else 0.0) - progress[_OVERSHOOTS]) / 16
-    allowed = 30.0 if progress[_OVERSHOOTS] > 0.5 else 1000.0
-    return bool(gain > 2.0 and (gain - 1.0) * error > allowed * progress[_LARGEST])
+    return gain > 2.0 and (gain - 1.0) * error > (30.0 if overshoots > 0.5 else 1000.0) * largest
 
 
 # Sums keep their order, so that a score on the boundary falls on the same side for dense and sparse rows.
@@ -122,6 +122,8 @@ def _descend(
         if is_error:
             for k in range(outputs):
                 gradient[k] = -y[i, k]
+        elif outputs == 1:
+            gradient[0] = _slope(kind, y[i, 0], scores[i, 0])
         else:
             row_loss(kind, y, scores, i, gradient)
         error = 0.0
@@ -129,7 +131,11 @@ def _descend(
             error = max(error, abs(gradient[k]))
             if kind == SQUARED:
                 progress[_LARGEST] = max(progress[_LARGEST], abs(scores[i, k] - gradient[k]))
-        if step * length * error > _HUGE or (kind == SQUARED and _blows_up(progress, step * length, error)):
+        gain = step * length
+        progress[_OVERSHOOTS] += ((1.0 if gain > 2.0 else 0.0) - progress[_OVERSHOOTS]) / 16
+        if gain * error > _HUGE or (
+            kind == SQUARED and _blows_up(gain, error, progress[_LARGEST], progress[_OVERSHOOTS])
+        ):
             return i
 
         if decays:
@@ -137,7 +143,7 @@ def _descend(
                 loss = step if kind == HINGE else step * levels[clock] * l2
                 if loss > 2.0:
                     return i
-                _shrink(clocks, clock, 1.0 - loss)
+                clocks[clock, 0], clocks[clock, 1] = _shrunk(clocks[clock, 0], clocks[clock, 1], 1.0 - loss)
         for k in range(outputs):
             push = -step * gradient[k]
             if push == 0.0:

@@ -63,9 +63,10 @@ def grams(x: Terms, frame: Frame, weights: Floats, single: bool = False) -> Floa
     if single:
         # Products that float32 can hold only as subnormal numbers are slow, and count for nothing.
         weights = np.where(weights > 1e-20, weights, 0.0)
-    scale, dtype = (_scale_singles, np.float32) if single else (_scale_doubles, np.float64)
+    scale = _scale_singles if single else _scale_doubles
+    dtype = np.dtype(np.float32 if single else np.float64)
     step = max(512, _PIECE_VALUES // size)
-    piece = np.empty((min(step, len(x)), size), dtype)
+    piece: Array = np.empty((min(step, len(x)), size), dtype)
     if len(weights) < _MANY_SETS or size > 256:
         roots = np.sqrt(weights)
         for start in range(0, len(x), step):

@@ -17,8 +17,8 @@ from algorithms.arrays import NO_FLOATS, Array, Floats, Indices, Matrix, OutMatr
 from algorithms.batch.design import Block, Design
 from algorithms.batch.logistic.columns import Frame
 from algorithms.batch.logistic.grams import grams
-from algorithms.compiled import kernel
-from algorithms.losses import LOGISTIC, probabilities, row_loss
+from algorithms.compiled import kernel, subroutine
+from algorithms.losses import LOGISTIC, probabilities, row_loss, scalar_loss
 
 _EVEN_ODDS = math.log(2) - 1e-9
 
@@ -26,7 +26,7 @@ _EVEN_ODDS = math.log(2) - 1e-9
 class Classes(NamedTuple):
     """The classes that are fitted."""
 
-    index: Floats
+    places: Floats
     """Each label's place among them."""
     shares: Floats
     """Their shares of the row weights."""
@@ -43,6 +43,12 @@ class Point(NamedTuple):
     """Rows whose own class has a probability of a half or less."""
     pairs: Floats | None
     """The mean of pₖpₘ·zzᵀ for each pair of classes k < m, where the Hessian was asked for."""
+
+
+@subroutine
+def _binary_loss(target: float, score: float) -> tuple[float, float, float]:
+    """Handing arrays to `row_loss` counts references, which would show in a row this cheap."""
+    return scalar_loss(LOGISTIC, target, score)
 
 
 @kernel
@@ -74,7 +80,10 @@ def _sweep(
             for p in range(count):
                 score += row[p] * weights[k, np.uint64(indices[start + p]) if sparse else p]
             scores[i, k] = score + bias[k]
-        loss = row_loss(LOGISTIC, y, scores, i, slope)
+        if len(bias) == 1:
+            loss, slope[0], _ = _binary_loss(y[i, 0], scores[i, 0])
+        else:
+            loss = row_loss(LOGISTIC, y, scores, i, slope)
         importance = weight[i] if len(weight) else 1.0
         total += importance * loss
         unsure += loss > _EVEN_ODDS
@@ -96,8 +105,8 @@ class Neuron(NamedTuple):
     """Outputs × width, on φ − center."""
 
     def labels(self, block: Block) -> Floats:
-        index = self.classes.index
-        return block.y if len(index) == len(self.classes.shares) else index[block.y.astype(np.intp)]
+        places = self.classes.places
+        return block.y if len(places) == len(self.classes.shares) else places[block.y.astype(np.intp)]
 
     def importance(self, block: Block) -> Floats:
         return np.ones(len(block.y)) if block.weight is None else block.weight / self.classes.unit
@@ -220,7 +229,8 @@ class Objective:
         """The mean of p(1 − p)·zzᵀ for each output; it takes a pass unless the point has its Hessian."""
         if point.pairs is None:
             class_grams = functools.partial(_class_grams, self.neuron(point.theta))
-            return self.design.reduce(class_grams, np.add) / self.design.rows
+            sums: Floats = self.design.reduce(class_grams, operator.iadd)
+            return sums / self.design.rows
         first, second = _pairs(len(self.classes.shares))
         outputs = np.arange(self.classes.outputs)[:, None]
         return np.tensordot((first == outputs) | (second == outputs), point.pairs, 1)

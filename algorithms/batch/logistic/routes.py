@@ -151,7 +151,7 @@ def _standardising(bias: bool, moments: Floats, objective: Objective) -> Inverse
 
     def inverse(gradient: Floats) -> Floats:
         slopes = objective.by_contrast(gradient)
-        step = (slopes - slopes[:, :1] * mean) / diagonal
+        step: Floats = (slopes - slopes[:, :1] * mean) / diagonal
         step[:, 0] -= step @ mean
         return step.ravel()
 

@@ -6,7 +6,7 @@ import operator
 import numpy as np
 import scipy.sparse
 
-from algorithms.arrays import Floats, dense
+from algorithms.arrays import Array, Floats, dense
 from algorithms.batch.design import Block
 from algorithms.batch.logistic.objective import Neuron, Objective, Point
 
@@ -30,6 +30,10 @@ def _margin_changes(now: Neuron, step: Neuron, block: Block) -> Floats:
     return np.array([-change.min(where=_margins(now, block) + change < _AMPLE, initial=0.0), change.max()])
 
 
+def _greater(left: Floats, right: Floats) -> Floats:
+    return np.maximum(left, right)
+
+
 class Runaway:
     """Watches Newton steps for quasi-separation, where some rows separate and the rest overlap.
 
@@ -48,7 +52,7 @@ class Runaway:
 
     def confirms(self, theta: Floats, step: Floats) -> bool:
         changes = functools.partial(_margin_changes, self.objective.neuron(theta), self.objective.neuron(step))
-        lost, gained = self.objective.design.reduce(changes, np.maximum)
+        lost, gained = self.objective.design.reduce(changes, _greater)
         before, self.harm = self.harm, lost / gained if gained > 0.5 else np.inf
         return bool(self.harm < 1e-14 or self.harm < min(0.6 * before, 1e-5 * self._typical))
 
@@ -61,7 +65,7 @@ class Runaway:
         return float(np.exp(logs.min(initial=0.0)))
 
 
-def _signs(neuron: Neuron, block: Block) -> Floats:
+def _signs(neuron: Neuron, block: Block) -> Array:
     rows, labels = len(block.y), neuron.labels(block)[:, 0].astype(np.intp)
     members = scipy.sparse.csr_array((np.ones(rows), (labels, np.arange(rows))), (len(neuron.classes.shares), rows))
     counts = [members @ (block.x > 0), members @ (block.x < 0)]
