@@ -23,8 +23,6 @@ from algorithms.specs import Spec
 _ERA = 2.0**-128
 _FORGOTTEN = 16
 """Eras after which nothing is left of a weight."""
-_HUGE = 1e150
-"""The square of a score past this is about to overflow."""
 
 # state["progress"]: the sum of the row weights, the largest target, and the recent share of rows that overshot.
 _SEEN, _LARGEST, _OVERSHOOTS = range(3)
@@ -92,6 +90,8 @@ def _descend(
     """Learn each row. Returns the row that diverges, or −1."""
     rows, outputs = scores.shape
     sparse, decays, common = len(indptr) > 0, l2 > 0, levels[0]
+    # Past this a score's square, or a weight's product with the largest input, is about to overflow.
+    huge = 1e150 if kind == SQUARED else 1e210
     width = len(values) // max(rows, 1)
     for i in range(rows):
         start = indptr[i] if sparse else i * width
@@ -110,7 +110,7 @@ def _descend(
                     value *= clocks[np.uint64(terms[j, outputs + 1]), 0]
                 score += value * terms[j, k]
             scores[i, k] = score + bias[k]
-            if not abs(scores[i, k]) < _HUGE:
+            if not abs(scores[i, k]) < huge:
                 return i
 
         step = weight[i] if len(weight) else 1.0
@@ -133,7 +133,7 @@ def _descend(
                 progress[_LARGEST] = max(progress[_LARGEST], abs(scores[i, k] - gradient[k]))
         gain = step * length
         progress[_OVERSHOOTS] += ((1.0 if gain > 2.0 else 0.0) - progress[_OVERSHOOTS]) / 16
-        if gain * error > _HUGE or (
+        if gain * error > huge or (
             kind == SQUARED and _blows_up(gain, error, progress[_LARGEST], progress[_OVERSHOOTS])
         ):
             return i

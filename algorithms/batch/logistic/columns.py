@@ -94,7 +94,7 @@ def as_sent(weights: Floats, frame: Frame, span: Span) -> Floats:
     units = np.r_[1.0, frame.shrink][:, None]
     sent = np.zeros((len(units), weights.shape[1]))
     sent[span.free] = weights * units[span.free]
-    if span.null.size:
+    if span.null.size and sent.size:
         null = span.null * units
         null /= np.abs(null[1:]).max(axis=0)
         sent -= null @ scipy.linalg.lstsq(null[1:], sent[1:], lapack_driver="gelsy")[0]
