@@ -1,21 +1,25 @@
-"""`auto`: a bank of Kalman filters (see `bank`) while the model is narrow enough, and `adaptive` past that."""
+"""`auto`: a bank of Kalman filters (see `bank.update`) while the model is narrow enough, and `adaptive` past that."""
+
+import math
 
 import numpy as np
 
 from algorithms.arrays import Floats, flat
 from algorithms.errors import RowError, require
 from algorithms.losses import HINGE, SQUARED
-from algorithms.online import bank, moments
+from algorithms.online import moments
 from algorithms.online.adaptive import Adaptive
-from algorithms.online.bank import CENTER, FIELDS, FILTERS, NOISE, RECENT, SHARE, STILL, TALLIES, WALK
-from algorithms.online.kalman import PAID, PRIOR, WEIGHTS
-from algorithms.online.moments import ABSOLUTE, MOMENTS, SQUARE, TINY
+from algorithms.online.bank import evidence, kalman, layout, priors
+from algorithms.online.bank.layout import CENTER, DIAGONAL, FIELDS, FILTERS, SHARE, STILL, TALLIES, by_filter
+from algorithms.online.bank.resume import take_over
+from algorithms.online.bank.update import learn_rows
+from algorithms.online.moments import MOMENTS, TARGET_MOMENTS
 from algorithms.online.rule import Batch, Fitted, Rule, State
 from algorithms.predictors import Linear, Spread
 from algorithms.specs import Spec
 
-MAX_FILTER_SIZE = 70_000
-"""The most numbers in one filter, and so about the work of a row: 260 terms, or 80 for each of ten classes."""
+MAX_BANK_SIZE = 140_000
+"""The most numbers in the bank, and so about the work of a row: 256 terms, or 76 for each of ten classes."""
 
 
 class Auto(Rule):
@@ -23,7 +27,7 @@ class Auto(Rule):
         self._loss = spec.loss
         self._bias = spec.bias
         self._penalty = spec.penalty or 0.0
-        self._least = moments.least_scale(spec)
+        self._settings = spec.loss, spec.bias, self._penalty, moments.least_scale(spec)
         self._wide = Adaptive(spec)
 
     def start(self, width: int, outputs: int) -> State:
@@ -31,85 +35,54 @@ class Auto(Rule):
             return self._wide.start(width, outputs)
         return {
             "columns": np.zeros((outputs + width, FIELDS)),
-            "bank": np.zeros((FILTERS, *self._filter_shape(width, outputs))),
+            "bank": np.zeros(self._shape(width, outputs)),
             "tally": np.zeros(TALLIES),
         }
 
     def resume(self, fitted: Fitted) -> State:
-        linear = fitted.predictor
-        assert isinstance(linear, Linear)
-        width, outputs = linear.weights.shape
-        if self._is_wide(width, outputs):
+        assert isinstance(fitted.predictor, Linear)
+        if self._is_wide(*fitted.predictor.weights.shape):
             return self._wide.resume(fitted)
-        state, size, rows = self.start(width, outputs), width + 1, moments.fitted_rows(fitted)
-        filters, tally = state["bank"], state["tally"]
-        targets, terms = state["columns"][:outputs], state["columns"][outputs:]
-        terms[:, :MOMENTS] = moments.fitted_moments(fitted, self._bias)
-        terms[:, CENTER] = linear.center
-        varied = terms[:, SQUARE] > 0
-        scales = np.maximum(terms[varied, SQUARE] / terms[varied, ABSOLUTE], self._least)
-        terms[varied, WALK] = scales**-2.0
-        standard = np.square(linear.weights[varied] * scales[:, None]).sum(axis=0)
-        if self._loss == SQUARED:
-            targets[:, :MOMENTS] = moments.summarise(rows, fitted.target_mean, fitted.target_deviation, self._bias)
-            variance = targets[:, SQUARE] / rows
-            unexplained = min(1.0, 2 * fitted.loss / max(variance.sum(), TINY**2))
-            targets[:, NOISE] = targets[:, RECENT] = unexplained * variance
-            precision = max(1e-3 * unexplained, 1e-10 * rows)
-        else:
-            precision = max((len(scales) + 1) / (standard.max() + 1), 1e-3)
-
-        units = np.zeros(size)
-        units[0], units[1:][varied] = self._bias, 1 / scales
-        prior, penalty = np.zeros(size), np.zeros(size)
-        prior[0], prior[1:][varied] = self._loss != SQUARED and 0.25, precision * scales**2
-        penalty[1:] = self._penalty * rows
-        for block, information in enumerate(self._information(fitted, filters.shape[1])):
-            scaled = (information * rows + np.diag(prior + penalty)) * units * units[:, None]
-            filters[:, block, :size] = _inverse(scaled, precision) * units * units[:, None]
-        filters[:, :, size + PRIOR] = prior
-        filters[:, :, size + PAID] = rows
-        filters[:, :, size + WEIGHTS :] = np.vstack([linear.bias, linear.weights]).T.reshape(filters.shape[1], -1, size)
-        tally[[bank.ROWS, bank.CLOCK, bank.AGE]] = rows
-        tally[bank.TOTAL] = fitted.rows
-        tally[[bank.TRIED, SHARE + STILL, bank.BELIEF + STILL]] = 1
+        state = self.start(*fitted.predictor.weights.shape)
+        take_over(state, fitted, *self._settings)
         return state
 
     def grow(self, state: State, width: int, outputs: int) -> State:
         if "terms" in state:
             return self._wide.grow(state, width, outputs)
-        columns, filters, tally = state["columns"], state["bank"], state["tally"]
-        size = filters.shape[3]
-        known = len(columns) - size + 1
+        columns, bank, tally = state["columns"], state["bank"], state["tally"]
+        known = _outputs(bank)
         if self._is_wide(width, outputs):
-            parts = columns[known:, :MOMENTS], columns[:known, :MOMENTS], tally[bank.ROWS], tally[bank.TOTAL]
-            return self._wide.grow(self._wide.adopt(self.predictor(state), *parts), width, outputs)
+            learned = (
+                columns[known:, :MOMENTS],
+                columns[:known, :TARGET_MOMENTS],
+                tally[layout.ROWS],
+                tally[layout.TOTAL],
+            )
+            return self._wide.grow(self._wide.adopt(self.predictor(state), *learned), width, outputs)
         grown = self.start(width, outputs)
         grown["tally"][:] = tally
         grown["columns"][:known] = columns[:known]
-        grown["columns"][outputs : outputs + size - 1] = columns[known:]
-        if outputs > known:
-            grown["tally"][bank.DUE] = 0
-            if known == 1:
-                share = 1.0 if self._loss == HINGE else 0.5
-                filters = np.repeat(filters, 2, axis=1)
-                filters[:, :, size + WEIGHTS] *= np.array([[-share], [share]])
-        blocks = filters.shape[1]
-        grown["bank"][:, :blocks, :size, :size] = filters[:, :, :size]
-        grown["bank"][:, :blocks, width + 1 :, :size] = filters[:, :, size:]
+        grown["columns"][outputs:][: len(columns) - known] = columns[known:]
+        if outputs > known and self._loss != SQUARED:
+            grown["tally"][layout.DUE] = 0
+            bank = self._more_classes(bank, outputs, moments.looks_sorted(columns, outputs, True))
+        wider, length = grown["bank"], bank.shape[2]
+        wider[:, :DIAGONAL, :length] = bank[:, :DIAGONAL]
+        weights = bank[:, layout.first_weights(bank) :]
+        wider[:, layout.first_weights(wider) :][:, : weights.shape[1], :length] = weights
+        layout.set_covariance(wider, layout.covariance(bank))
         return grown
 
     def learn(self, state: State, batch: Batch) -> Floats:
         if "terms" in state:
             return self._wide.learn(state, batch)
-        columns, filters = state["columns"], state["bank"]
-        outputs = len(columns) - filters.shape[3] + 1
+        bank = state["bank"]
+        outputs = _outputs(bank)
         scores = np.empty((len(batch.y), outputs))
-        bad = bank.learn_rows(
-            self._loss, self._bias, self._penalty, self._least,
-            *flat(batch.x), batch.y, batch.weight, batch.is_error, batch.numeric,
-            columns, filters, state["tally"], scores,
-            np.empty((FILTERS, outputs)), np.empty((5, len(columns) + FILTERS)),
+        bad = learn_rows(
+            *self._settings, *flat(batch.x), batch.y, batch.weight, batch.is_error, batch.numeric,
+            state["columns"], bank, state["tally"], scores, kalman.scratch(bank, outputs),
         )  # fmt: skip
         if bad >= 0:
             raise RowError(moments.DIVERGED, bad, code="diverged")
@@ -118,54 +91,66 @@ class Auto(Rule):
     def predictor(self, state: State) -> Linear:
         if "terms" in state:
             return self._wide.predictor(state)
-        filters = state["bank"]
-        size = filters.shape[3]
-        own = filters[:, :, size + WEIGHTS :].reshape(FILTERS, -1)
-        served = state["tally"][SHARE : SHARE + FILTERS].dot(own).reshape(-1, size)
-        return Linear(state["columns"][len(served) :, CENTER], served[:, 1:].T, served[:, 0])
+        bank, outputs = state["bank"], _outputs(state["bank"])
+        center = state["columns"][outputs:, CENTER].copy()
+        own = bank[:, layout.first_weights(bank) :].reshape(-1, FILTERS)
+        served = own.dot(state["tally"][SHARE : SHARE + FILTERS]).reshape(outputs, -1)
+        return Linear(center, np.ascontiguousarray(served[:, 1 : 1 + len(center)].T), served[:, 0])
 
     def spread(self, state: State) -> Spread | None:
-        """For prediction intervals, where a narrow regression has seen more rows than it has weights."""
-        return None
+        """For the intervals of a narrow regression, once it has more rows than weights.
+
+        While STILL leads they are those of its least squares. Under drift the noise comes from the recent errors.
+        """
+        if "terms" in state or self._loss != SQUARED:
+            return None
+        columns, bank, tally = state["columns"], state["bank"], state["tally"]
+        outputs = _outputs(bank)
+        dof = tally[layout.ROWS] - self._bias - priors.determined(bank, 0, self._penalty)
+        if dof < 1:
+            return None
+        noise = np.array([priors.residual(bank, columns, k, self._penalty) / dof for k in range(outputs)])
+        shares, size = tally[SHARE : SHARE + FILTERS], len(columns) - outputs + 1
+        if shares[STILL] < 0.5:
+            noise, dof = columns[:outputs, layout.RECENT] / (1 + tally[layout.LEVERAGE]), min(dof, 2 / evidence.MEMORY)
+        work = kalman.scratch(bank, outputs)
+        kalman.set_walk(self._loss, self._bias, columns, outputs, tally, work)
+        walk = work[kalman.WALK, : FILTERS * size].reshape(size, FILTERS)
+        covariance = layout.covariance(bank)[0, :size, :size] @ shares + np.diag(walk @ shares)
+        deviations = np.sqrt(np.abs(covariance.diagonal()))
+        divisors = np.where(deviations > 0, deviations, 1.0)
+        values, vectors = np.linalg.eigh(covariance / divisors / divisors[:, None])
+        return Spread((deviations[:, None] * vectors * np.sqrt(values.clip(0)))[None], np.sqrt(noise), float(dof))
 
     def size(self, width: int, outputs: int) -> int:
         if self._is_wide(width, outputs):
             return self._wide.size(width, outputs)
-        blocks, rows, size = self._filter_shape(width, outputs)
-        return 8 * (FILTERS * blocks * rows * size + (outputs + width) * FIELDS + TALLIES)
+        return 8 * (math.prod(self._shape(width, outputs)) + (outputs + width) * FIELDS + TALLIES)
 
     def check(self, state: State, width: int, outputs: int) -> None:
-        if "terms" in state:
-            self._wide.check(state, width, outputs)
-        else:
-            require(not self._is_wide(width, outputs), "the rule's state")
-            super().check(state, width, outputs)
+        require(("terms" in state) == self._is_wide(width, outputs), "the rule's state")
+        super().check(state, width, outputs)
 
-    def _filter_shape(self, width: int, outputs: int) -> tuple[int, int, int]:
-        blocks, shared = (1, outputs) if self._loss == SQUARED else (outputs, 1)
-        return blocks, width + 1 + WEIGHTS + shared, width + 1
+    def _shape(self, width: int, outputs: int) -> tuple[int, int, int]:
+        return layout.bank_shape(width, 1, outputs) if self._loss == SQUARED else layout.bank_shape(width, outputs, 1)
 
     def _is_wide(self, width: int, outputs: int) -> bool:
-        blocks, rows, size = self._filter_shape(width, outputs)
-        return blocks * rows * size > MAX_FILTER_SIZE
+        return math.prod(self._shape(width, outputs)) > MAX_BANK_SIZE
 
-    def _information(self, fitted: Fitted, blocks: int) -> Floats:
-        """The curvature of the fit's mean loss, for each block. Without the solver's, terms count as uncorrelated."""
-        size = len(fitted.mean) + 1
-        if "factor" in fitted.carry:
-            factor = fitted.carry["factor"][:, :size] / np.sqrt(fitted.rows)
-            return np.asarray(factor.T @ factor)[None]
-        if "curvature" in fitted.carry:
-            return fitted.carry["curvature"] / fitted.rows
-        assert isinstance(fitted.predictor, Linear)
-        offset = np.append(1.0, fitted.mean - fitted.predictor.center)
-        moment = np.outer(offset, offset) + np.diag(np.append(0.0, fitted.deviation**2))
-        curvature = 1.0 if self._loss == SQUARED else min(max(fitted.loss / blocks, 0.02), 0.25)
-        return np.broadcast_to(curvature * moment, (blocks, size, size))
+    def _more_classes(self, bank: Floats, outputs: int, ordered: bool) -> Floats:
+        if len(bank) == 1:
+            bank = np.repeat(bank, 2, axis=0)
+            bank[:, -1] *= np.array([[-1.0], [1.0]]) * (1.0 if self._loss == HINGE else 0.5)
+        blocks = np.zeros((outputs, *bank.shape[1:]))
+        blocks[: len(bank)] = bank
+        new = by_filter(blocks)[len(bank) :]
+        if ordered:
+            # Every row so far speaks against the new class, and in a sorted file none like them will come again.
+            new[:, :-1, :, STILL] = by_filter(bank)[:, :-1, :, STILL].mean(axis=0)
+        if self._bias:
+            new[:, -1, 0] = moments.newcomer_bias(self._loss, by_filter(bank)[:, -1, 0])
+        return blocks
 
 
-def _inverse(matrix: Floats, least: float) -> Floats:
-    """Of a symmetric matrix whose eigenvalues should be `least` or more."""
-    values, vectors = np.linalg.eigh(matrix)
-    inverse: Floats = vectors / np.maximum(values, min(least, 0.25)) @ vectors.T
-    return inverse
+def _outputs(bank: Floats) -> int:
+    return len(bank) * (bank.shape[1] - layout.first_weights(bank))

@@ -1,0 +1,1 @@
+"""The bank of Kalman filters behind `auto`."""

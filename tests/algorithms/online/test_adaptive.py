@@ -1,0 +1,69 @@
+import numpy as np
+import pytest
+from scipy.sparse import csr_array
+from sklearn.datasets import load_diabetes, load_svmlight_file
+
+from algorithms.bases.rbf import RbfOptions
+from algorithms.losses import LOGISTIC, losses
+from algorithms.online.adaptive import Adaptive
+from algorithms.online.rule import Batch
+from algorithms.specs import LinearRegressionSpec, LogisticRegressionSpec, SvmSpec
+
+REGRESSION = Adaptive(LinearRegressionSpec(algorithm="linear_regression"))
+
+
+def sparse(x):
+    x = csr_array(x)
+    return csr_array((x.data, x.indices.astype(np.int32), x.indptr.astype(np.int32)), x.shape)
+
+
+def test_a_row_touches_only_its_own_terms():
+    rng = np.random.default_rng(0)
+    rule = Adaptive(LogisticRegressionSpec(algorithm="logistic_regression", l2=0.01))
+    x, y = 1.0 * (rng.random((300, 50)) < 0.1), 1.0 * rng.integers(2, size=(300, 1))
+    state = rule.start(50, 1)
+    rule.learn(state, Batch(sparse(x[:-1]), y[:-1]))
+    before, present = state["terms"].copy(), np.flatnonzero(x[-1])
+    few = rule.predictor({**state, "terms": before[present]}).scores(x[-1:, present])
+    np.testing.assert_allclose(rule.learn(state, Batch(sparse(x[-1:]), y[-1:])), few)
+    np.testing.assert_array_equal(np.flatnonzero((state["terms"] != before).any(axis=1)), present)
+
+
+@pytest.mark.parametrize("weight", [0.1, 1.0, 1e3, 1e50])
+def test_no_weight_makes_it_overshoot(weight):
+    x = np.ones((2, 30))
+    for rule, first, target in (REGRESSION, 0.0, 5.0), (Adaptive(SvmSpec(algorithm="svm")), 0.0, 1.0):
+        state = rule.start(30, 1)
+        scores = rule.learn(state, Batch(x, np.array([[first], [target]]), np.array([1.0, weight])))
+        assert scores[1, 0] < rule.predictor(state).scores(x)[0, 0] <= target + 1e-12
+
+
+def test_sorting_by_the_target_is_not_drift():
+    x, y = load_diabetes(return_X_y=True)
+    order, state = np.argsort(y[:300]), REGRESSION.start(10, 1)
+    REGRESSION.learn(state, Batch(x[order], y[order, None], numeric=np.arange(10, dtype=np.int32)))
+    assert np.square(REGRESSION.predictor(state).scores(x[300:])[:, 0] - y[300:]).mean() < 0.7 * y.var()
+
+
+def test_the_tails_of_basis_functions_are_not_blown_up():
+    rule = Adaptive(LinearRegressionSpec(algorithm="linear_regression", basis=RbfOptions(type="rbf")))
+    sweep = np.linspace(0, 30, 600)[:, None]
+    x = np.exp(-np.square(sweep - np.arange(31)))
+    scores = rule.learn(rule.start(31, 1), Batch(x, np.sin(sweep), numeric=np.arange(31, dtype=np.int32)))
+    assert np.abs(scores).max() < 1.5
+
+
+def test_a_column_that_outgrows_its_first_scale_does_no_lasting_harm():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(6000, 2))
+    y = 1.0 * (3 * x[:, :1] + rng.logistic(size=(6000, 1)) > 0)
+    x[:2000, 1] *= 1e-6
+    rule = Adaptive(LogisticRegressionSpec(algorithm="logistic_regression"))
+    scores = rule.learn(rule.start(2, 1), Batch(x, y, numeric=np.arange(2, dtype=np.int32)))
+    assert losses(LOGISTIC, y, scores)[3000:].mean() < 1.05 * losses(LOGISTIC, y, 3 * x[:, :1])[3000:].mean()
+
+
+def test_progressive_loss_on_a9a_is_below_vowpal_wabbits(data):
+    x, y = load_svmlight_file(data / "libsvm" / "a9a")
+    rule, y = Adaptive(LogisticRegressionSpec(algorithm="logistic_regression")), 1.0 * (y[:, None] > 0)
+    assert losses(LOGISTIC, y, rule.learn(rule.start(123, 1), Batch(sparse(x), y))).mean() < 0.3322

@@ -1,0 +1,192 @@
+import numpy as np
+import pytest
+from scipy.stats import t as student
+from sklearn.datasets import load_diabetes, load_wine
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.svm import SVC
+from statsmodels.api import OLS, add_constant
+
+from algorithms.losses import HINGE, LOGISTIC, losses
+from algorithms.online.auto import Auto
+from algorithms.online.bank import layout
+from algorithms.online.rule import Batch, Fitted
+from algorithms.predictors import Linear
+from algorithms.specs import LinearRegressionSpec, LogisticRegressionSpec, SvmSpec
+
+REGRESSION = Auto(LinearRegressionSpec(algorithm="linear_regression"))
+CLASSIFIER = Auto(LogisticRegressionSpec(algorithm="logistic_regression"))
+
+
+def column(values):
+    return np.array(values, float).reshape(len(values), -1)
+
+
+def learn(rule, x, y, state=None, outputs=1):
+    state = rule.start(x.shape[1], outputs) if state is None else state
+    numeric = np.arange(x.shape[1], dtype=np.int32)
+    return state, rule.learn(state, Batch(np.ascontiguousarray(x, float), column(y), numeric=numeric))
+
+
+def predict(rule, state, x):
+    return rule.predictor(state).scores(x)
+
+
+def correlated(rng, rows, width):
+    return rng.normal(size=(rows, width)) @ (np.eye(width) + 0.4 * rng.normal(size=(width, width))) + 10
+
+
+def log_loss(y, scores):
+    return losses(LOGISTIC, column(y), column(scores)).mean()
+
+
+def test_a_line_far_from_the_origin_is_recovered():
+    steps = np.arange(60.0)
+    x = column(1.7e9 + 60 * steps)
+    state, _ = learn(REGRESSION, x[:50], steps[:50])
+    np.testing.assert_allclose(predict(REGRESSION, state, x)[:, 0], steps, atol=1e-6)
+
+
+@pytest.mark.parametrize("width", [1, 2, 5, 20])
+def test_exact_rows_are_fitted_exactly(width):
+    rng = np.random.default_rng(width)
+    x, weights = correlated(rng, 50 + 3 * width, width), rng.normal(size=(width, 2))
+    state, _ = learn(REGRESSION, x, x @ weights + 4, outputs=2)
+    np.testing.assert_allclose(REGRESSION.predictor(state).weights, weights, atol=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("classes", [0, 2, 5])
+def test_on_stationary_rows_it_ends_where_a_fit_does(classes, seed):
+    rng = np.random.default_rng(seed)
+    x = correlated(rng, 8000, 12)
+    u = (x - 10) @ rng.normal(size=(12, max(classes, 1))) * 0.3
+    y = (u + rng.gumbel(size=u.shape)).argmax(axis=1) if classes else u[:, 0] + rng.standard_t(3, len(u))
+    rule = CLASSIFIER if classes else REGRESSION
+    scores = predict(rule, learn(rule, x[:3000], y[:3000], outputs=5 if classes == 5 else 1)[0], x[3000:])
+    if classes:
+        fit = LogisticRegression(C=1e6, solver="newton-cholesky").fit(x[:3000], y[:3000])
+        assert log_loss(y[3000:], scores) < 1.02 * log_loss(y[3000:], fit.decision_function(x[3000:]))
+    else:
+        fitted = LinearRegression().fit(x[:3000], y[:3000]).predict(x[3000:])
+        assert np.square(scores[:, 0] - y[3000:]).mean() < 1.02 * np.square(fitted - y[3000:]).mean()
+
+
+@pytest.mark.parametrize("direction", [1, -1])
+def test_sorting_by_the_target_is_not_drift(direction):
+    x, y = load_diabetes(return_X_y=True)
+    order = np.argsort(direction * y[:300])
+    scores = predict(REGRESSION, learn(REGRESSION, x[order], y[order])[0], x[300:])[:, 0]
+    fitted = LinearRegression().fit(x[:300], y[:300]).predict(x[300:])
+    assert np.square(scores - y[300:]).mean() < 1.05 * np.square(fitted - y[300:]).mean()
+
+
+def test_sorting_by_class_is_not_drift():
+    x, y = load_wine(return_X_y=True)
+    known, new = x[::2], y[::2] == 2
+    state, _ = learn(CLASSIFIER, known[~new], y[::2][~new])
+    state, _ = learn(CLASSIFIER, known[new], y[::2][new], CLASSIFIER.grow(state, 13, 3))
+    assert (predict(CLASSIFIER, state, x[1::2]).argmax(axis=1) == y[1::2]).mean() > 0.9
+
+
+@pytest.mark.parametrize("classify", [False, True])
+def test_it_recovers_from_an_abrupt_change(classify):
+    rng = np.random.default_rng(0)
+    x = correlated(rng, 23_000, 8)
+    u = (x - 10) @ rng.normal(size=8) * np.where(np.arange(len(x)) < 20_000, 1, -1)
+    y = u + rng.logistic(size=len(u)) > 0 if classify else u + rng.normal(size=len(u))
+    _, scores = learn(CLASSIFIER if classify else REGRESSION, x, y)
+    for rows, slack in (slice(20_200, 20_600), 1.3), (slice(22_000, None), 1.05):
+        ours, best = (losses(int(classify), column(y[rows]), column(each[rows])).mean() for each in (scores, u))
+        assert ours < slack * best
+
+
+def test_silent_and_collinear_inputs_leave_the_covariance_bounded():
+    rng = np.random.default_rng(0)
+    state, largest = None, []
+    for block in range(6):
+        x = rng.normal(size=(100_000, 4))
+        x[:, 1] = x[:, 0] + 5
+        x[0 if block else 1000 :, 2] = 0
+        y = x @ [1, 1, 3, -2] + rng.normal(size=len(x))
+        state, scores = learn(REGRESSION, x, y, state)
+        largest.append(np.abs(layout.covariance(state["bank"])).max())
+    assert largest[-1] <= 1.5 * largest[1]
+    assert np.square(scores[:, 0] - y).mean() < 1.02
+    np.testing.assert_allclose(REGRESSION.predictor(state).weights[:, 0], [1, 1, 3, -2], atol=0.15)
+
+
+@pytest.mark.parametrize("l2", [1e-4, 1e-2, None])
+@pytest.mark.parametrize("gap", [1.0, 2.5])
+def test_the_svm_is_right_on_uncentred_rows(l2, gap):
+    rng = np.random.default_rng(1)
+    y = rng.integers(2, size=6000)
+    x = rng.normal(size=(6000, 2)) + gap * np.outer(y, [1.5, 1]) + 10
+    rule = Auto(SvmSpec(algorithm="svm", l2=l2))
+    linear, penalty = rule.predictor(learn(rule, x, y)[0]), l2 or 1e-4
+    best = SVC(kernel="linear", C=1 / (penalty * 6000)).fit(x - 10, y)
+    ours, theirs = (
+        losses(HINGE, column(y), column(scores)).mean() + 0.5 * penalty * np.square(weights).sum()
+        for scores, weights in ((linear.scores(x), linear.weights), (best.decision_function(x - 10), best.coef_))
+    )
+    assert ours < 1.03 * theirs
+
+
+def test_past_a_width_it_keeps_what_it_learned_at_linear_cost():
+    rng = np.random.default_rng(0)
+    x = np.hstack([rng.normal(5, 2, (1000, 3)), rng.random((1000, 3)) < 0.3, np.zeros((1000, 994))])
+    y = column(x[:, :6] @ [1, -2, 3, 4, -5, 6] + rng.normal(size=1000))
+    narrow, numeric = REGRESSION.start(6, 1), np.arange(3, dtype=np.int32)
+    REGRESSION.learn(narrow, Batch(x[:800, :6].copy(), y[:800], numeric=numeric))
+    wide = REGRESSION.grow(narrow, 1000, 1)
+    REGRESSION.check(wide, 1000, 1)
+    assert "terms" in wide
+    np.testing.assert_allclose(predict(REGRESSION, wide, x), predict(REGRESSION, narrow, x[:, :6]), atol=1e-10)
+    assert np.square(REGRESSION.learn(wide, Batch(x[800:], y[800:], numeric=numeric)) - y[800:]).mean() < 1.25
+
+
+def test_from_a_factor_it_goes_on_as_least_squares_would():
+    rng = np.random.default_rng(0)
+    x = correlated(rng, 400, 6)
+    y = column(x @ rng.normal(size=6) + 0.1 * rng.normal(size=400))
+    seen, center = x[:200], x[:200].mean(axis=0)
+    linear = Linear(center, LinearRegression().fit(seen, y[:200]).coef_.T, y[:200].mean(axis=0))
+    factor = np.linalg.qr(np.hstack([add_constant(seen - center), y[:200] - linear.bias]), mode="r")
+    moments = center, seen.std(axis=0), np.arange(6, dtype=np.int32), linear.bias, y[:200].std(axis=0)
+    state = REGRESSION.resume(Fitted(linear, 200, *moments, 0.005, {"factor": factor}))
+    learn(REGRESSION, x[200:], y[200:], state)
+    np.testing.assert_allclose(predict(REGRESSION, state, x), LinearRegression().fit(x, y).predict(x), atol=0.01)
+    assert REGRESSION.spread(state).noise == pytest.approx(np.sqrt(OLS(y, add_constant(x)).fit().scale), rel=0.01)
+
+
+@pytest.mark.parametrize("drift", [0, 0.1])
+def test_intervals_cover_what_they_claim(drift):
+    rng = np.random.default_rng(0)
+    x = correlated(rng, 700, 4)
+    y = ((x - 10) * (1 + drift * rng.normal(size=x.shape).cumsum(axis=0))).sum(axis=1) + rng.normal(size=700)
+    assert REGRESSION.spread(learn(REGRESSION, x[:1], y[:1])[0]) is None
+    state, covered = learn(REGRESSION, x[:20], y[:20])[0], []
+    for i in range(20, 700):
+        linear = REGRESSION.predictor(state)
+        linear.spread = REGRESSION.spread(state)
+        half = student.ppf(0.95, linear.spread.dof) * linear.deviations(x[i : i + 1])
+        covered.append(abs(learn(REGRESSION, x[i : i + 1], y[i : i + 1], state)[1] - y[i]) < half)
+    linear.check(4, 1)
+    assert np.mean(covered) == pytest.approx(0.9, abs=0.03)
+
+
+def test_twenty_features_take_little_memory():
+    assert REGRESSION.size(20, 1) < 13_000
+
+
+@pytest.mark.parametrize(
+    ("name", "target", "most"), [("phishing", 9, 0.27), ("elec2", 8, 0.21), ("trump_approval", 1, 0.22)]
+)
+def test_progressive_loss_on_reference_streams(data, name, target, most):
+    table = np.loadtxt(data / "streams" / f"{name}.csv", str, delimiter=",", skiprows=1)
+    x = np.delete(table, target, axis=1).astype(float)
+    if name == "trump_approval":
+        y = column(table[:, target].astype(float))
+        assert np.abs(learn(REGRESSION, x, y)[1] - y).mean() < most
+    else:
+        y = np.unique(table[:, target], return_inverse=True)[1]
+        assert log_loss(y, learn(CLASSIFIER, x, y)[1]) < most
