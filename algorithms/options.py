@@ -2,13 +2,20 @@
 
 from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from algorithms.limits import MAX_MAGNITUDE
 
-Number = Annotated[float, Field(ge=-MAX_MAGNITUDE, le=MAX_MAGNITUDE)]
-NonNegative = Annotated[float, Field(ge=0, le=MAX_MAGNITUDE)]
-Positive = Annotated[float, Field(ge=1 / MAX_MAGNITUDE, le=MAX_MAGNITUDE)]
+
+def _moderate(value: float) -> float:
+    if value and not 1 / MAX_MAGNITUDE <= abs(value) <= MAX_MAGNITUDE:
+        raise ValueError(f"its size must be between {1 / MAX_MAGNITUDE:g} and {MAX_MAGNITUDE:g}")
+    return value
+
+
+Number = Annotated[float, AfterValidator(_moderate)]
+NonNegative = Annotated[float, Field(ge=0), AfterValidator(_moderate)]
+Positive = Annotated[float, Field(gt=0), AfterValidator(_moderate)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 
 

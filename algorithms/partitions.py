@@ -5,7 +5,7 @@ import os
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Generic, Protocol, TypeVar
+from typing import Protocol, TypeVar
 
 from algorithms.errors import Cancelled
 
@@ -30,19 +30,23 @@ class Partitions(Protocol[P]):
         ...
 
 
+def check_wanted(stop: threading.Event | None) -> None:
+    if stop is not None and stop.is_set():
+        raise Cancelled("The client left, so the work was stopped.")
+
+
 def in_parallel(function: Callable[[int], T], count: int) -> list[T]:
     """function(0) … function(count − 1) on the shared threads. `function` must not call this again."""
     return [function(0)] if count == 1 else list(_pool.map(function, range(count)))
 
 
-class LocalPartitions(Generic[P]):
+class LocalPartitions(Partitions[P]):
     def __init__(self, parts: Sequence[P], stop: threading.Event | None = None) -> None:
         self.parts = parts
         self._stop = stop
 
     def poll(self) -> None:
-        if self._stop is not None and self._stop.is_set():
-            raise Cancelled("The client left, so the work was stopped.")
+        check_wanted(self._stop)
 
     def map(self, function: Callable[[P], T]) -> Partitions[T]:
         return LocalPartitions(in_parallel(lambda i: self._run(function, i), len(self.parts)), self._stop)

@@ -1,5 +1,6 @@
 """Rows: the one in-memory form of a block of samples, whatever format or transport brought it."""
 
+from collections.abc import Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -23,7 +24,21 @@ class Coded(Struct, array_like=True):
     readings: list[bool | int | float | None] | None = None
 
     def __getitem__(self, rows: slice) -> "Coded":
-        return Coded(self.codes[rows], self.levels, self.readings)
+        codes = self.codes[rows]
+        if len(self.levels) <= len(codes):
+            return Coded(codes, self.levels, self.readings)
+        # A few rows cut from a large block must not cost what all its levels do.
+        used, inverse = np.unique(np.append(codes, -1), return_inverse=True)
+        readings = None if self.readings is None else [self.readings[code] for code in used[1:]]
+        return Coded(inverse[:-1].astype(np.int32) - 1, [self.levels[code] for code in used[1:]], readings)
+
+    def values(self) -> list[Label]:
+        """Each level as what it means: the number or boolean that a cell spells, or else the word."""
+        if self.readings is None:
+            return self.levels
+        return [
+            level if reading is None else reading for level, reading in zip(self.levels, self.readings, strict=True)
+        ]
 
 
 class Sparse(Struct, array_like=True):
@@ -41,7 +56,11 @@ class Sparse(Struct, array_like=True):
         start, stop, _ = rows.indices(len(self.indptr) - 1)
         first, last = self.indptr[start], self.indptr[stop]
         indptr = self.indptr[start : stop + 1] - first
-        return Sparse(self.values[first:last], self.indices[first:last], indptr, self.names)
+        indices, names = self.indices[first:last], self.names
+        if names is not None and len(names) > len(indices):
+            used, inverse = np.unique(indices, return_inverse=True)
+            indices, names = inverse.astype(np.int32), [names[index] for index in used]
+        return Sparse(self.values[first:last], indices, indptr, names)
 
 
 class Rows(Struct, array_like=True):
@@ -65,6 +84,11 @@ class Rows(Struct, array_like=True):
 
     def __len__(self) -> int:
         return len(self.numbers)
+
+    @property
+    def cells(self) -> int:
+        """The features' stored values."""
+        return self.numbers.size + len(self.numbers) * len(self.coded) + (len(self.sparse.values) if self.sparse else 0)
 
     def __getitem__(self, rows: slice) -> "Rows":
         return Rows(
@@ -95,3 +119,13 @@ def spell(value: Label) -> str:
     if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
         return str(int(value))
     return str(value)
+
+
+def array_name(position: int) -> str:
+    return f"x{position + 1}"
+
+
+def listed(names: Sequence[object], most: int = 8) -> str:
+    """Names for a message, cut short."""
+    shown = ", ".join(f"{name!r:.60}" for name in names[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"

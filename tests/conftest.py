@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from tests.server import Server
+
 settings.register_profile("quick", max_examples=30, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 
@@ -15,3 +17,10 @@ def data():
     if not folder:
         pytest.skip("VERMIS_TEST_DATA does not name the reference data")
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    """One durable service for the tests that need no settings of their own."""
+    with Server("--data-dir", tmp_path_factory.mktemp("data")) as running:
+        yield running

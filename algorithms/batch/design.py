@@ -55,7 +55,10 @@ class Design:
         """One pass over the data. Blocks run on several threads or machines at once; see `Partitions`."""
         step = max(64, BLOCK_VALUES * self.rows // max(1, self.entries))
         blocks = functools.partial(_blocks, step, self.expand, self.expand_low if low else None)
-        return self.parts.reduce(functools.partial(_fold, blocks, function, combine), combine)
+        results: list[T] = self.parts.reduce(
+            functools.partial(_fold, blocks, function, combine), functools.partial(_join, combine)
+        )
+        return results[0]
 
     def sample(self, count: int) -> Block:
         """About `count` rows from all over the data, the same ones however it is partitioned."""
@@ -112,8 +115,13 @@ def _fold(
     function: Callable[[Block], T],
     combine: Callable[[T, T], T],
     part: Block,
-) -> T:
-    return functools.reduce(combine, map(function, blocks(part)))
+) -> list[T]:
+    # A part whose rows all had weight 0 is empty, and has no result.
+    return [functools.reduce(combine, map(function, blocks(part)))] if len(part.y) else []
+
+
+def _join(combine: Callable[[T, T], T], left: list[T], right: list[T]) -> list[T]:
+    return [combine(left[0], right[0])] if left and right else left or right
 
 
 def _pick(fraction: float, part: Block) -> list[Block]:

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from algorithms.arrays import NO_FLOATS, NO_INDICES, Array, Floats, Ints, Terms
 from algorithms.errors import require
-from algorithms.predictors import Predictor
+from algorithms.predictors import Predictor, Spread
 
 State: TypeAlias = dict[str, Array]
 """Named arrays. A rule that costs O(non-zeros) keeps all that it knows of each term in `state["terms"]`, a
@@ -94,6 +94,10 @@ class Rule:
     def predictor(self, state: State) -> Predictor:
         """Scores as the next `learn` would. It may share memory with `state`, and does not change it."""
         raise NotImplementedError
+
+    def spread(self, state: State) -> Spread | None:
+        """The weights' uncertainty, for a rule that knows it but leaves it out of `predictor` as too costly."""
+        return None
 
     def size(self, width: int, outputs: int) -> int:
         """The bytes that state of this shape needs, about, so that it can be refused before it is made."""

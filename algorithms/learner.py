@@ -1,0 +1,72 @@
+"""A rule's state as a value: learning gives a new version and leaves the old one readable."""
+
+import numpy as np
+from msgspec import Struct
+from scipy.sparse import csr_array
+
+from algorithms.arrays import NO_INDICES, Floats, Ints, Terms
+from algorithms.errors import require
+from algorithms.limits import Limits
+from algorithms.online.rule import Batch, Rule, State
+from algorithms.predictors import Predictor
+from algorithms.term_table import TermTable
+
+
+class Learner(Struct):
+    shared: State
+    table: TermTable | None
+    """`terms`, for a rule that costs O(non-zeros)."""
+    width: int
+    outputs: int
+
+    @staticmethod
+    def of(state: State, width: int, outputs: int) -> "Learner":
+        shared = {name: array for name, array in state.items() if name != "terms"}
+        return Learner(shared, TermTable(state["terms"]) if "terms" in state else None, width, outputs)
+
+    def state(self, rows: Ints | None = None) -> State:
+        return self.shared if self.table is None else {**self.shared, "terms": self.table.take(rows)}
+
+    def grown(self, rule: Rule, width: int, outputs: int, limits: Limits) -> "Learner":
+        if (width, outputs) == (self.width, self.outputs):
+            return self
+        check_size(rule, width, outputs, limits)
+        if self.table is None:
+            return Learner.of(rule.grow(self.shared, width, outputs), width, outputs)
+        wider = Learner(self.shared, self.table.edit(width, NO_INDICES)[0], width, self.outputs)
+        return (
+            wider if outputs == self.outputs else Learner.of(rule.grow(wider.state(), width, outputs), width, outputs)
+        )
+
+    def learn(self, rule: Rule, batch: Batch) -> tuple["Learner", Floats]:
+        shared = {name: array.copy() for name, array in self.shared.items()}
+        if self.table is None:
+            return Learner(shared, None, self.width, self.outputs), rule.learn(shared, batch)
+        table, shared["terms"] = self.table.edit(
+            self.width, None if isinstance(batch.x, np.ndarray) else batch.x.indices
+        )
+        scores = rule.learn(shared, batch)
+        del shared["terms"]
+        return Learner(shared, table, self.width, self.outputs), scores
+
+    def narrowed(self, rule: Rule, x: Terms) -> tuple[Predictor, Terms] | None:
+        """A predictor for just the terms that sparse rows hold, and the rows in those terms, if that is less work."""
+        if self.table is None or isinstance(x, np.ndarray) or 4 * x.nnz > self.width:
+            return None
+        terms, indices = np.unique(x.indices, return_inverse=True)
+        narrow = csr_array((x.data, indices.astype(np.int32), x.indptr), (x.shape[0], len(terms)))
+        return rule.predictor(self.state(terms)), narrow
+
+    def check(self, rule: Rule, limits: Limits) -> None:
+        check_size(rule, self.width, self.outputs, limits)
+        require(
+            "terms" not in self.shared and (self.table is None or self.table.length == self.width), "the rule's terms"
+        )
+        state = self.state()
+        require(not any(np.isnan(array).any() for array in state.values()), "the rule's state is not a number")
+        rule.check(state, self.width, self.outputs)
+
+
+def check_size(rule: Rule, width: int, outputs: int, limits: Limits) -> None:
+    # A commit holds the old version and the new.
+    limits.check_memory(2 * rule.size(width, outputs), f"Learning {width:,} terms by {outputs:,} outputs online")

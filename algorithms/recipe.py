@@ -1,0 +1,35 @@
+"""What follows from a spec alone, worked out once for all versions of a model."""
+
+from functools import cached_property
+
+from algorithms.catalog import ALGORITHMS
+from algorithms.limits import Limits
+from algorithms.online.rule import Rule
+from algorithms.specs import ClassifierSpec, Spec, SvmSpec
+
+
+class Recipe:
+    def __init__(self, spec: Spec, limits: Limits, l2: float | None = None) -> None:
+        """`l2` is the one that a fit chose, where the spec leaves that to the service."""
+        self.spec, self.limits, self._l2 = spec, limits, l2
+        self.loss = spec.loss
+        self.rates = spec.rates
+        self.classifier = spec if isinstance(spec, ClassifierSpec) else None
+        self.is_linear = not getattr(spec, "nonlinear", False) and getattr(spec, "covariance", "shared") == "shared"
+        self.weighs_classes = self.classifier is not None and self.classifier.class_weight is not None
+
+    @cached_property
+    def rule(self) -> Rule:
+        spec = self.spec if self._l2 is None else self.spec.model_copy(update={"l2": self._l2})
+        return ALGORITHMS[spec.algorithm].rules[spec.rule](spec)
+
+    def scales(self, fitting: bool) -> bool:
+        """Whether columns are standardised first. A basis sees to that itself, and so do the tuning-free rules."""
+        spec = self.spec
+        if spec.basis is not None or spec.standardize is False:
+            return False
+        if spec.standardize:
+            return fitting or spec.textbook or spec.penalty != 0
+        if isinstance(spec, SvmSpec) and spec.nonlinear:
+            return spec.kernel is not None and spec.kernel.gamma is None
+        return fitting and spec.penalty is None and not spec.textbook

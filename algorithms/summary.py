@@ -1,0 +1,82 @@
+"""What a model tells about itself."""
+
+from typing import Any
+
+import numpy as np
+
+from algorithms.model import Model
+from algorithms.prediction import by_row
+from algorithms.progress import Progress
+from algorithms.weights import weights
+
+MAX_LISTED_FEATURES = 1_000
+
+
+def summary(model: Model) -> dict[str, Any]:
+    memory, progress = model.memory, _progress(model)
+    found = progress.metrics(model.recipe.loss, memory.classes)
+    return {
+        "spec": model.spec.model_dump(mode="json"),
+        "n_samples": memory.rows,
+        "n_terms": memory.width(),
+        "classes": None if memory.classes is None else memory.classes.sorted(),
+        "features": feature_kinds(model),
+        "metrics": found | {"fit": None if memory.report is None else memory.report.metrics},
+        "drift": progress.drift(),
+        "warnings": [notice._asdict() for notice in memory.notices],
+    }
+
+
+def fit_results(model: Model) -> dict[str, Any]:
+    """The fields that a reply to `fit` has beside the summary."""
+    report = model.memory.report
+    assert report is not None
+    found = weights(model, errors=True)
+    statistics = {"std_errors": found.pop("std_errors", None)} | report.statistics
+    return found | {"loss_trace": report.loss_trace, "converged": report.converged, "statistics": statistics}
+
+
+def trace(model: Model) -> dict[str, Any]:
+    report, progress = model.memory.report, _progress(model)
+    return {
+        "fit": [] if report is None else report.loss_trace,
+        "learn": progress.trace(),
+        "recent": progress.latest()[1][:, 0].tolist(),
+        "drift": progress.drift()["rows"],
+    }
+
+
+def sample(model: Model) -> dict[str, Any]:
+    """Rows to plot: `X` and `y` for one or two numeric inputs, and a regression's targets beside its predictions."""
+    memory = model.memory
+    inputs = 0 if memory.sample is None else memory.schema.columns.size
+    rows = np.empty((0, 1)) if memory.sample is None else memory.sample
+    y = rows[:, inputs:]
+    pairs = memory.residuals
+    if pairs is None and memory.classes is None and memory.progress is not None and model.spec.keep_sample:
+        targets, outcomes, _ = memory.progress.latest()
+        pairs = np.hstack([targets, outcomes[:, 1:]])
+    halves = [] if pairs is None else map(by_row, np.hsplit(pairs, 2))
+    return {
+        "features": [memory.schema.columns.name(column) for column in range(inputs)],
+        "X": rows[:, :inputs].tolist(),
+        "y": by_row(y) if memory.classes is None else [memory.classes.labels[int(number)] for number in y[:, 0]],
+        "residuals": dict(zip(("y", "predictions"), halves, strict=False)) or None,
+    }
+
+
+def _progress(model: Model) -> Progress:
+    return model.memory.progress or Progress.start(model.recipe.loss, model.memory.size)
+
+
+def feature_kinds(model: Model) -> dict[str, str]:
+    """How each column was read."""
+    schema = model.memory.schema
+    kinds = {name: feature.kind for name, feature in schema.features.items()}
+    if 0 < schema.loose <= MAX_LISTED_FEATURES and schema.columns.size <= 100 * MAX_LISTED_FEATURES:
+        owned = {
+            column for name, kind in kinds.items() if kind in ("category", "text") for column in schema.columns_of(name)
+        }
+        owned.update(schema.numeric)
+        kinds |= {name: "number" for column, name in enumerate(schema.columns.names()) if column not in owned}
+    return kinds

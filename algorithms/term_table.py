@@ -1,0 +1,69 @@
+"""A matrix with a row for each term, whose versions cost only the rows in which they differ."""
+
+import numpy as np
+
+from algorithms.arrays import NO_INDICES, Floats, Ints
+
+
+class _Node:
+    """The array as one version saw it: what it holds now, with each later write undone."""
+
+    __slots__ = ("array", "later")
+
+    def __init__(self, array: Floats) -> None:
+        self.array = array
+        self.later: tuple[Ints, Floats, _Node] | None = None
+
+    def undos(self) -> list[tuple[Ints, Floats, "_Node"]]:
+        """The writes since this version, newest first."""
+        found, node = [], self
+        while (later := node.later) is not None:
+            found.append(later)
+            node = later[2]
+        return found[::-1]
+
+
+class TermTable:
+    """The writer works in place, after noting the rows that it will touch. Readers need no lock: they copy
+    first, and then undo whatever was noted by the time that they finished. One writer at a time."""
+
+    __slots__ = ("_node", "length")
+
+    def __init__(self, array: Floats) -> None:
+        self._node = _Node(array)
+        self.length = len(array)
+
+    def take(self, rows: Ints | None = None) -> Floats:
+        """A copy of these sorted, distinct rows, or of all."""
+        node = self._node
+        rows = np.arange(self.length, dtype=np.int32) if rows is None else rows
+        values: Floats = node.array.take(rows, axis=0)
+        for touched, before, _ in node.undos():
+            _, here, there = np.intersect1d(rows, touched, assume_unique=True, return_indices=True)
+            values[here] = before[there]
+        return values
+
+    def edit(self, length: int, touched: Ints | None) -> tuple["TermTable", Floats]:
+        """A new version with `length` rows, and its array, in which only `touched` rows (None for all) may change."""
+        node = self._node
+        if touched is None or 2 * len(touched) > length or length > len(node.array):
+            array = np.zeros((length if touched is None else length + length // 2, node.array.shape[1]))
+            array[: self.length] = self.take() if node.later else node.array[: self.length]
+            edited = TermTable(array)
+        else:
+            if undos := node.undos():
+                node = self._roll_back(undos)
+            edited, rows = TermTable(node.array), np.unique(touched)
+            node.later = rows, node.array.take(rows, axis=0), edited._node
+        edited.length = length
+        return edited, edited._node.array[:length]
+
+    def _roll_back(self, undos: list[tuple[Ints, Floats, _Node]]) -> _Node:
+        """Undo abandoned versions. The chain stays linked, for the readers that are on it."""
+        array = self._node.array
+        for touched, before, _ in undos:
+            array[touched] = before
+        node = _Node(array)
+        undos[0][2].later = NO_INDICES, array[:0], node
+        self._node = node
+        return node

@@ -1,0 +1,188 @@
+"""`learn` and `labels`."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from algorithms.arrays import Floats
+from algorithms.errors import InvalidInput, Notice, RowError, VermisError
+from algorithms.prediction import predictions_in
+from algorithms.rows import Rows
+from algorithms.summary import feature_kinds
+from algorithms.weights import weights
+from service.api.call import Call
+from service.api.inflow import Inflow
+from service.api.problems import row_detail
+from service.api.queries import LearnQuery
+from service.api.reading import left_out_notices, pieces_of, reading_for, remembered, size_setting, small_json
+from service.api.replies import MAX_WARNINGS, Reply, encode, with_warnings
+from service.formats import catalog, json_body
+from service.formats.reading import Decoder, Piece, Reading
+from service.store.late_labels import LearnLabels
+from service.store.learning import Learn
+from service.store.record import Position, Record
+from service.store.streams import MAX_CAUSES, LearnBlock
+from service.threads import in_bulk, off_loop
+
+MAX_INCLUDED_ROWS = 5_000_000
+PLAIN = LearnQuery()
+
+
+async def learn(call: Call, model_id: str, query: LearnQuery) -> Reply:
+    call.require_write("learn")
+    store = call.service.store
+    record = (not query.min_version and store.peek(model_id)) or await store.read(model_id, query.min_version)
+    reading = reading_for(call, record, query, labelled=True)
+    if query.stream is None and query.on_error == "stop" and (body := await small_json(call)) is not None:
+        rows = json_body.parse(body, reading)
+        if reading.resolved is None:
+            return Reply(encode(await learn_rows(call, model_id, record, rows, query.include, reading.notices)))
+        # It was a table, whose roles are to be kept.
+        call.put_back(body)
+        reading = reading_for(call, record, query, labelled=True)
+    lesson = _Lesson(call, model_id, record, query, reading)
+    try:
+        if decoder := catalog.open_stream(call.header(b"content-type"), call.header(b"content-encoding"), reading):
+            await lesson.stream(decoder)
+        else:
+            async with call.spooled(size_setting(call)) as file:
+                await lesson.block(await in_bulk(lambda: list(pieces_of(call, file, reading))), whole=True)
+    except VermisError as error:
+        error.extra = lesson.counts() | error.extra
+        raise
+    return Reply(await off_loop(lambda: encode(lesson.content())))
+
+
+async def learn_rows(
+    call: Call, model_id: str, record: Record, rows: Rows, include: Sequence[str], notices: list[Notice]
+) -> dict[str, Any]:
+    """Learn a small block whole, in one commit with whatever else is waiting."""
+    record, version, n_samples, outcomes, more = await call.service.store.submit(
+        model_id, Learn(record, rows, "weights" in include)
+    )
+    count = len(outcomes)
+    call.service.telemetry.rows_learned += count
+    loss = outcomes.item(0) if count == 1 else float(outcomes[:, 0].mean())
+    content = {"version": version, "n_samples": n_samples, "learned": count, "loss": loss}
+    if include:
+        content |= _included(record, include, outcomes, n_samples == count)
+    return with_warnings(content, notices + more) if notices or more else content
+
+
+def _included(record: Record, include: Sequence[str], outcomes: Floats, first: bool) -> dict[str, Any]:
+    model, found = record.model, {}
+    if "weights" in include:
+        found = weights(model)
+    if "losses" in include:
+        found["losses"] = outcomes[:, 0].tolist()
+    if "predictions" in include:
+        found["predictions"] = predictions_in(model, outcomes)
+        if first and len(outcomes) and model.recipe.classifier is not None and model.recipe.classifier.classes is None:
+            found["predictions"][0] = None
+    return found
+
+
+class _Lesson:
+    """A request that learns block by block, and what has become of its rows so far."""
+
+    def __init__(self, call: Call, model_id: str, record: Record, query: LearnQuery, reading: Reading) -> None:
+        self._call, self._id, self._query, self._reading = call, model_id, query, reading
+        self._seen = self._record = record
+        self._rows = self._learned = self._duplicates = self._skipped = self._left_out = 0
+        self._loss = 0.0
+        self._outcomes: list[Floats] = []
+        self._notices: dict[Notice, None] = {}
+        self._causes: list[RowError] = []
+
+    async def stream(self, decoder: Decoder) -> None:
+        if self._query.offset:
+            # A gap is refused before the producer has sent anything.
+            await self.block([])
+        async with Inflow(self._call, decoder) as inflow:
+            while (pieces := await inflow.next()) is not None:
+                await self.block(pieces)
+        if not self._rows and self._query.stream is None:
+            raise InvalidInput("The body has no rows of data. With curl, use --data-binary: -d strips line ends.")
+
+    async def block(self, pieces: list[Piece], whole: bool = False) -> None:
+        query = self._query
+        on_error = "refuse" if whole and query.on_error == "stop" else query.on_error
+        offset = (query.offset or 0) + self._rows
+        change = LearnBlock(self._seen, pieces, on_error, query.stream, offset, remembered(self._reading))
+        passed = await self._call.store.submit(self._id, change)
+        self._record = passed.record
+        self._causes += [cause.shifted(self._rows) for cause in passed.causes[: MAX_CAUSES - len(self._causes)]]
+        self._learned += passed.learned
+        self._duplicates += passed.duplicates
+        self._skipped += passed.skipped
+        self._left_out += passed.left_out
+        self._loss += math.fsum(outcomes[:, 0].sum() for outcomes in passed.outcomes)
+        self._call.service.telemetry.rows_learned += passed.learned
+        if len(self._notices) < MAX_WARNINGS:
+            self._notices |= dict.fromkeys(passed.notices)
+        if {"losses", "predictions"} & set(query.include) and self._learned <= MAX_INCLUDED_ROWS:
+            self._outcomes += passed.outcomes
+        if passed.error is not None:
+            raise passed.error.shifted(self._rows)
+        self._rows += passed.rows
+
+    def counts(self) -> dict[str, Any]:
+        record, stream = self._record, self._query.stream
+        counts: dict[str, Any] = {
+            "version": record.version,
+            "n_samples": record.model.memory.rows,
+            "learned": self._learned,
+        }
+        if stream is not None:
+            counts |= {"offset": record.streams.get(stream, Position()).offset, "duplicates": self._duplicates}
+        if self._query.on_error == "skip":
+            causes = [
+                {"row": cause.index + 1, "code": cause.code, "detail": row_detail(cause)} for cause in self._causes
+            ]
+            counts |= {"skipped": self._skipped, "errors": causes}
+        return counts | {"left_out": self._left_out} if self._left_out else counts
+
+    def content(self) -> dict[str, Any]:
+        record, include = self._record, self._query.include
+        notices = [*self._reading.notices, *left_out_notices(self._left_out), *self._notices]
+        if self._outcomes and self._learned > MAX_INCLUDED_ROWS:
+            notices.append(
+                Notice("too_many_rows", f"Losses and predictions are given for {MAX_INCLUDED_ROWS:,} rows at most.")
+            )
+            include = [field for field in include if field == "weights"]
+        content = self.counts() | {"loss": self._loss / self._learned if self._learned else None}
+        if self._reading.resolved is not None:
+            content["features"] = feature_kinds(record.model)
+        outcomes = np.concatenate(self._outcomes or [np.empty((0, 2))])
+        content |= _included(record, include, outcomes, record.model.memory.rows == self._learned)
+        return with_warnings(content, notices)
+
+
+async def labels(call: Call, model_id: str, document: dict[str, Any]) -> dict[str, Any]:
+    call.require_write("learn")
+    record = await call.store.read(model_id)
+    if not {"id", "y"} <= document.keys() <= {"id", "y", "weight"}:
+        raise InvalidInput('Send {"id": …, "y": …}, with a list in each for several rows, and `weight` if you wish.')
+    if not isinstance(document["id"], list):
+        document = {field: [value] for field, value in document.items()}
+    ids = document["id"]
+    if not ids or None in ids:
+        raise InvalidInput("Every label needs the id that its row was predicted with.")
+    reading = reading_for(call, record, PLAIN, labelled=True)
+    targets = await off_loop(json_body.from_object, {"X": [{}] * len(ids), **document}, reading)
+    if len(targets) < len(ids):
+        raise InvalidInput("A label is one of the model's `missing` values. Leave it out.")
+    done = await call.store.submit(model_id, LearnLabels(record, targets))
+    losses = np.concatenate([outcomes[:, 0] for outcomes in done.outcomes] or [np.empty(0)])
+    call.service.telemetry.rows_learned += len(losses)
+    content = {
+        "version": done.record.version,
+        "n_samples": done.record.model.memory.rows,
+        "learned": len(losses),
+        "loss": float(losses.mean()) if len(losses) else None,
+        "duplicates": done.duplicates,
+        "unknown": [ids[place] for place in done.unknown],
+    }
+    return with_warnings(content, done.notices)

@@ -1,0 +1,84 @@
+"""Path and query parameters. Unknown ones are refused, so that a misspelt `target` is never passed over."""
+
+from typing import Annotated, Any, Literal, Self, get_origin
+from urllib.parse import parse_qs
+
+from fastapi import Path
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+
+NAME = r"^[A-Za-z0-9_][A-Za-z0-9_.:-]{0,127}$"
+ModelId = Annotated[str, Path(pattern=NAME, description="Letters, digits and `_.:-`; 128 at most.", examples=["demo"])]
+Name = Annotated[str, Path(pattern=NAME)]
+Count = Annotated[int, Field(ge=0, lt=2**53)]
+
+
+class Parameters(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @classmethod
+    def parse(cls, query: bytes) -> Self:
+        """As FastAPI does it, for the routes that the front serves."""
+        sent = parse_qs(query.decode("latin-1"), keep_blank_values=True)
+        lists = {name for name, field in cls.model_fields.items() if get_origin(field.annotation) is list}
+        return cls.model_validate({name: values if name in lists else values[-1] for name, values in sent.items()})
+
+
+class ReadQuery(Parameters):
+    min_version: Count = Field(0, description="Wait up to 5 s for the model to reach this version.")
+
+
+class TableQuery(ReadQuery):
+    target: list[str] = Field([], description="A table's target columns. By default, the ones last used.")
+    ignore: list[str] = Field([], description="Columns to leave out.")
+    weight: str | None = Field(None, description="The column of row weights.")
+    id: str | None = Field(None, description="The column of row IDs. `predict` remembers such rows for `labels`.")
+
+
+class LearnQuery(TableQuery):
+    error: list[str] = Field([], description="Columns of target minus prediction, in place of `target`.")
+    include: list[Literal["weights", "predictions", "losses"]] = Field([], description="More fields for the reply.")
+    on_error: Literal["stop", "skip"] = Field("stop", description="What to do at a bad row.")
+    stream: str | None = Field(None, pattern=NAME, description="A name under which the position is committed.")
+    offset: Count | None = Field(
+        None, description="The number, from 0, of this body's first row in `stream`; 0 by default."
+    )
+
+    @field_validator("include", mode="before")
+    @classmethod
+    def _split(cls, values: Any) -> Any:
+        if isinstance(values, list) and all(isinstance(value, str) for value in values):
+            return [part.strip() for value in values for part in value.split(",") if part.strip()]
+        return values
+
+    @model_validator(mode="after")
+    def _offset_needs_stream(self) -> Self:
+        if self.offset is not None and self.stream is None:
+            raise ValueError("`offset` needs `stream`, the name of the stream that it counts in")
+        return self
+
+
+class PredictQuery(TableQuery):
+    interval: float | None = Field(None, gt=0, lt=1, description="The coverage of `lower` and `upper`, such as 0.95.")
+
+
+class WeightsQuery(ReadQuery):
+    top: Count | None = Field(None, description="Keep this many of the largest weights.")
+    std_errors: bool = Field(False, description="Add the standard errors, where they are known.")
+
+
+class ListQuery(Parameters):
+    limit: int = Field(100, ge=1, le=1_000)
+    after: str | None = Field(None, pattern=NAME, description="`next`, from the page before.")
+
+
+class ExportQuery(ReadQuery):
+    format: Literal["vermis", "onnx"] = "vermis"
+    checkpoint: str | None = Field(None, pattern=NAME, description="Export this checkpoint, and not the present state.")
+
+
+class ImportQuery(Parameters):
+    replace: bool = Field(False, description="Import over an existing model, which is checkpointed first.")
+    fitted: bool = Field(
+        False,
+        description="The file is a `fit` of this model, made elsewhere. As after `fit`, streams keep their positions.",
+    )

@@ -1,0 +1,117 @@
+"""How a request's body is to be read, given the model and the query."""
+
+from collections.abc import Callable, Iterator
+from typing import BinaryIO
+
+from algorithms.errors import InvalidInput, Notice
+from algorithms.features.feature import WORD_KINDS
+from algorithms.rows import Rows
+from service.api.call import Call
+from service.api.queries import TableQuery
+from service.formats import catalog, json_body
+from service.formats.gunzip import MAGIC
+from service.formats.reading import LeftOut, Piece, Reading, Roles
+from service.store.record import Columns, Record
+from service.store.streams import piece_length
+
+SMALL_BODY = 1 << 20
+"""JSON up to this size is read from memory and parsed on the event loop."""
+
+_JSON_TYPES = frozenset({b"", b"application/json", b"application/x-www-form-urlencoded"})
+
+
+def reading_for(call: Call, record: Record, query: TableQuery, labelled: bool, afresh: bool = False) -> Reading:
+    """With `afresh`, as for `fit`, only the spec says what a column is."""
+    spec, columns = record.model.spec, record.columns
+    error = getattr(query, "error", ())
+    if afresh and query.target:
+        columns = Columns()
+    roles = Roles(
+        tuple(query.target) or (() if error else columns.target),
+        tuple(query.ignore),
+        query.weight,
+        query.id,
+        tuple(error),
+        columns.target + columns.others,
+    )
+    return Reading(
+        labelled,
+        record.model.recipe.classifier is not None,
+        roles,
+        spec.sparse,
+        None if spec.features is None else tuple(spec.features),
+        _word_test(record, afresh),
+        tuple(spec.missing),
+        call.service.settings.body_limits,
+        tuple(getattr(spec, "classes", None) or ()),
+    )
+
+
+def _word_test(record: Record, afresh: bool) -> Callable[[str], bool]:
+    declared = record.model.spec.features
+    words = {name for name, kind in declared.items() if kind in WORD_KINDS} if isinstance(declared, dict) else set()
+    schema = record.model.memory.schema
+    if not (afresh or schema.plain):
+        words |= {name for name, feature in schema.features.items() if feature.kind in WORD_KINDS}
+    return words.__contains__
+
+
+def remembered(reading: Reading) -> Columns | None:
+    """The roles to keep for later tables, if this body was one."""
+    found = reading.resolved
+    if found is None:
+        return None
+    target = found.target or reading.roles.target
+    others = (*found.remembered, *found.ignore, *found.error, found.weight, found.id)
+    return Columns(target, tuple(name for name in dict.fromkeys(others) if name and name not in target))
+
+
+async def small_json(call: Call) -> bytes | None:
+    """The body, if it is small, plain JSON. Otherwise it is left to be read."""
+    headers = call.headers
+    is_json = (
+        headers.get(b"content-type", b"") in _JSON_TYPES
+        or catalog.find(call.header(b"content-type")) is json_body.FORMAT
+    )
+    small = b"transfer-encoding" not in headers and int(headers.get(b"content-length", 0)) <= SMALL_BODY
+    if not (is_json and small) or b"content-encoding" in headers:
+        return None
+    body = await call.body("max_json")
+    if body.startswith(MAGIC):
+        call.put_back(body)
+        return None
+    return body
+
+
+def size_setting(call: Call) -> str:
+    """The setting that limits a whole body of this type."""
+    return "max_json" if catalog.find(call.header(b"content-type")) is json_body.FORMAT else "max_body"
+
+
+def pieces_of(call: Call, file: BinaryIO, reading: Reading) -> Iterator[Piece]:
+    return catalog.read_body(file, call.header(b"content-type"), call.header(b"content-encoding"), reading)
+
+
+class Blocks:
+    """A whole body's rows, each block with the number of its first data row. The first bad row is raised."""
+
+    def __init__(self, pieces: Iterator[Piece]) -> None:
+        self._pieces = pieces
+        self.left_out = 0
+
+    def __iter__(self) -> Iterator[tuple[int, Rows]]:
+        start = 0
+        for piece in self._pieces:
+            if isinstance(piece, Rows):
+                yield start, piece
+            elif isinstance(piece, LeftOut):
+                self.left_out += piece.count
+            else:
+                raise piece.shifted(start - piece.index)
+            start += piece_length(piece)
+        if self.left_out == start:
+            raise InvalidInput("No row has a target.", code="no_target")
+
+
+def left_out_notices(count: int) -> list[Notice]:
+    return [Notice("missing_target", f"{count:,} rows have no target, and were left out.")] if count else []

@@ -1,0 +1,50 @@
+"""Replies, written with msgspec. A number that is undefined is sent as null."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+import numpy as np
+from starlette.responses import Response
+
+from algorithms.errors import Notice
+from algorithms.summary import summary
+from service.store.record import Record
+
+JSON = (b"content-type", b"application/json")
+MAX_WARNINGS = 32
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    raise NotImplementedError(type(value))
+
+
+encode = msgspec.json.Encoder(enc_hook=_plain).encode
+
+
+class Reply(Response):
+    """A response that skips Starlette's set-up, which costs as much as learning a row."""
+
+    background = None
+
+    def __init__(self, body: bytes, status: int = 200, content_type: tuple[bytes, bytes] = JSON) -> None:
+        self.body, self.status_code = body, status
+        self.raw_headers = [content_type, (b"content-length", b"%d" % len(body))]
+
+
+def reply(content: object, status: int = 200) -> Reply:
+    return Reply(encode(content), status)
+
+
+def with_warnings(content: dict[str, Any], notices: Iterable[Notice]) -> dict[str, Any]:
+    if notices:
+        content["warnings"] = [notice._asdict() for notice in list(dict.fromkeys(notices))[:MAX_WARNINGS]]
+    return content
+
+
+def described(model_id: str, record: Record) -> dict[str, Any]:
+    """A model's summary."""
+    columns = {"target": record.columns.target, "ignored": record.columns.others}
+    return {"id": model_id, "version": record.version, **summary(record.model), **columns}

@@ -1,0 +1,1 @@
+"""The routes, as FastAPI declares them for OpenAPI and the docs."""

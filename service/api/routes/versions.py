@@ -1,0 +1,122 @@
+"""Checkpoints, clones, export and import."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
+from pydantic import Field, field_validator
+
+from algorithms.errors import Conflict
+from algorithms.options import Options
+from service import onnx_export
+from service.api import schemas
+from service.api.call import Call, Reader, Writer
+from service.api.documenting import BINARY, body
+from service.api.queries import NAME, ExportQuery, ImportQuery, ModelId, Name
+from service.api.replies import reply
+from service.api.routes.models import placed
+from service.store import files, versions
+from service.store.draft import Change, existing
+from service.store.record import Record
+from service.threads import in_bulk, off_loop
+
+router = APIRouter(prefix="/v1/models/{model_id}", tags=["Versions"])
+
+
+class NewCheckpoint(Options):
+    name: str | None = Field(
+        None, pattern=NAME, description="By default, v and the version.", examples=["before-launch"]
+    )
+
+    @field_validator("name")
+    @classmethod
+    def _not_automatic(cls, name: str | None) -> str | None:
+        if name is not None and name.startswith(versions.AUTOMATIC_PREFIX):
+            raise ValueError(f"names that start with {versions.AUTOMATIC_PREFIX} are the service's own")
+        return name
+
+
+class Clone(Options):
+    id: str = Field(pattern=NAME, description="The new model's ID.", examples=["demo-copy"])
+    checkpoint: str | None = Field(None, pattern=NAME, description="Clone this checkpoint, and not the present state.")
+
+
+async def _uid(call: Call, model_id: str) -> str:
+    """A damaged model still has one, so its checkpoints stay within reach."""
+    head = await call.store.refresh(model_id)
+    return head.uid or existing(model_id, head).uid
+
+
+async def _state(call: Call, model_id: str, checkpoint: str | None, min_version: int = 0) -> Record:
+    if checkpoint is None:
+        return await call.store.read(model_id, min_version)
+    uid = await _uid(call, model_id)
+    return await off_loop(versions.read_checkpoint, call.store.journal, uid, checkpoint, call.service.settings.limits)
+
+
+@router.get("/checkpoints", response_model=schemas.Checkpoints)
+async def list_checkpoints(call: Reader, model_id: ModelId) -> Response:
+    """The named checkpoints, and the latest that `fit`, restore and import made; oldest first."""
+    return reply({"checkpoints": await off_loop(versions.checkpoints, call.store.journal, await _uid(call, model_id))})
+
+
+@router.post("/checkpoints", status_code=201, response_model=schemas.Checkpoint)
+async def create_checkpoint(call: Writer, model_id: ModelId, request: NewCheckpoint | None = None) -> Response:
+    """Keep the present state under a name."""
+    return reply(await call.store.submit(model_id, versions.Checkpoint(request.name if request else None)), 201)
+
+
+@router.delete("/checkpoints/{name}", status_code=204)
+async def delete_checkpoint(call: Writer, model_id: ModelId, name: Name) -> Response:
+    """Remove a checkpoint."""
+    await call.store.submit(model_id, versions.DeleteCheckpoint(name))
+    return Response(status_code=204)
+
+
+@router.post("/checkpoints/{name}/restore", response_model=schemas.Summary)
+async def restore(call: Writer, model_id: ModelId, name: Name) -> Response:
+    """Go back to a checkpoint, stream positions included. The present state is checkpointed first."""
+    return await placed(model_id, await call.store.submit(model_id, versions.Restore(name)))
+
+
+@router.post("/clone", status_code=201, response_model=schemas.Summary)
+async def clone(call: Writer, model_id: ModelId, request: Clone) -> Response:
+    """Copy the model to a new ID."""
+    source, limits = await _state(call, model_id, request.checkpoint), call.service.settings.limits
+    copy = await off_loop(lambda: files.load(files.dump(source), "", limits, trusted=True))
+    return await placed(request.id, await call.store.submit(request.id, versions.Install(copy, overwrite=False)))
+
+
+@router.get(
+    "/export",
+    response_class=Response,
+    responses={200: {"content": {files.MEDIA_TYPE: BINARY, onnx_export.MEDIA_TYPE: BINARY}}},
+)
+async def export(call: Writer, model_id: ModelId, query: Annotated[ExportQuery, Query()]) -> Response:
+    """The whole model as one portable file, without its sample and pending rows; or as ONNX, for inference."""
+    record = await _state(call, model_id, query.checkpoint, query.min_version)
+    if query.format == "onnx":
+        content, media_type = await off_loop(onnx_export.export, record.model), onnx_export.MEDIA_TYPE
+    else:
+        content, media_type = await off_loop(lambda: files.dump(record, sample=False)), files.MEDIA_TYPE
+    disposition = f'attachment; filename="{model_id}.{query.format}"'
+    return Response(content, media_type=media_type, headers={"content-disposition": disposition})
+
+
+@router.put(
+    "/import",
+    status_code=201,
+    response_model=schemas.Summary,
+    responses={200: {"model": schemas.Summary, "description": "An existing model was replaced."}},
+    openapi_extra=body({files.MEDIA_TYPE: BINARY}),
+)
+async def import_model(call: Writer, model_id: ModelId, query: Annotated[ImportQuery, Query()]) -> Response:
+    """Take in a file that `export` wrote. Learning goes on from it exactly."""
+    data = await call.body("max_json")
+    record = await in_bulk(lambda: files.load(data, "", call.service.settings.limits, trusted=False))
+    change: Change[versions.Replaced] = versions.Install(record, query.replace)
+    if query.fitted:
+        present = await call.store.read(model_id)
+        if present.model.spec != record.model.spec:
+            raise Conflict(f"The file was fitted with another spec than that of {model_id!r}.", code="model_replaced")
+        change = versions.Refit(present, record.model, record.columns)
+    return await placed(model_id, await call.store.submit(model_id, change))

@@ -1,0 +1,207 @@
+"""The shapes of bodies and replies, for OpenAPI. The tests hold the real replies to them."""
+
+from typing import TypeAlias
+
+from pydantic import BaseModel, Field
+
+from algorithms.catalog import AnySpec
+
+Label: TypeAlias = bool | float | str
+Values: TypeAlias = float | list[float | None] | None
+"""A number, or a list with several outputs or with three classes or more. Null where it is undefined."""
+
+
+class Problem(BaseModel):
+    """RFC 9457. A stream's problem also has the counts of its reply: `learned`, `offset` and so on."""
+
+    type: str
+    title: str
+    status: int
+    code: str = Field(description="Stable, for programs.", examples=["invalid_row"])
+    detail: str = Field(examples=["Row 2: It has 1 values, but the first row has 2. Send null where one is missing."])
+    row: int | None = Field(None, description="The row at fault, from 1.")
+    learned: int | None = Field(None, description="The rows before it that were kept.")
+
+
+class Notice(BaseModel):
+    code: str
+    detail: str
+
+
+class Versioned(BaseModel):
+    version: int
+    warnings: list[Notice] = []
+
+
+class Metrics(BaseModel):
+    n: int
+    loss: float | None
+    mse: float | None = None
+    mae: float | None = None
+    r2: float | None = None
+    accuracy: float | None = None
+    log_loss: float | None = None
+    precision: float | None = Field(
+        None, description="Of the later class with two, and the mean over classes with more."
+    )
+    recall: float | None = None
+    f1: float | None = None
+    confusion: list[list[float]] | None = Field(
+        None, description="A row for each true class, in the order of `classes`."
+    )
+
+
+class ProgressiveMetrics(Metrics):
+    """Each row was scored before it was learned. A `fit` starts them anew."""
+
+    recent: Metrics = Field(description="Over the latest 200 rows.")
+    fit: Metrics | None = Field(description="On the rows of the last `fit`.")
+
+
+class Drift(BaseModel):
+    count: int
+    rows: list[int] = Field(description="The latest rows of the trace at which the loss was seen to have risen.")
+
+
+class Summary(Versioned):
+    id: str
+    spec: AnySpec
+    n_samples: int
+    n_terms: int
+    classes: list[Label] | None
+    features: dict[str, str] = Field(description="How each column was read.")
+    target: list[str]
+    ignored: list[str]
+    metrics: ProgressiveMetrics
+    drift: Drift
+    checkpoint: str | None = Field(
+        None, description="After `fit`, restore and import: where the replaced state is kept."
+    )
+
+
+class Damaged(BaseModel):
+    id: str
+    error: Problem
+
+
+class Page(BaseModel):
+    models: list[Summary | Damaged]
+    next: str | None = Field(description="Pass it as `after` for the next page.")
+
+
+class Coefficients(BaseModel):
+    bias: Values
+    weights: dict[str, Values]
+
+
+class Weights(Versioned, Coefficients):
+    """A kernel SVM adds `support_vectors` and `dual_coefficients`; Gaussian Bayes, its classes' moments."""
+
+    std_errors: Coefficients | None = None
+
+
+class Statistics(BaseModel):
+    """Each solver adds its own, such as `rank`, `margin` or `l2_curve`."""
+
+    std_errors: Coefficients | None
+    residual_sd: Values = None
+    r2: Values = None
+    log_likelihood: Values = None
+
+
+class Fit(Summary, Coefficients):
+    loss_trace: list[float | None]
+    converged: bool
+    statistics: Statistics
+    left_out: int = Field(description="Rows without a target.")
+
+
+class Cause(Notice):
+    row: int
+
+
+class Learned(Versioned):
+    n_samples: int
+    learned: int
+    loss: float | None = Field(description="The mean over these rows, each scored before its update.")
+    offset: int | None = None
+    duplicates: int | None = None
+    skipped: int | None = None
+    errors: list[Cause] = []
+    left_out: int = 0
+    features: dict[str, str] = {}
+    bias: Values = None
+    weights: dict[str, Values] = {}
+    predictions: list[Label | Values] = []
+    losses: list[float | None] = []
+
+
+class Labelled(Versioned):
+    n_samples: int
+    learned: int
+    loss: float | None
+    duplicates: int
+    unknown: list[str | int]
+
+
+class Predictions(Versioned):
+    predictions: list[Label | Values]
+    classes: list[Label] = []
+    scores: list[Values] = []
+    probabilities: list[list[float | None]] = []
+    lower: list[Values] = []
+    upper: list[Values] = []
+
+
+class Evaluated(Versioned):
+    n_samples: int
+    left_out: int
+    classes: list[Label] = []
+    metrics: Metrics
+
+
+class Curve(BaseModel):
+    n: list[int]
+    loss: list[float | None]
+
+
+class Trace(BaseModel):
+    version: int
+    fit: list[float | None]
+    learn: Curve
+    recent: list[float | None]
+    drift: list[int]
+
+
+class Sample(BaseModel):
+    version: int
+    features: list[str]
+    X: list[list[float]]
+    y: list[Label | Values]
+    residuals: dict[str, list[Values]] | None
+
+
+class Stream(BaseModel):
+    name: str
+    offset: int
+    last_error: str | None = None
+
+
+class Streams(BaseModel):
+    streams: list[Stream]
+
+
+class Checkpoint(BaseModel):
+    name: str
+    created: str
+    automatic: bool
+    version: int
+    n_samples: int
+
+
+class Checkpoints(BaseModel):
+    checkpoints: list[Checkpoint]
+
+
+class Status(BaseModel):
+    status: str

@@ -1,0 +1,108 @@
+"""The application: FastAPI's routes behind the front, and what happens at start and stop."""
+
+import asyncio
+import contextlib
+import gc
+import logging
+import os
+import signal
+import threading
+from collections.abc import AsyncIterator
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi_swagger import patch_fastapi
+from starlette.exceptions import HTTPException
+
+from algorithms.compiled import compile_all
+from service import logs
+from service.api import schemas
+from service.api.call import Service
+from service.api.documenting import ERRORS
+from service.api.front import Front
+from service.api.problems import problem_reply
+from service.api.routes import experiments, health, inference, models, rows, streams, terms, versions
+from service.dashboard import routes as dashboard
+from service.store import upkeep
+from service.store.journal import Journal
+from service.store.store import Store
+
+_ROUTE_MODULES = (models, rows, terms, streams, versions, experiments, inference, health, dashboard)
+
+
+def routes(lifespan: Any = None) -> FastAPI:
+    app = FastAPI(
+        title="Vermis",
+        summary="Trains and serves single-neuron models, in batch and online.",
+        version=version("vermis"),
+        lifespan=lifespan,
+        responses=ERRORS,
+        docs_url=None,
+        redoc_url=None,
+        swagger_ui_oauth2_redirect_url=None,
+        separate_input_output_schemas=False,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    for module in _ROUTE_MODULES:
+        app.include_router(module.router)
+    patch_fastapi(
+        app, redirect_from_root_to_docs=False, swagger_ui_parameters={"validatorUrl": None, "tryItOutEnabled": True}
+    )
+    for kind in (HTTPException, RequestValidationError):
+        app.add_exception_handler(kind, _refuse)
+    # Everything else goes up to the front, which knows whether a body is still arriving.
+    app.middleware_stack = app.build_middleware_stack().app  # type: ignore[attr-defined]
+    generate = app.openapi
+    app.openapi = lambda: _completed(generate())  # type: ignore[method-assign]
+    return app
+
+
+async def _refuse(_: Request, error: Exception) -> Response:
+    return problem_reply(error)
+
+
+def _completed(document: dict[str, Any]) -> dict[str, Any]:
+    document["components"]["schemas"].setdefault("Problem", schemas.Problem.model_json_schema())
+    document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+    document["security"] = [{}, {"token": []}]
+    return document
+
+
+def create_app(service: Service, journal: Journal, direct: bool = True) -> Front:
+    @contextlib.asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        store = service.store = Store(journal, service.settings)
+        background = asyncio.create_task(_run(service))
+        yield
+        background.cancel()
+        if service.ready:
+            await upkeep.compact(store)
+        await store.close()
+        logs.event("stopped")
+
+    return Front(routes(lifespan), service, direct)
+
+
+async def _run(service: Service) -> None:
+    """Health answers while the kernels compile. Other requests wait for them."""
+    loop = asyncio.get_running_loop()
+
+    def prepare() -> None:
+        try:
+            compile_all()
+        except Exception as error:
+            logs.event("compilation_failed", logging.CRITICAL, error)
+            os.kill(os.getpid(), signal.SIGTERM)
+        else:
+            loop.call_soon_threadsafe(service.started.set)
+
+    # A daemon, so that stopping never waits for the compiler.
+    threading.Thread(target=prepare, daemon=True).start()
+    await service.started.wait()
+    # What is alive by now stays so, and the collector need never look at it again.
+    gc.freeze()
+    service.ready = True
+    logs.event("ready", models=service.store.count)
+    await asyncio.gather(upkeep.run(service.store), upkeep.compact(service.store))

@@ -1,0 +1,53 @@
+"""Every setting. Each is a VERMIS_* variable, and the commonest are options of `vermis serve` too."""
+
+from dataclasses import fields
+from functools import cached_property
+from pathlib import Path
+
+from platformdirs import user_data_path
+from pydantic import Field, PositiveFloat, PositiveInt, SecretStr
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from algorithms.limits import Limits
+from service.formats.reading import BodyLimits
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="VERMIS_", env_ignore_empty=True)
+
+    host: str = "127.0.0.1"
+    port: int = Field(8000, ge=0, le=65535)
+    data_dir: Path = user_data_path("vermis")
+    store: SecretStr | None = None
+    in_memory: bool = False
+
+    token: SecretStr | None = None
+    read_token: SecretStr | None = None
+    allowed_hosts: str = ""
+    """Names, with commas between, by which a service on loopback may also be called: a local proxy's."""
+
+    max_body: PositiveInt = 8 << 30
+    max_request: PositiveInt = 16 << 20
+    """A body that holds no rows, such as a spec; and a WebSocket message."""
+    max_line: PositiveInt = BodyLimits.max_line
+    max_json: PositiveInt = BodyLimits.max_json
+    max_decompressed: PositiveInt = BodyLimits.max_decompressed
+    max_cells: PositiveInt = BodyLimits.max_cells
+    max_features: PositiveInt = Limits.max_features
+    max_classes: PositiveInt = Limits.max_classes
+    max_memory: PositiveInt = Limits.max_memory
+    max_models: PositiveInt = 1_000_000
+    max_streams: PositiveInt = 10_000
+    max_checkpoints: PositiveInt = 100
+    max_pending: PositiveInt = 1_000_000
+    max_pending_age: PositiveFloat = 30 * 86_400.0
+    max_resident: PositiveInt = 2 << 30
+    """Past this many bytes of models in memory, the idle ones leave it until they are next asked for."""
+
+    @cached_property
+    def limits(self) -> Limits:
+        return Limits(**{field.name: getattr(self, field.name) for field in fields(Limits)})
+
+    @cached_property
+    def body_limits(self) -> BodyLimits:
+        return BodyLimits(**{field.name: getattr(self, field.name) for field in fields(BodyLimits)})

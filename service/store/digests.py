@@ -1,0 +1,29 @@
+"""A row's fingerprint: the same for the same values, whatever format or block carried them."""
+
+import hashlib
+
+from algorithms.rows import Coded, Rows, array_name, spell
+
+
+def row_digest(rows: Rows, index: int) -> bytes:
+    values = {
+        name: spell(value)
+        for name, value in zip(rows.names, rows.numbers[index].tolist(), strict=True)
+        if value == value
+    }
+    values |= {name: _cell(column, index) for name, column in rows.coded.items() if column.codes[index] >= 0}
+    if rows.sparse is not None:
+        row = rows.sparse[index : index + 1]
+        names = [array_name(column) if row.names is None else row.names[column] for column in row.indices.tolist()]
+        values |= dict(zip(names, map(spell, row.values.tolist()), strict=True))
+    target = _cell(rows.labels, index) if rows.labels else None if rows.y is None else rows.y[index].tolist()
+    weight = 1.0 if rows.weight is None else float(rows.weight[index])
+    return hashlib.blake2b(repr((sorted(values.items()), target, weight)).encode(), digest_size=12).digest()
+
+
+def _cell(column: Coded, index: int) -> str:
+    code = column.codes[index]
+    reading = None if column.readings is None else column.readings[code]
+    value = column.levels[code] if reading is None else reading
+    # In a column of numbers a boolean is 0 or 1, and which kind a column is read as can depend on its block.
+    return spell(int(value) if isinstance(value, bool) else value)

@@ -1,0 +1,133 @@
+"""A model's next commit while it is being put together. Nobody else sees it, and dropping it undoes it."""
+
+import time
+from collections.abc import Sequence
+from typing import Generic, Protocol, TypeVar
+
+from algorithms.errors import Conflict, NotFound
+from algorithms.learning import Learned
+from service.settings import Settings
+from service.store import files
+from service.store.journal import Item, Journal, Write
+from service.store.record import Record, Step
+from service.store.recovery import Head, damaged
+
+T = TypeVar("T", covariant=True)
+
+MIN_ENTRY_BYTES = 64 << 10
+"""Entries give way to a snapshot once they are larger than it, and than this."""
+
+
+def existing(model_id: str, head: Head) -> Record:
+    if head.record is not None:
+        return head.record
+    if head.uid is not None:
+        raise damaged(model_id, head)
+    raise NotFound(f"There is no model {model_id!r}. Create it with PUT /v1/models/{model_id}.", code="model_not_found")
+
+
+class Host(Protocol):
+    """What a change may ask of the store."""
+
+    journal: Journal
+    settings: Settings
+
+    def check_room(self, model_id: str) -> None: ...
+
+
+class Draft:
+    __slots__ = ("base", "head", "id", "items", "journal", "keep", "settings", "steps", "store", "whole")
+
+    def __init__(self, model_id: str, head: Head, store: Host) -> None:
+        self.id, self.store, self.journal, self.settings = model_id, store, store.journal, store.settings
+        self.base = self.head = head
+        self.steps: list[Step] = []
+        self.whole = False
+        """Only a snapshot can say what changed."""
+        self.items: dict[tuple[str, str], Item | None] = {}
+        self.keep: dict[str, int] = {}
+
+    @property
+    def record(self) -> Record:
+        return existing(self.id, self.head)
+
+    def same_model(self, seen: Record) -> Record:
+        """The record, if it is still the model that a request read its rows for."""
+        record = self.record
+        if record.uid != seen.uid or (
+            record.model.recipe is not seen.model.recipe and record.model.spec != seen.model.spec
+        ):
+            raise Conflict(f"{self.id!r} was replaced while this request ran. Send it again.", code="model_replaced")
+        return record
+
+    def advance(self, record: Record, steps: Sequence[Step]) -> None:
+        """Take on a record that these steps led to."""
+        self.head = Head(record.uid, record)
+        self.steps += steps
+
+    def step(self, step: Step, versions: int = 1) -> Learned | None:
+        record = self.record
+        record, learned = record.after(step, record.version + versions)
+        self.advance(record, (step,))
+        return learned
+
+    def replace(self, record: Record | None) -> None:
+        if record is None:
+            self.items, self.keep = {}, {}
+        elif self.head.uid is None and self.base.uid is None:
+            self.store.check_room(self.id)
+        self.head, self.whole = Head(record.uid if record else None, record), True
+
+    def find(self, kind: str, names: Sequence[str]) -> dict[str, Item]:
+        """Items as they will be after this commit. It reads the journal, so only long changes may call it."""
+        found = self.journal.items(self.head.uid or "", kind, names)
+        pairs = ((name, self.items.get((kind, name), found.get(name))) for name in names)
+        return {name: item for name, item in pairs if item is not None}
+
+    def put(self, kind: str, name: str, note: str = "", body: bytes = b"") -> Item:
+        # Items are kept and dropped by age, so each has its own, even on a coarse clock.
+        last = next(reversed(self.items.values()), None)
+        item = Item(kind, name, max(time.time_ns(), last.created + 1 if last else 0), note, body)
+        self.items.pop((kind, name), None)
+        self.items[kind, name] = item
+        return item
+
+    def remove(self, kind: str, name: str) -> None:
+        self.items[kind, name] = None
+
+    def write(self) -> tuple[Write, Head]:
+        """What to journal, and the head once that is done."""
+        base, record = self.base, self.head.record
+        follows = base.record.version if base.record else -1
+        write = Write(
+            self.id,
+            base.uid,
+            follows,
+            self.head.uid,
+            record.version if record else -1,
+            None,
+            None,
+            self.items,
+            self.keep,
+        )
+        if record is None or not (self.whole or self.steps):
+            return write, self.head
+        room = max(base.snapshot_bytes, MIN_ENTRY_BYTES) - base.entry_bytes
+        if not self.whole and sum([8 * step.rows.cells for step in self.steps if step.rows is not None]) < room:
+            write.entry = files.seal(files.Entry(follows, record.model.recipe.rule.revision, self.steps))
+            if len(write.entry) < room:
+                return write, Head(record.uid, record, "", base.snapshot_bytes, base.entry_bytes + len(write.entry))
+        write.entry, write.snapshot = None, files.dump(record)
+        return write, Head(record.uid, record, "", len(write.snapshot))
+
+
+class Change(Generic[T]):
+    """Something that a model's writer does. It may be applied again to a later draft, so it keeps no state, and it
+    touches the draft only once nothing can fail."""
+
+    def apply(self, draft: Draft) -> T:
+        raise NotImplementedError
+
+    def work(self, record: Record) -> float:
+        """Its arithmetic, about. Long changes, and all that read the journal, run off the event loop."""
+        return float("inf")

@@ -1,0 +1,159 @@
+"""The journal: each model as a snapshot and the entries since, with its items. The SQL that databases share."""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from typing import Any, NamedTuple, TypeAlias
+
+from msgspec import Struct
+
+Statement: TypeAlias = tuple[str, Sequence[Any]]
+
+TABLES = (
+    "models (id {text} PRIMARY KEY, uid {text} NOT NULL UNIQUE, version BIGINT NOT NULL)",
+    "snapshots (uid {text} PRIMARY KEY, version BIGINT NOT NULL, body {blob} NOT NULL)",
+    "entries (uid {text}, version BIGINT, body {blob} NOT NULL, PRIMARY KEY (uid, version))",
+    "items (uid {text}, kind {text}, name {text}, created BIGINT NOT NULL, note {text} NOT NULL, body {blob} NOT NULL,"
+    " PRIMARY KEY (uid, kind, name))",
+)
+INDEXES = ("items_by_age ON items (uid, kind, created)",)
+_ROWS_A_STATEMENT = 500
+
+
+class Item(NamedTuple):
+    """Something kept beside a model, outside its versions: a checkpoint, a pending row, a stream's last error."""
+
+    kind: str
+    name: str
+    created: int
+    """Nanoseconds since 1970."""
+    note: str = ""
+    body: bytes = b""
+
+
+class Write(Struct):
+    """One commit's change to one model. It holds only if the model is still at (`uid`, `follows`)."""
+
+    id: str
+    uid: str | None
+    """None for a model that does not exist."""
+    follows: int
+    new_uid: str | None
+    version: int
+    snapshot: bytes | None = None
+    entry: bytes | None = None
+    items: dict[tuple[str, str], Item | None] = {}
+    """By kind and name; None removes."""
+    keep: dict[str, int] = {}
+    """For a kind, how many of the latest items to keep."""
+
+
+class Stored(NamedTuple):
+    uid: str
+    snapshot: bytes | None
+    """None if the reader's own version can go on from `entries`."""
+    entries: list[tuple[int, bytes]]
+
+
+class Journal:
+    """Every method may block, and any thread may call it. Failures are `Unavailable`."""
+
+    shared = False
+    """Whether other processes write to it too."""
+
+    def query(self, sql: str, values: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
+        """One statement, with ? for each value."""
+        raise NotImplementedError
+
+    def commit(self, writes: list[Write]) -> set[str]:
+        """Make the writes durable in one transaction. Returns the IDs of those left out because they were stale."""
+        raise NotImplementedError
+
+    def close(self) -> None:
+        raise NotImplementedError
+
+    def load(self, model_id: str, uid: str | None, version: int) -> Stored | None:
+        """What a reader at (`uid`, `version`) lacks. It is one statement, and so one moment."""
+        rows = self.query(
+            "SELECT m.uid, -1, CASE WHEN m.uid = ? AND s.version <= ? THEN NULL ELSE s.body END"
+            " FROM models m LEFT JOIN snapshots s ON s.uid = m.uid WHERE m.id = ?"
+            " UNION ALL SELECT m.uid, e.version, e.body FROM models m JOIN entries e ON e.uid = m.uid"
+            " WHERE m.id = ? AND (m.uid <> ? OR e.version > ?)",
+            (uid or "", version, model_id, model_id, uid or "", version),
+        )
+        rows.sort(key=lambda row: row[1])
+        return Stored(rows[0][0], rows[0][2], [(number, body) for _, number, body in rows[1:]]) if rows else None
+
+    def ids(self, after: str, limit: int) -> list[str]:
+        return [row[0] for row in self.query("SELECT id FROM models WHERE id > ? ORDER BY id LIMIT ?", (after, limit))]
+
+    def count(self) -> int:
+        return int(self.query("SELECT count(*) FROM models")[0][0])
+
+    def with_entries(self) -> list[str]:
+        return [row[0] for row in self.query("SELECT id FROM models WHERE uid IN (SELECT uid FROM entries)")]
+
+    def items(self, uid: str, kind: str, names: Sequence[str]) -> dict[str, Item]:
+        select = "SELECT kind, name, created, note, body FROM items WHERE uid = ? AND kind = ? AND name IN "
+        rows = (self.query(select + _marks(len(some)), (uid, kind, *some)) for some in _batches(names))
+        return {row[1]: Item(*row) for row in chain.from_iterable(rows)}
+
+    def listing(self, uid: str, kind: str) -> list[Item]:
+        """The items of a kind, oldest first, without their bodies."""
+        sql = "SELECT kind, name, created, note FROM items WHERE uid = ? AND kind = ? ORDER BY created"
+        return [Item(*row) for row in self.query(sql, (uid, kind))]
+
+    def expire(self, kind: str, before: int) -> None:
+        self.query("DELETE FROM items WHERE kind = ? AND created < ?", (kind, before))
+
+
+def statements(writes: list[Write]) -> Iterator[Statement]:
+    """The SQL for writes that are not stale. All their entries share a statement: that is the usual commit."""
+    entries = []
+    for write in writes:
+        uid = write.new_uid
+        if write.uid != uid:
+            if write.uid is not None:
+                for table in ("models", "snapshots", "entries", "items"):
+                    yield f"DELETE FROM {table} WHERE uid = ?", (write.uid,)
+            if uid is not None:
+                yield "INSERT INTO models VALUES (?, ?, ?)", (write.id, uid, write.version)
+        if write.entry is not None:
+            entries.append((uid, write.version, write.entry))
+        if write.snapshot is not None:
+            update = "ON CONFLICT (uid) DO UPDATE SET version = excluded.version, body = excluded.body"
+            yield f"INSERT INTO snapshots VALUES (?, ?, ?) {update}", (uid, write.version, write.snapshot)
+            yield "DELETE FROM entries WHERE uid = ?", (uid,)
+        if write.items:
+            yield from _item_statements(write)
+    yield from inserts("entries", entries)
+
+
+def inserts(table: str, rows: Sequence[Sequence[Any]], suffix: str = "") -> Iterator[Statement]:
+    for some in _batches(rows):
+        marks = ", ".join([_marks(len(some[0]))] * len(some))
+        yield f"INSERT INTO {table} VALUES {marks} {suffix}", list(chain.from_iterable(some))
+
+
+def _item_statements(write: Write) -> Iterator[Statement]:
+    uid = write.new_uid
+    removed: dict[str, list[str]] = {}
+    for (kind, name), item in write.items.items():
+        if item is None:
+            removed.setdefault(kind, []).append(name)
+    for kind, names in removed.items():
+        for some in _batches(names):
+            yield "DELETE FROM items WHERE uid = ? AND kind = ? AND name IN " + _marks(len(some)), (uid, kind, *some)
+    fields = ", ".join(f"{field} = excluded.{field}" for field in ("created", "note", "body"))
+    update = f"ON CONFLICT (uid, kind, name) DO UPDATE SET {fields}"
+    yield from inserts("items", [(uid, *item) for item in write.items.values() if item is not None], update)
+    for kind, count in write.keep.items():
+        last = "SELECT created FROM items WHERE uid = ? AND kind = ? ORDER BY created DESC LIMIT 1 OFFSET ?"
+        yield f"DELETE FROM items WHERE uid = ? AND kind = ? AND created <= ({last})", (uid, kind, uid, kind, count)
+
+
+def _marks(count: int) -> str:
+    return f"({', '.join('?' * count)})"
+
+
+def _batches(values: Sequence[Any]) -> Iterator[Sequence[Any]]:
+    return (values[start : start + _ROWS_A_STATEMENT] for start in range(0, len(values), _ROWS_A_STATEMENT))

@@ -1,0 +1,48 @@
+"""One version of a stored model, and the steps by which the journal gets from one to the next."""
+
+from msgspec import Struct
+
+from algorithms.learning import Learned, Served, learn
+from algorithms.model import Model
+from algorithms.rows import Rows
+
+
+class Position(Struct, array_like=True):
+    """How far a named stream has got."""
+
+    offset: int = 0
+    last_row: bytes = b""
+    """A digest of the row before `offset`, if that was learned."""
+
+
+class Columns(Struct, array_like=True, frozen=True):
+    """The roles that tables have given their columns."""
+
+    target: tuple[str, ...] = ()
+    others: tuple[str, ...] = ()
+    """Columns that are not features."""
+
+
+class Step(Struct, omit_defaults=True):
+    rows: Rows | None = None
+    served: list[Served] = []
+    stream: tuple[str, Position] | None = None
+    columns: Columns | None = None
+
+
+class Record(Struct):
+    """Never altered once others can see it."""
+
+    uid: str
+    """New at each creation, so that a write to a deleted model cannot land on its namesake."""
+    version: int
+    model: Model
+    streams: dict[str, Position] = {}
+    columns: Columns = Columns()
+
+    def after(self, step: Step, version: int) -> tuple["Record", Learned | None]:
+        """Apply a step. Live requests and the journal's replay both come through here."""
+        learned = None if step.rows is None else learn(self.model, step.rows, step.served)
+        streams = self.streams if step.stream is None else self.streams | dict([step.stream])
+        model = self.model if learned is None else learned.model
+        return Record(self.uid, version, model, streams, step.columns or self.columns), learned

@@ -1,0 +1,75 @@
+"""From the journal back to a record: the snapshot, then each entry learned again."""
+
+import logging
+import sys
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from algorithms.errors import InvalidInput, Unavailable, require
+from algorithms.limits import Limits
+from algorithms.model import Model
+from algorithms.recipe import Recipe
+from service import logs
+from service.store import files
+from service.store.journal import Journal, Stored
+from service.store.record import Record
+
+_NO_LIMITS = Limits(sys.maxsize, sys.maxsize, sys.maxsize)
+
+
+class Head(NamedTuple):
+    """What the journal holds under an ID."""
+
+    uid: str | None = None
+    """None if there is no such model."""
+    record: Record | None = None
+    """None also if the model is damaged."""
+    damage: str = ""
+    snapshot_bytes: int = 0
+    entry_bytes: int = 0
+
+
+def catch_up(journal: Journal, model_id: str, head: Head, limits: Limits) -> Head:
+    """The latest head, read as far as `head` does not have it already."""
+    record = head.record
+    stored = journal.load(model_id, record.uid if record else None, record.version if record else 0)
+    if stored is None:
+        return Head()
+    try:
+        return _replay(stored, head, limits)
+    except Exception as error:
+        logs.event("model_damaged", logging.ERROR, error, model=model_id)
+        return Head(stored.uid, damage=error.detail if isinstance(error, InvalidInput) else "It cannot be replayed.")
+
+
+def damaged(model_id: str, head: Head) -> Unavailable:
+    return Unavailable(
+        f"The stored record of {model_id!r} cannot be read, and is left as it is. {head.damage} "
+        "Clone one of its checkpoints to a new ID, restore the data folder from a backup, or delete the model.",
+        code="model_damaged",
+    )
+
+
+def _replay(stored: Stored, head: Head, limits: Limits) -> Head:
+    if stored.snapshot is not None:
+        head = Head(stored.uid, files.load(stored.snapshot, stored.uid, limits, trusted=True), "", len(stored.snapshot))
+    record = head.record
+    require(record is not None and record.uid == stored.uid, "its snapshot is missing")
+    assert record is not None
+    if not stored.entries:
+        return head
+    # These rows were accepted once, so a limit that has been lowered since must not refuse them.
+    recipe = record.model.recipe
+    record = replace(record, model=Model(Recipe(recipe.spec, _NO_LIMITS, record.model.memory.l2), record.model.memory))
+    for version, body in stored.entries:
+        entry = files.unseal(body, files.Entry)
+        require(entry.follows == record.version, f"the entry before version {version} is missing")
+        if entry.revision != recipe.rule.revision:
+            raise InvalidInput(
+                "It has rows that another release's rule learned. Start and stop that release, then upgrade again."
+            )
+        for step in entry.steps:
+            record, _ = record.after(step, version)
+    record = replace(record, model=Model(recipe, record.model.memory))
+    return head._replace(record=record, entry_bytes=head.entry_bytes + sum(len(body) for _, body in stored.entries))

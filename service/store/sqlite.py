@@ -1,0 +1,93 @@
+"""The journal in SQLite, for one process. One connection does everything, checkpoints included."""
+
+import sqlite3
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from algorithms.errors import Unavailable
+from service.store.files import FORMAT
+from service.store.journal import INDEXES, TABLES, Journal, Write, statements
+
+FILE = "vermis.db"
+
+
+class SqliteJournal(Journal):
+    """The lock on the folder makes it the only writer, so no write is stale and `models.version` is not kept up."""
+
+    def __init__(self, folder: Path | None) -> None:
+        """Without a folder, the journal lives in memory."""
+        self._guard = threading.Lock()
+        self._lock = None if folder is None else _lock_folder(folder)
+        try:
+            self._db = sqlite3.connect(
+                ":memory:" if folder is None else folder / FILE, isolation_level=None, check_same_thread=False
+            )
+            self._prepare()
+        except (sqlite3.Error, Unavailable) as error:
+            self.close()
+            raise Unavailable(f"The journal in {folder} cannot be opened: {error}") from None
+
+    def _prepare(self) -> None:
+        (found,) = self._db.execute("PRAGMA user_version").fetchone()
+        if found not in (0, FORMAT):
+            raise Unavailable(f"it has format {found}, which this release does not read.")
+        # Only FULL survives a loss of power.
+        self._db.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA journal_size_limit=16777216")
+        if not found:
+            tables = "".join(f"CREATE TABLE {table.format(text='TEXT', blob='BLOB')};" for table in TABLES)
+            indexes = "".join(f"CREATE INDEX {index};" for index in INDEXES)
+            self._db.executescript(f"BEGIN; {tables} {indexes} PRAGMA user_version={FORMAT}; COMMIT")
+
+    def query(self, sql: str, values: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
+        with self._guard:
+            try:
+                return self._db.execute(sql, values).fetchall()
+            except sqlite3.Error as error:
+                raise _unavailable(error) from None
+
+    def commit(self, writes: list[Write]) -> set[str]:
+        work = list(statements(writes))
+        # Each statement must win the GIL back from a busy event loop, so a lone one goes without BEGIN and COMMIT.
+        if len(work) > 1:
+            work = [("BEGIN", ()), *work, ("COMMIT", ())]
+        with self._guard:
+            try:
+                for sql, values in work:
+                    self._db.execute(sql, values)
+            except (sqlite3.Error, OverflowError) as error:
+                self._db.rollback()
+                raise _unavailable(error) from None
+        return set()
+
+    def close(self) -> None:
+        with self._guard:
+            if hasattr(self, "_db"):
+                self._db.close()
+        if self._lock is not None:
+            self._lock.release()
+
+
+def _lock_folder(folder: Path) -> FileLock:
+    lock = FileLock(folder / "lock", thread_local=False)
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        lock.acquire(blocking=False)
+        (folder / FILE).touch(mode=0o600)
+    except Timeout:
+        raise Unavailable(f"Another Vermis is using {folder}. Stop it, or choose another --data-dir.") from None
+    except OSError as error:
+        raise Unavailable(f"The data folder {folder} cannot be written: {error.strerror}.") from None
+    return lock
+
+
+def _unavailable(error: Exception) -> Unavailable:
+    if getattr(error, "sqlite_errorname", "") in ("SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE"):
+        detail = (
+            "The data folder's disk is full or cannot be written, so nothing changed. Make room, and send it again."
+        )
+        return Unavailable(detail, code="storage_full")
+    return Unavailable(f"The journal failed, so nothing changed: {error}.", code="storage_error")
