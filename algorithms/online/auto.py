@@ -153,4 +153,4 @@ class Auto(Rule):
 
 
 def _outputs(bank: Floats) -> int:
-    return len(bank) * (bank.shape[1] - layout.first_weights(bank))
+    return int(len(bank) * (bank.shape[1] - layout.first_weights(bank)))

@@ -144,3 +144,12 @@ def fitted_moments(fitted: Fitted, bias: bool) -> Floats:
     columns[rare, ABSOLUTE] = columns[rare, SQUARE] / height
     columns[rare, REACH] = height
     return columns
+
+
+def more_classes(scores: Floats, outputs: int, share: float) -> Floats:
+    """Make room on the last axis for new classes. The one score of two classes becomes (−share, share) times it."""
+    if scores.shape[-1] == 1 and outputs > 1:
+        scores = scores * np.array([-share, share])
+    grown = np.zeros((*scores.shape[:-1], outputs))
+    grown[..., : scores.shape[-1]] = scores
+    return grown
