@@ -1,24 +1,37 @@
-"""The `vermis` command."""
+"""The `vermis` command. Each command's module is imported only when it runs."""
 
-import argparse
+import json
+import os
 import sys
+from argparse import Namespace
+from importlib import import_module
+
+from algorithms.errors import VermisError
+from service.cli import arguments, failures
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="vermis")
-    serve = parser.add_subparsers(required=True).add_parser("serve", help="run the service")
-    serve.add_argument("--host")
-    serve.add_argument("--port")
-    serve.add_argument("--data-dir")
-    serve.add_argument("--store")
-    serve.add_argument("--in-memory", action="store_true", default=None)
-    options = {name: value for name, value in vars(parser.parse_args()).items() if value is not None}
-
-    from algorithms.errors import VermisError
-    from service import server
-    from service.settings import Settings
-
+    options = arguments.parse()
+    module, _, function = options.run.partition(".")
     try:
-        server.serve(Settings(**options))
+        getattr(import_module(f"service.cli.{module}"), function)(options)
+        sys.stdout.flush()
     except VermisError as error:
-        sys.exit(error.detail)
+        _fail(options, error)
+    except BrokenPipeError:
+        # The reader has had enough, as `head` does. Python would flush once more on its way out.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(failures.BROKEN_PIPE)
+    except OSError as error:
+        detail = f"{error.filename}: {error.strerror}." if error.filename else f"{error}."
+        _fail(options, VermisError(detail, code="file_error"))
+    except KeyboardInterrupt:
+        sys.exit(failures.INTERRUPTED)
+
+
+def _fail(options: Namespace, error: VermisError) -> None:
+    if options.json:
+        print(json.dumps({"code": error.code, "detail": error.detail, **error.extra}), file=sys.stderr)
+    else:
+        failures.tell(f"vermis: {error.detail}")
+    sys.exit(failures.exit_code(error))

@@ -1,0 +1,110 @@
+"""`fit` and `learn`."""
+
+import glob
+import json
+import os
+import time
+from argparse import Namespace
+from typing import Any
+
+from algorithms.errors import VermisError
+from service.cli import views
+from service.cli.client import Client, connect, given, model_path
+from service.cli.creating import model_for
+from service.cli.display import Reply, progress, report
+from service.cli.failures import Misuse, Refused, Unreachable, needing, tell
+from service.cli.files import Source, rows_of
+
+_ROLES = "target", "ignore", "weight"
+_FIRST_WAIT, _LONGEST_WAIT = 0.25, 10.0
+
+
+def fit(options: Namespace) -> None:
+    if options.scheduler:
+        reply = _fit_on_dask(options)
+    else:
+        with connect(options) as client, rows_of(options) as source, model_for(client, options):  # noqa: SIM117
+            with source.body("Fitting") as body:
+                reply = client.call("POST", model_path(options, "fit"), given(options, *_ROLES), **body)
+    report(options, reply, views.model)
+
+
+def _fit_on_dask(options: Namespace) -> Reply:
+    paths = _matches(options.files)
+    if options.format or options.decimal or options.charset:
+        raise Misuse("With --scheduler, files go by their extensions. Leave out --format, --decimal and --charset.")
+    with connect(options) as client, model_for(client, options) as summary:
+        roles = given(options, *_ROLES)
+        if not options.target:
+            roles["target"] = summary["target"]
+        with needing("dask", "dask", "distributed"), progress("Fitting"):
+            from service.api.replies import encode
+            from service.partitioned import fit_files
+
+            file, results = fit_files(summary["spec"], paths, roles, options.scheduler)
+        placed = client.call("PUT", model_path(options, "import"), {"fitted": True}, content=file)
+    fitted: Reply = json.loads(encode(results))
+    return placed | fitted
+
+
+def _matches(patterns: list[str]) -> list[str]:
+    if not patterns:
+        raise Misuse("With --scheduler, name the files, such as 'data/*.parquet'.")
+    paths: set[str] = set()
+    for pattern in patterns:
+        found = [pattern] if os.path.isfile(pattern) else glob.glob(os.path.expanduser(pattern), recursive=True)
+        if not (files := [os.path.abspath(path) for path in found if os.path.isfile(path)]):
+            raise Misuse(f"No file matches {pattern}.")
+        paths.update(files)
+    return sorted(paths)
+
+
+def learn(options: Namespace) -> None:
+    if options.offset is not None and options.stream is None:
+        raise Misuse("--offset needs --stream, the name of the stream that it counts in.")
+    with connect(options) as client, rows_of(options) as source, model_for(client, options):
+        query = given(options, *_ROLES, "stream", "offset", "on_error")
+        if source.size is not None and options.stream is None:
+            query["stream"] = source.content_name()
+        try:
+            reply = _send(client, model_path(options, "learn"), query, source, options.retries)
+        except VermisError as error:
+            error.detail += _way_on(error, source, options)
+            raise
+    report(options, reply | {"stream": query["stream"]}, views.learned)
+
+
+def _send(client: Client, path: str, query: dict[str, Any], source: Source, retries: int) -> Reply:
+    """A file is sent again from its start, and the service passes over the rows that it has."""
+    wait = _FIRST_WAIT
+    while True:
+        try:
+            with source.body("Learning") as body:
+                return client.call("POST", path, query, **body)
+        except VermisError as error:
+            if source.size is None or not retries or not _may_pass(error):
+                raise
+            tell(f"The service is out of reach ({error.code}). Resuming in {wait:g} s; tries left: {retries}.")
+        time.sleep(wait)
+        wait, retries = min(2 * wait, _LONGEST_WAIT), retries - 1
+
+
+def _may_pass(error: VermisError) -> bool:
+    return isinstance(error, Unreachable) or (error.extra.get("status") == 503 and error.code != "model_damaged")
+
+
+def _way_on(error: VermisError, source: Source, options: Namespace) -> str:
+    """What a failed `learn` has kept, and how to go on from there."""
+    kept = f" Rows learned before that: {error.extra['learned']:,}." if error.extra.get("learned") else ""
+    if isinstance(error, Refused) and "row" in error.extra:
+        if source.size is None or options.stream or not error.extra.get("offset"):
+            return f"{kept} --on-error skip passes over bad rows."
+        # A corrected file has another content, and so would be another stream.
+        return f"{kept} Go on with --on-error skip, or correct the file and pass --stream {source.content_name()}"
+    if not _may_pass(error):
+        return kept
+    if source.size is not None:
+        return f"{kept} Run this again to resume: no row is learned twice."
+    if options.stream:
+        return f"{kept} Send the same rows again with the same --stream and --offset: no row is learned twice."
+    return f"{kept} Some rows may have been learned. With --stream NAME, a pipe can be sent again safely."
