@@ -26,7 +26,7 @@ TINY = 1e-100
 """Smaller distances count as none, so that their squares can be inverted."""
 MAX_SCORE = 1e150
 """Past this a score's square overflows."""
-DIVERGED = "Its values are too far from those of the rows before it to be scored. Check their units."
+DIVERGED = "its values are too far from those of the rows before it to be scored. Check their units."
 
 
 def least_scale(spec: Spec) -> float:

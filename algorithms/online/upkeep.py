@@ -113,7 +113,7 @@ def blame(terms: Floats, k: int, present: Ints, count: int, work: Floats, error:
         j = present[n]
         if terms[j, INVERSE] > 0:
             part = terms[j, WEIGHT + 3 * k] * work[Z, n] / terms[j, INVERSE] / unit
-            excess = min(abs(part) - CAP, abs(error))
+            excess = min(abs(part) - CAP * CAP / max(abs(part), CAP), abs(error))
             if excess > 0 and (part > 0) == (error > 0):
                 for field in range(WEIGHT, WEIGHT + 3):
                     terms[j, field + 3 * k] *= 1.0 - excess / abs(part)

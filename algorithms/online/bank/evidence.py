@@ -18,6 +18,7 @@ from algorithms.online.bank.layout import (
     ROWS,
     SETTLING,
     SHARE,
+    SIGNAL,
     SLOW,
     STILL,
     SURENESS,
@@ -29,7 +30,7 @@ MEMORY = 0.05
 """The newest row's part in the recent squared error."""
 TEMPER = 0.7
 """Rows are seldom independent, so each counts for less than one."""
-SWITCH = 0.1
+SWITCH = 0.02
 """The chance that another filter becomes the right one is this, over the rows since the last change."""
 FAVOUR = 5.0
 """How much likelier that is for STILL: of filters that do alike, it is the one that has forgotten nothing."""
@@ -39,6 +40,10 @@ MOST = 4.0
 """The most evidence, in nats, that one row can give."""
 RESTART = 19.7
 """The lead, in nats, at which SLOW's state replaces SETTLING's."""
+SCEPTICISM = 1.5
+PROVEN = 17.0
+DISPROVEN = 0.5
+"""The nats by which the filters must beat a guess to count for half, and the bounds on their lead. PROVEN is final."""
 MOST_BOOST = 0.5
 """The most by which log-odds are made bolder. Under an l2 they are meant to be timid, and are left so."""
 
@@ -80,7 +85,7 @@ def judge_classes(
                 slope += gradient[k] * boosted[0, k]
             slope = min(slope, 10.0)
             tally[SURENESS + f] += slope * slope - tally[SURENESS + f] * 2.0 / (2.0 + tally[ROWS])
-            factor = (1.0 + tally[BOOST + f]) * (1.0 - slope / (30.0 + tally[SURENESS + f]))
+            factor = (1.0 + tally[BOOST + f]) * (1.0 - slope / (15.0 + tally[SURENESS + f]))
             tally[BOOST + f] = min(max(factor - 1.0, -0.95), 0.0 if penalised else MOST_BOOST)
 
 
@@ -121,8 +126,27 @@ def weigh(bank: Floats, tally: Floats, work: Floats, weight: float, ordered: boo
     tally[LAG] = 0.0 if ordered else max(0.0, tally[LAG] + lag)
     if tally[LAG] > RESTART:
         tally[LAG] = tally[AGE] = 0.0
-        tally[BOOST + SETTLING], tally[SURENESS + SETTLING] = tally[BOOST + SLOW], 0.0
-        for b in range(len(bank)):
-            for row in range(bank.shape[1]):
-                for t in range(0, bank.shape[2], FILTERS):
-                    bank[b, row, t + SETTLING] = bank[b, row, t + SLOW]
+        replace(bank, tally, SETTLING, SLOW)
+        tally[SURENESS + SETTLING] = 0.0
+
+
+@lean
+def hedge(tally: Floats, work: Floats, classes: int, weight: float) -> None:
+    """Shrink the log-odds served until the filters have beaten an even guess: on few rows they may not."""
+    if tally[SIGNAL] < PROVEN:
+        gain = 0.0
+        for f in range(FILTERS):
+            gain += tally[BELIEF + f] * (math.log(classes) - work[LOSS, f])
+        tally[SIGNAL] = max(tally[SIGNAL] + min(weight * gain, MOST), -DISPROVEN)
+        for f in range(FILTERS):
+            tally[SHARE + f] /= 1.0 + math.exp(SCEPTICISM - tally[SIGNAL])
+
+
+@lean
+def replace(bank: Floats, tally: Floats, f: int, source: int) -> None:
+    """Make filter f a copy of another."""
+    tally[BOOST + f] = tally[BOOST + source]
+    for b in range(len(bank)):
+        for row in range(bank.shape[1]):
+            for t in range(0, bank.shape[2], FILTERS):
+                bank[b, row, t + f] = bank[b, row, t + source]

@@ -25,10 +25,15 @@ CENTER, UNIT, FIELDS = range(TARGET_MOMENTS, TARGET_MOMENTS + 3)
 OBJECTIVE, RECENT = CENTER, UNIT
 """A target has these instead: STILL's squared error with its penalties, and the recent squared error served."""
 
-ROWS, TOTAL, CLOCK, AGE, LAG, TRIED, DUE, REVIEWED, LENGTH, LEVERAGE, SHARE = range(11)
-"""Rows learned; their weights as sent and as used; SETTLING's age, and how far it lags SLOW; whether the bank has
-started again; the row of the next review, and the clock at the last; a scaled row's mean squared length;
-and the recent variance of the scores served."""
+ROWS, TOTAL, CLOCK, AGE, LAG, TRIED, ORDERED, DUE, REVIEWED, LENGTH, LEVERAGE, SIGNAL, SHARE = range(13)
+"""
+- ROWS, TOTAL, CLOCK: the rows learned, and their weights as sent and as used.
+- AGE, LAG: the clock since SETTLING started, and how far it lags SLOW.
+- TRIED, ORDERED: 1 once the bank has started again; 1 while the rows look sorted.
+- DUE, REVIEWED: the row of the next review, and the clock at the last.
+- LENGTH, LEVERAGE: a scaled row's mean squared length; the recent variance of the scores served.
+- SIGNAL: the filters' lead, in nats, over an even guess.
+"""
 BELIEF, BOOST, SURENESS, TALLIES = range(SHARE + FILTERS, SHARE + 5 * FILTERS, FILTERS)
 """For each filter: its share of the scores served; its probability; by what part its log-odds prove too small; and
 the evidence behind that."""

@@ -37,7 +37,7 @@ from algorithms.online.moments import COUNT, MEAN, SQUARE
 
 BIAS_VARIANCE = 10.0
 """Of a classifier's bias, before any row."""
-SCORE_VARIANCE = 10.0
+SCORE_VARIANCE = 6.0
 TARGET_VARIANCES = 2.0
 """The variance expected of a classifier's scores, and of a regression's in units of its target's."""
 GUESSES = 6.0

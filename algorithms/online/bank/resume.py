@@ -5,7 +5,7 @@ import numpy as np
 from algorithms.arrays import Floats
 from algorithms.losses import SQUARED
 from algorithms.online import moments
-from algorithms.online.bank import layout, priors
+from algorithms.online.bank import evidence, layout, priors
 from algorithms.online.bank.layout import CENTER, OBJECTIVE, PAID, PRIOR, RECENT, STILL, UNIT
 from algorithms.online.moments import MEAN, MOMENTS, SQUARE, TINY
 from algorithms.online.rule import Fitted, State
@@ -50,6 +50,7 @@ def take_over(state: State, fitted: Fitted, kind: int, bias: bool, penalty: floa
     filters[:, layout.first_weights(bank) :] = weights.reshape(len(bank), -1, width + 1, 1)
     tally[[layout.ROWS, layout.CLOCK, layout.AGE, layout.REVIEWED]] = rows
     tally[layout.SURENESS :] = rows * 0.1
+    tally[layout.SIGNAL] = evidence.PROVEN
     tally[layout.TOTAL] = fitted.rows
     tally[[layout.SHARE + STILL, layout.BELIEF + STILL]] = 1
 

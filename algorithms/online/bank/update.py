@@ -26,7 +26,9 @@ from algorithms.online.bank.layout import (
     DUE,
     FILTERS,
     OBJECTIVE,
+    ORDERED,
     ROWS,
+    SETTLING,
     SHARE,
     STILL,
     TOTAL,
@@ -109,6 +111,12 @@ def learn_rows(
             _update(kind, columns, bank, b, work, own, weight, ordered)
         if not repeat:
             evidence.weigh(bank, tally, work, weight, ordered)
+            if kind == LOGISTIC:
+                evidence.hedge(tally, work, max(outputs, 2), weight)
+        if kind != SQUARED and tally[ORDERED] != 0 and not ordered:
+            # The classes are mixed after all, and the caution that STILL took for a sorted file would only slow it.
+            evidence.replace(bank, tally, STILL, SETTLING)
+        tally[ORDERED] = ordered
     return -1
 
 

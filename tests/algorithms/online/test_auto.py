@@ -190,3 +190,18 @@ def test_progressive_loss_on_reference_streams(data, name, target, most):
     else:
         y = np.unique(table[:, target], return_inverse=True)[1]
         assert log_loss(y, learn(CLASSIFIER, x, y)[1]) < most
+
+
+def test_a_rare_class_is_not_taken_for_a_sorted_file():
+    rng = np.random.default_rng(2)
+    x = correlated(rng, 20_000, 3)
+    y = x[:, 0] - 16 + rng.logistic(size=len(x)) > 0
+    scores = predict(CLASSIFIER, learn(CLASSIFIER, x[:6000], y[:6000])[0], x[6000:])
+    fit = LogisticRegression(C=1e6, solver="newton-cholesky").fit(x[:6000], y[:6000])
+    assert log_loss(y[6000:], scores) < 1.03 * log_loss(y[6000:], fit.decision_function(x[6000:]))
+
+
+def test_useless_terms_cost_little_more_than_a_guess():
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=500)
+    assert log_loss(y, learn(CLASSIFIER, rng.normal(size=(500, 20)), y)[1]) < np.log(2) + 0.01

@@ -101,7 +101,9 @@ def test_weights_count_as_repeats(make, task):
     kept, _ = problem.learn(problem.x[counts > 0], problem.y[counts > 0], weight=counts[counts > 0] * 1.0)
     np.testing.assert_array_equal(problem.scores(weighted), problem.scores(kept))
     others = repeated, problem.learn()[0]
-    near, far = (np.abs(problem.scores(weighted) - problem.scores(other))[:, 0].mean() for other in others)
+    # Softmax leaves the scores' common level free, so classes are compared by a difference.
+    contrast = np.eye(problem.outputs)[0] - (np.eye(4)[1] if task == "four classes" else 0)
+    near, far = (np.abs((problem.scores(weighted) - problem.scores(other)) @ contrast).mean() for other in others)
     assert near < (0.35 if make is Auto else 0.8) * far
 
 
