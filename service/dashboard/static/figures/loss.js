@@ -1,0 +1,34 @@
+// The loss, by row of `learn` and by iteration of `fit`.
+import { counted } from "../format.js";
+import { axis, counting, line, scaleFor, upright } from "./marks.js";
+
+export function learningLoss({ trace: { learn, drift }, summary }) {
+  if (!learn.n.length) return null;
+  const { count } = summary.drift;
+  const marks = (c) => drift.map((row, at) => ({ ...upright(row, c.bad), name: "Drift", showlegend: at === 0 }));
+  return {
+    title: "Loss while learning",
+    note: `Each row is scored before it is learned. ${count ? `${counted(count, "drift")} seen.` : "No drift seen."}`,
+    draw: (c) => ({
+      data: [line("Mean loss", learn.n, learn.loss, c.series(0))],
+      layout: {
+        xaxis: axis("Rows"),
+        yaxis: axis("Loss", scaleFor(learn.loss)),
+        shapes: marks(c),
+        showlegend: drift.length > 0,
+      },
+    }),
+  };
+}
+
+export function fittingLoss({ trace: { fit } }) {
+  if (fit.length < 2) return null;
+  return {
+    title: "Loss while fitting",
+    note: "The objective at each iteration of the last fit.",
+    draw: (c) => ({
+      data: [line("Objective", counting(fit), fit, c.series(0), {}, fit.length < 40 && { mode: "lines+markers" })],
+      layout: { xaxis: axis("Iteration", fit.length < 8 && { dtick: 1 }), yaxis: axis("Objective", scaleFor(fit)) },
+    }),
+  };
+}
