@@ -99,10 +99,10 @@ def patterns(fibers: int, count: int, seed: int) -> Rows:
 
 def _measure(options: Cerebellum, basis: dict[str, Any] | None, width: int, lab: Lab) -> tuple[Capacity, Model]:
     bound, draws, dimensions, models = 2 * (width + 1), [], [], []
-    epochs = {"max_iter": _EPOCHS} if options.algorithm == "perceptron" else {}
+    own = {"max_iter": _EPOCHS} if options.algorithm == "perceptron" else {"l2": 0.0}
     for seed in np.random.default_rng(options.seed).integers(2**32, size=options.repeats).tolist():
         blank = lab.model(
-            algorithm=options.algorithm, classes=[-1, 1], basis=basis, seed=seed, keep_sample=False, **epochs
+            algorithm=options.algorithm, classes=[-1, 1], basis=basis, seed=seed, keep_sample=False, **own
         )
         # Six standard deviations past the bound.
         rows = patterns(options.mossy_fibers, bound + 6 * round(bound**0.5), seed)

@@ -25,7 +25,8 @@ from algorithms.rows import Rows
 _STEP = 5.0
 _TIME = np.arange(-100.0, 2_000.0, _STEP)
 _TONE = Rows(("tone",), _TIME[:, None])
-_PUFF = 20.0
+_PUFF, _BURST = 20.0, 3.0
+"""The puff's duration, and the climbing fibre's answer to it."""
 _REFLEX_LATENCY, _REFLEX_RISE = 20.0, 30.0
 _ONSET = 0.1
 """As a share of the blink's own peak: later blinks are lower, so a fixed threshold would mislead."""
@@ -40,7 +41,7 @@ class Eyeblink(Parameters):
     acquisition_trials: int = Field(100, ge=1, le=1_000, description="Tone and puff.")
     extinction_trials: int = Field(100, ge=0, le=1_000, description="Then the tone alone.")
     block: Stage | None = Field(None, description="The phase during which the cerebellum is blocked.")
-    learning_rate: float = Field(0.05, ge=1e-6, le=1, description="About the share of its error that a trial removes.")
+    learning_rate: float = Field(0.1, ge=1e-6, le=1, description="About the share of its error that a trial removes.")
     cells: int = Field(48, ge=16, le=200, description="Granule cells, with peaks from 50 to 2,000 ms.")
     width: float = Field(0.2, ge=0.05, le=0.5, description="A cell's σ over its peak time.")
     jitter: float = Field(0.0, ge=0, le=50, description="The standard deviation of the interval, in milliseconds.")
@@ -114,7 +115,7 @@ def _trial(model: Model, puff_time: float | None, blocked: bool) -> dict[str, Fl
         "eyelid": np.minimum(nucleus + reflex, 1),
         "purkinje": np.maximum(1 - pause, 0),
         "nucleus": nucleus,
-        "climbing_fiber": working * puff - nucleus,
+        "climbing_fiber": working * _BURST * puff - nucleus,
     }
 
 

@@ -127,10 +127,8 @@ def _inverse_model(options: FeedbackErrorLearning, basis: str, path: Path, lab: 
             "basis": {"type": "cmac", "tilings": _TILINGS, "tiles": 4, "ranges": ranges},
         },
     }
-    features = list(path.inputs.names)
-    return lab.model(
-        algorithm="linear_regression", rule="sgd", bias=False, features=features, seed=options.seed, **specs[basis]
-    )
+    shared = {"bias": False, "l2": 0.0, "features": list(path.inputs.names), "seed": options.seed}
+    return lab.model(algorithm="linear_regression", rule="sgd", **shared, **specs[basis])
 
 
 class _Session:

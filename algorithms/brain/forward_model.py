@@ -1,6 +1,6 @@
 """A forward model of the one-link arm: (θ, θ̇, τ) → the change in (θ, θ̇) over one step.
 
-It is learned online by `rls` from random torques, and then run on its own predictions in movements that it has not seen.
+It is learned online by `rls` from random torques, and then run on its own predictions in new movements.
 """
 
 from typing import Any, Literal
@@ -107,7 +107,7 @@ def _babble(options: InternalModel, random: np.random.Generator, episodes: int, 
 
 
 def _trained(basis: str, rows: Rows, seed: int, lab: Lab) -> tuple[Model, LearningCurve]:
-    model = lab.model(algorithm="linear_regression", rule="rls", basis=_BASES[basis], seed=seed)
+    model = lab.model(algorithm="linear_regression", rule="rls", l2=0.0, basis=_BASES[basis], seed=seed)
     curve = LearningCurve(n=np.linspace(0, len(rows), _CURVE_POINTS + 1, dtype=int)[1:].tolist(), loss=[])
     for stop in curve.n:
         lab.poll()
