@@ -1,13 +1,17 @@
 """Timing and reporting. A suite is a module with `run(quick) -> Iterator[Result]`."""
 
+import math
 import os
 import time
-from collections.abc import Callable
+import traceback
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
+ONLY = "VERMIS_BENCH_ONLY"
+FAILED = "Failed: "
 
 
 @dataclass
@@ -29,7 +33,23 @@ class Result:
         """How many times better Vermis is. Rates, whose unit ends in /s, are better high; the rest, low."""
         if self.peer is None:
             return None
-        return self.vermis / self.peer if self.unit.endswith("/s") else self.peer / self.vermis
+        above, below = (self.vermis, self.peer) if self.unit.endswith("/s") else (self.peer, self.vermis)
+        return above / below if below else math.inf if above else 1.0
+
+
+def wanted(case: str) -> bool:
+    """Whether `--only` leaves this case in."""
+    return os.environ.get(ONLY, "").lower() in case.lower()
+
+
+def attempt(case: str, measure: Callable[..., Iterator[Result]], *arguments: Any) -> Iterator[Result]:
+    """The results of `measure(case, *arguments)`, if they are wanted. A failure takes one line, and the rest go on."""
+    if wanted(case):
+        try:
+            yield from measure(case, *arguments)
+        except Exception as error:
+            traceback.print_exc()
+            yield Result(case, "", math.nan, note=f"{FAILED}{error!r:.300}")
 
 
 def best_time(work: Callable[[], T], repeats: int = 3, patience: float = 5.0) -> tuple[float, T]:
