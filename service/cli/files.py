@@ -84,7 +84,9 @@ def rows_of(options: Namespace) -> Iterator[Source]:
     with opened(path) as source:
         name = options.format or format_of(path) or (source.guess_format() if source.size is None else None)
         if name is None:
-            raise Misuse(f"The extension of {path} names no format. Pass --format with one of {', '.join(MEDIA_TYPES)}.")
+            raise Misuse(
+                f"The extension of {path} names no format. Pass --format with one of {', '.join(MEDIA_TYPES)}."
+            )
         parameters = [f"{key}={value}" for key in ("decimal", "charset") if (value := getattr(options, key))]
         source.media_type = "; ".join([MEDIA_TYPES[name], *parameters])
         if not source.media_type.isascii():

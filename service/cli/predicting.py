@@ -47,5 +47,7 @@ def _preview(lines: Iterator[str]) -> None:
 
 def evaluate(options: Namespace) -> None:
     with connect(options) as client, rows_of(options) as source, source.body("Evaluating") as body:
-        reply = client.call("POST", model_path(options, "evaluate"), given(options, "target", "ignore", "weight"), **body)
+        reply = client.call(
+            "POST", model_path(options, "evaluate"), given(options, "target", "ignore", "weight"), **body
+        )
     report(options, reply, views.evaluated)

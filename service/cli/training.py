@@ -69,7 +69,7 @@ def learn(options: Namespace) -> None:
         try:
             reply = _send(client, model_path(options, "learn"), query, source, options.retries)
         except VermisError as error:
-            error.detail += _way_on(error, source, options)
+            error.detail += _way_on(error, source, options, query["stream"])
             raise
     report(options, reply | {"stream": query["stream"]}, views.learned)
 
@@ -93,14 +93,14 @@ def _may_pass(error: VermisError) -> bool:
     return isinstance(error, Unreachable) or (error.extra.get("status") == 503 and error.code != "model_damaged")
 
 
-def _way_on(error: VermisError, source: Source, options: Namespace) -> str:
+def _way_on(error: VermisError, source: Source, options: Namespace, stream: str | None) -> str:
     """What a failed `learn` has kept, and how to go on from there."""
     kept = f" Rows learned before that: {error.extra['learned']:,}." if error.extra.get("learned") else ""
     if isinstance(error, Refused) and "row" in error.extra:
         if source.size is None or options.stream or not error.extra.get("offset"):
             return f"{kept} --on-error skip passes over bad rows."
         # A corrected file has another content, and so would be another stream.
-        return f"{kept} Go on with --on-error skip, or correct the file and pass --stream {source.content_name()}"
+        return f"{kept} Go on with --on-error skip, or correct the file and pass --stream {stream}"
     if not _may_pass(error):
         return kept
     if source.size is not None:

@@ -1,7 +1,20 @@
+"""A model as an ONNX graph, for inference elsewhere. Only `export` needs the optional `onnx` package."""
+
+from algorithms.errors import InvalidInput
 from algorithms.model import Model
 
 MEDIA_TYPE = "application/onnx"
 
 
 def export(model: Model) -> bytes:
-    raise NotImplementedError
+    """Raises `InvalidInput` for a model that ONNX cannot express."""
+    try:
+        from service.onnx_export.pipeline import serialize
+    except ModuleNotFoundError as error:
+        if error.name != "onnx":
+            raise
+        raise InvalidInput(
+            "This service was installed without its onnx extra. In the project's folder, run: pip install '.[onnx]'",
+            code="extra_missing",
+        ) from None
+    return serialize(model)

@@ -1,0 +1,77 @@
+"""`predict` as one graph: features → columns → terms → scores → predictions."""
+
+import numpy as np
+
+from algorithms.arrays import Array
+from algorithms.errors import InvalidInput
+from algorithms.features import moments
+from algorithms.features.classes import Classes
+from algorithms.model import Model
+from algorithms.rows import listed
+from service import signature
+from service.formats.pieces import missing_numbers
+from service.formats.reading import Reading
+from service.onnx_export import bases, predictors
+from service.onnx_export.graph import Graph, Value, inexpressible
+
+
+def serialize(model: Model) -> bytes:
+    kinds = signature.features(model)
+    if words := signature.words(kinds):
+        named = listed([f"{name} ({kinds[name]})" for name in words])
+        raise inexpressible(f"ONNX export takes models whose features are all numbers, and this one has {named}.")
+    if not (model.is_trained and model.memory.schema.columns.size):
+        raise InvalidInput("The model has learned from no feature yet. Train it first.", code="not_trained")
+    graph = Graph()
+    x = _columns(model, list(kinds), graph.input(signature.MATRIX, len(kinds)))
+    scores = predictors.scores(model.predictor, _terms(model, x))
+    classes, labels = model.memory.classes, signature.labels(model)
+    fields = {"predictions": scores}
+    if classes is not None and labels is not None:
+        fields = _decide(classes, labels, scores, "probabilities" in signature.outputs(model))
+    for name, (dtype, shape) in signature.outputs(model).items():
+        graph.output(name, fields[name], dtype, shape)
+    return graph.serialize(model.spec.algorithm, signature.described(model, kinds))
+
+
+def _columns(model: Model, names: list[str], x: Value) -> Value:
+    """The model's columns in its own order, with gaps filled, and scaled."""
+    schema, scaler = model.memory.schema, model.memory.scaler
+    position = {name: at for at, name in enumerate(names)}
+    if strange := [name for name in schema.columns.names() if name not in position]:
+        raise inexpressible(f"ONNX export takes only numbers, and this model has the categories {listed(strange)}.")
+    order = [position[name] for name in schema.columns.names()]
+    if order != list(range(len(names))):
+        x = x.columns(order)
+    missing = x.apply("IsNaN")
+    for code in missing_numbers(Reading(False, False, missing=tuple(model.spec.missing))):
+        missing = missing.apply("Or", x.apply("Equal", code))
+    fill = np.zeros(len(order))
+    fill[schema.numeric] = moments.mean(schema.moments)
+    x = missing.apply("Where", fill, x)
+    if scaler is None:
+        return x
+    shift, scale = scaler.by_column(schema)
+    return (x - shift) / scale
+
+
+def _terms(model: Model, x: Value) -> Value:
+    expansion = model.memory.expansion
+    if expansion is None:
+        return x
+    bypass = np.delete(np.arange(model.memory.schema.columns.size), expansion.inputs)
+    if not len(bypass):
+        return bases.expand(expansion.basis, x)
+    return bases.expand(expansion.basis, x.columns(expansion.inputs)).beside(x.columns(bypass))
+
+
+def _decide(classes: Classes, labels: Array, scores: Value, probabilistic: bool) -> dict[str, Value]:
+    if len(labels) > 2:
+        each = scores = scores.columns(classes.order)
+    else:
+        scores = -scores if classes.order == [1, 0] else scores
+        # One score is the later class's lead over the earlier, which wins a tie.
+        each = (scores * 0.0).beside(scores) if len(labels) == 2 else scores
+    picks = each.apply("ArgMax", axis=1, keepdims=0)
+    fields = {"predictions": scores.graph.constant(labels).apply("Gather", picks), "scores": scores}
+    return fields | {"probabilities": each.apply("Softmax", axis=1)} if probabilistic else fields

@@ -1,0 +1,77 @@
+"""A model's inputs and outputs as typed tensors, which is how the inference protocol and ONNX see it."""
+
+import json
+import re
+
+import numpy as np
+
+from algorithms.arrays import Array
+from algorithms.errors import InvalidInput
+from algorithms.features.feature import WORD_KINDS
+from algorithms.features.schema import declared_kind
+from algorithms.losses import LOGISTIC
+from algorithms.model import Model
+from algorithms.rows import array_name, spell
+
+MATRIX = "x"
+"""The name of the one input that holds every feature."""
+
+_POSITION = re.compile(r"x[1-9][0-9]{0,9}")
+
+
+def features(model: Model) -> dict[str, str]:
+    """Each feature's kind, in the order of a matrix's columns: as declared, as numbered, or else as they joined."""
+    schema, spec = model.memory.schema, model.spec
+    kinds = {name: feature.kind for name, feature in schema.features.items() if feature.kind != "ignored"}
+    if spec.features is not None:
+        return {name: kinds.get(name) or declared_kind(spec, name) or "number" for name in spec.features}
+    if schema.loose:
+        owned = [schema.columns_of(name) for name, kind in kinds.items() if kind in ("category", "text")]
+        names = np.delete(np.array(schema.columns.names(), object), np.concatenate([schema.numeric, *owned]))
+        kinds |= dict.fromkeys(names.tolist(), "number")
+    if kinds and all(map(_POSITION.fullmatch, kinds)):
+        last = max(schema.array_length, *(int(name[1:]) for name in kinds))
+        # Arrays and sparse rows may have positions that taught nothing. A table's x1 and x3 are just names.
+        if last == len(kinds) or ((schema.loose or schema.array_length) and last <= model.recipe.limits.max_features):
+            return {name: kinds.get(name, "number") for name in map(array_name, range(last))}
+    return kinds
+
+
+def words(kinds: dict[str, str]) -> list[str]:
+    """The features whose values are strings."""
+    return [name for name, kind in kinds.items() if kind in WORD_KINDS]
+
+
+def labels(model: Model) -> Array | None:
+    """A classifier's sorted classes in the one type that holds them all; strings, if no other does."""
+    classes = model.memory.classes
+    if classes is None:
+        return None
+    found = classes.sorted()
+    if not found:
+        raise InvalidInput("The model knows no class yet. Train it first.", code="not_trained")
+    types = set(map(type, found))
+    if types == {bool}:
+        return np.array(found)
+    if types <= {int, float}:
+        largest = max(abs(label) for label in found if isinstance(label, int)) if int in types else 0
+        if largest < (2**63 if types == {int} else 2**53):
+            return np.array(found, np.int64 if types == {int} else np.float64)
+    return np.array(list(map(spell, found)), object)
+
+
+def outputs(model: Model) -> dict[str, tuple[np.dtype, tuple[int, ...]]]:
+    """The fields of `predict`, each with its type and its shape after the rows."""
+    classes, real = labels(model), np.dtype(np.float64)
+    scores = real, (() if model.memory.outputs == 1 else (model.memory.outputs,))
+    if classes is None:
+        return {"predictions": scores}
+    found = {"predictions": (classes.dtype, ()), "scores": scores}
+    return found | {"probabilities": (real, (len(classes),))} if model.recipe.loss == LOGISTIC else found
+
+
+def described(model: Model, kinds: dict[str, str]) -> dict[str, str]:
+    """What the columns of the input and of the outputs stand for. Both standards take only strings: these are JSON."""
+    classes = model.memory.classes
+    found = {"features": json.dumps(list(kinds))}
+    return found if classes is None else found | {"classes": json.dumps(classes.sorted())}
