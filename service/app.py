@@ -25,7 +25,7 @@ from service.api.front import Front
 from service.api.problems import problem_reply
 from service.api.routes import experiments, health, inference, models, rows, streams, terms, versions
 from service.dashboard import routes as dashboard
-from service.store import upkeep
+from service.store import following, upkeep
 from service.store.journal import Journal
 from service.store.store import Store
 
@@ -74,12 +74,15 @@ def create_app(service: Service, journal: Journal, direct: bool = True) -> Front
     @contextlib.asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         store = service.store = Store(journal, service.settings)
-        background = asyncio.create_task(_run(service))
+        background, follower = asyncio.create_task(_run(service)), asyncio.create_task(following.run(store))
         yield
         background.cancel()
         if service.ready:
             await upkeep.compact(store)
-        await store.close()
+        # The follower goes last, since it is what ends a wait for a database that has gone silent.
+        await store.drain()
+        follower.cancel()
+        store.close()
         logs.event("stopped")
 
     return Front(routes(lifespan), service, direct)

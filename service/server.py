@@ -36,6 +36,12 @@ def open_journal(settings: Settings) -> tuple[Journal, str]:
         if settings.store is not None:
             raise InvalidInput("--in-memory and --store contradict each other. Choose one.")
         return SqliteJournal(None), "Models are in memory only, and are lost when it stops."
+    if settings.store is not None:
+        # Its driver is an extra.
+        from service.store.postgres import PostgresJournal
+
+        journal = PostgresJournal(settings.store.get_secret_value())
+        return journal, f"Database: {journal.where}"
     return SqliteJournal(settings.data_dir), f"Data folder: {settings.data_dir.resolve()}"
 
 

@@ -99,17 +99,8 @@ class Draft:
         """What to journal, and the head once that is done."""
         base, record = self.base, self.head.record
         follows = base.record.version if base.record else -1
-        write = Write(
-            self.id,
-            base.uid,
-            follows,
-            self.head.uid,
-            record.version if record else -1,
-            None,
-            None,
-            self.items,
-            self.keep,
-        )
+        version = record.version if record else -1
+        write = Write(self.id, base.uid, self.head.uid, version, None, None, self.items, self.keep)
         if record is None or not (self.whole or self.steps):
             return write, self.head
         room = max(base.snapshot_bytes, MIN_ENTRY_BYTES) - base.entry_bytes

@@ -31,12 +31,11 @@ class Item(NamedTuple):
 
 
 class Write(Struct):
-    """One commit's change to one model. It holds only if the model is still at (`uid`, `follows`)."""
+    """One commit's change to one model. It holds only if the model is still at (`uid`, `stamp`)."""
 
     id: str
     uid: str | None
     """None for a model that does not exist."""
-    follows: int
     new_uid: str | None
     version: int
     snapshot: bytes | None = None
@@ -45,6 +44,13 @@ class Write(Struct):
     """By kind and name; None removes."""
     keep: dict[str, int] = {}
     """For a kind, how many of the latest items to keep."""
+    stamp: int = 0
+    """Among replicas, the number of writes that the model had when this one was drafted."""
+    new_stamp: int = 0
+    since: int = 0
+    """When it was first tried, in nanoseconds since 1970. Of writes that compete, the oldest goes first."""
+    patience: float = 0.0
+    """If it is stale, the seconds for which younger writes wait for its next try."""
 
 
 class Stored(NamedTuple):
@@ -52,6 +58,16 @@ class Stored(NamedTuple):
     snapshot: bytes | None
     """None if the reader's own version can go on from `entries`."""
     entries: list[tuple[int, bytes]]
+    stamp: int
+
+
+class News(NamedTuple):
+    """What other replicas have done since the last news."""
+
+    ids: list[str] | None
+    """The models that they changed, or None if that cannot be known."""
+    added: int
+    """Models created, less those deleted."""
 
 
 class Journal:
@@ -59,6 +75,7 @@ class Journal:
 
     shared = False
     """Whether other processes write to it too."""
+    stamp_sql = "0"
 
     def query(self, sql: str, values: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
         """One statement, with ? for each value."""
@@ -71,17 +88,30 @@ class Journal:
     def close(self) -> None:
         raise NotImplementedError
 
+    def news(self) -> News:
+        return News([], 0)
+
+    def forget_old_news(self) -> None:
+        """Drop what every replica that is still following has heard."""
+
+    def interrupt(self) -> None:
+        """Make the calls that wait for a silent database fail."""
+
+    def is_alone(self) -> bool:
+        """Whether no other process has it open, as far as can be seen."""
+        return True
+
     def load(self, model_id: str, uid: str | None, version: int) -> Stored | None:
         """What a reader at (`uid`, `version`) lacks. It is one statement, and so one moment."""
         rows = self.query(
-            "SELECT m.uid, -1, CASE WHEN m.uid = ? AND s.version <= ? THEN NULL ELSE s.body END"
+            f"SELECT m.uid, -1, CASE WHEN m.uid = ? AND s.version <= ? THEN NULL ELSE s.body END, {self.stamp_sql}"
             " FROM models m LEFT JOIN snapshots s ON s.uid = m.uid WHERE m.id = ?"
-            " UNION ALL SELECT m.uid, e.version, e.body FROM models m JOIN entries e ON e.uid = m.uid"
+            " UNION ALL SELECT m.uid, e.version, e.body, 0 FROM models m JOIN entries e ON e.uid = m.uid"
             " WHERE m.id = ? AND (m.uid <> ? OR e.version > ?)",
             (uid or "", version, model_id, model_id, uid or "", version),
         )
         rows.sort(key=lambda row: row[1])
-        return Stored(rows[0][0], rows[0][2], [(number, body) for _, number, body in rows[1:]]) if rows else None
+        return Stored(rows[0][0], rows[0][2], [row[1:3] for row in rows[1:]], rows[0][3]) if rows else None
 
     def ids(self, after: str, limit: int) -> list[str]:
         return [row[0] for row in self.query("SELECT id FROM models WHERE id > ? ORDER BY id LIMIT ?", (after, limit))]

@@ -28,6 +28,8 @@ class Head(NamedTuple):
     damage: str = ""
     snapshot_bytes: int = 0
     entry_bytes: int = 0
+    stamp: int = 0
+    """Among replicas, how many writes the model has had."""
 
 
 def catch_up(journal: Journal, model_id: str, head: Head, limits: Limits) -> Head:
@@ -37,10 +39,13 @@ def catch_up(journal: Journal, model_id: str, head: Head, limits: Limits) -> Hea
     if stored is None:
         return Head()
     try:
-        return _replay(stored, head, limits)
+        return _replay(stored, head, limits)._replace(stamp=stored.stamp)
+    except MemoryError:
+        raise
     except Exception as error:
         logs.event("model_damaged", logging.ERROR, error, model=model_id)
-        return Head(stored.uid, damage=error.detail if isinstance(error, InvalidInput) else "It cannot be replayed.")
+        damage = error.detail if isinstance(error, InvalidInput) else "It cannot be replayed."
+        return Head(stored.uid, damage=damage, stamp=stored.stamp)
 
 
 def damaged(model_id: str, head: Head) -> Unavailable:

@@ -21,7 +21,7 @@ class SqliteJournal(Journal):
     def __init__(self, folder: Path | None) -> None:
         """Without a folder, the journal lives in memory."""
         self._guard = threading.Lock()
-        self._lock = None if folder is None else _lock_folder(folder)
+        self._lock = None if folder is None else lock_folder(folder)
         try:
             self._db = sqlite3.connect(
                 ":memory:" if folder is None else folder / FILE, isolation_level=None, check_same_thread=False
@@ -71,12 +71,13 @@ class SqliteJournal(Journal):
             self._lock.release()
 
 
-def _lock_folder(folder: Path) -> FileLock:
+def lock_folder(folder: Path) -> FileLock:
     lock = FileLock(folder / "lock", thread_local=False)
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         lock.acquire(blocking=False)
-        (folder / FILE).touch(mode=0o600)
+        if not (folder / FILE).exists():
+            (folder / FILE).touch(mode=0o600)
     except Timeout:
         raise Unavailable(f"Another Vermis is using {folder}. Stop it, or choose another --data-dir.") from None
     except OSError as error:

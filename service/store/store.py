@@ -2,14 +2,16 @@
 
 A change waits in its model's slot. When the slot is free, all that wait are applied to one draft, and all drafts
 that are ready share one journal transaction. Only then are the new heads published and the replies sent.
-Readers take a slot's head and never wait.
+Readers take a slot's head and never wait, unless another replica is known to have a later one.
+
+Among replicas a write may turn out to be stale. Its slot then catches up, and its changes are applied again.
 """
 
 import asyncio
 import logging
 import threading
 import time
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Hashable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
@@ -29,19 +31,36 @@ _Waiting: TypeAlias = list[tuple[Change[Any], asyncio.Future[Any]]]
 
 _LONG_SNAPSHOT = 1 << 20
 _VERSION_WAIT = 5.0
+_LONGEST_PAUSE, _LEAST_PATIENCE, _MOST_PATIENCE = 0.05, 0.5, 120.0
+
+
+def cut_off() -> Unavailable:
+    return Unavailable(
+        "This replica is cut off from its database, so nothing changed. Send it again, here or to another replica.",
+        code="database_unavailable",
+    )
 
 
 class Slot:
-    __slots__ = ("behind", "busy", "head", "id", "queue", "used")
+    __slots__ = ("afresh", "behind", "busy", "head", "id", "outdated", "queue", "shape", "since", "size", "used")
 
     def __init__(self, model_id: str) -> None:
         self.id = model_id
         self.head = Head()
         self.behind = True
         """The journal may hold more than `head`, so the writer reads it first."""
+        self.outdated = False
+        """Another replica has changed the model, so readers too wait for that."""
+        self.afresh = False
+        """The journal may have gone back, so `head` is no place to go on from."""
+        self.since = 0
+        """When the changes that wait were first tried, if they were stale."""
         self.busy = False
         self.queue: _Waiting = []
         self.used = 0.0
+        self.size = 0
+        self.shape: Hashable = None
+        """That of the head whose bytes `size` gives."""
 
 
 class _Prepared(NamedTuple):
@@ -68,6 +87,10 @@ class Store:
         self.commits = 0
         self.now = time.monotonic()
         """A coarse clock, which upkeep winds."""
+        self.trusted_until = 0.0
+        """Among replicas, until when the heads that are not outdated are known to be recent enough to read."""
+        self.cut_off = False
+        self._shared = journal.shared
         self._room = threading.Lock()
         self._creating: set[str] = set()
         self._loop = asyncio.get_running_loop()
@@ -86,16 +109,32 @@ class Store:
                 )
             self._creating.add(model_id)
 
+    def is_current(self) -> bool:
+        """Whether what is in memory is known to be less than a second behind."""
+        return not self._shared or (not self.cut_off and time.monotonic() < self.trusted_until)
+
+    def outdate(self, ids: list[str] | None) -> None:
+        """Note that other replicas have changed these models; or with None, that anything may have happened."""
+        for slot in self.slots.values() if ids is None else filter(None, map(self.slots.get, ids)):
+            slot.behind = slot.outdated = True
+            slot.afresh |= ids is None
+
     def peek(self, model_id: str) -> Record | None:
         """The model's latest committed version, if it is in memory."""
         slot = self.slots.get(model_id)
-        if slot is None:
+        if slot is None or (self._shared and (slot.outdated or not (self.cut_off or self.is_current()))):
             return None
         slot.used = self.now
         return slot.head.record
 
     async def read(self, model_id: str, min_version: int = 0) -> Record:
-        record = self.peek(model_id) or existing(model_id, await self.refresh(model_id))
+        try:
+            record = self.peek(model_id) or existing(model_id, await self.refresh(model_id))
+        except Unavailable:
+            # A read that was waiting when the database was lost is answered as later ones are.
+            if (held := self.peek(model_id)) is None:
+                raise
+            record = held
         deadline = time.monotonic() + _VERSION_WAIT
         while record.version < min_version:
             if time.monotonic() > deadline:
@@ -108,7 +147,7 @@ class Store:
     async def refresh(self, model_id: str) -> Head:
         """Load the model, or what it lacks, from the journal."""
         slot = self._slot(model_id)
-        slot.behind |= self.journal.shared
+        slot.behind |= self._shared
         await self.submit(model_id, _Refresh())
         return slot.head
 
@@ -118,15 +157,17 @@ class Store:
         future: asyncio.Future[T] = self._loop.create_future()
         slot.queue.append((change, future))
         if not slot.busy:
-            slot.busy = True
+            slot.busy, slot.used = True, self.now
             self._free.append(slot)
             self._schedule()
         return future
 
-    async def close(self) -> None:
-        """Finish what has been submitted, and close the journal."""
+    async def drain(self) -> None:
+        """Finish what has been submitted."""
         while any(slot.busy for slot in self.slots.values()):
             await asyncio.sleep(0.01)
+
+    def close(self) -> None:
         self._committer.shutdown()
         self.journal.close()
 
@@ -147,20 +188,26 @@ class Store:
         for slot in free:
             waiting, slot.queue = slot.queue, []
             record = slot.head.record
-            if (
+            if self.cut_off:
+                self._finish(slot, waiting, _for_each(cut_off(), waiting))
+            elif (
                 slot.behind
                 or record is None
                 or slot.head.snapshot_bytes > _LONG_SNAPSHOT
                 or (sum(change.work(record) for change, _ in waiting) > LONG_WORK)
             ):
-                self._spawn(self._prepare_off_loop(slot, waiting))
+                self.spawn(self._prepare_off_loop(slot, waiting))
             else:
                 self._stage(self._prepare(slot, waiting))
-        if self._prepared:
+        if self.cut_off:
+            for slot, waiting, *_ in self._prepared:
+                self._finish(slot, waiting, _for_each(cut_off(), waiting))
+            self._prepared = []
+        elif self._prepared:
             prepared, self._prepared, self._committing = self._prepared, [], True
             self._committer.submit(self._commit, prepared)
 
-    def _spawn(self, work: Coroutine[None, None, None]) -> None:
+    def spawn(self, work: Coroutine[None, None, None]) -> None:
         task = self._loop.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
@@ -168,29 +215,48 @@ class Store:
     async def _prepare_off_loop(self, slot: Slot, waiting: _Waiting) -> None:
         try:
             if slot.behind:
-                slot.behind = False
-                slot.head = await off_loop(catch_up, self.journal, slot.id, slot.head, self.settings.limits)
+                await self._catch_up(slot)
         except Exception as error:
-            slot.behind = True
-            self._finish(slot, waiting, [error] * len(waiting))
-        else:
-            self._stage(await off_loop(self._prepare, slot, waiting))
-            self._schedule()
+            return self._finish(slot, waiting, _for_each(error, waiting))
+        for change, future in waiting:
+            if type(change) is _Refresh and not future.cancelled():
+                future.set_result(None)
+        if not (waiting := [each for each in waiting if type(each[0]) is not _Refresh]):
+            return self._finish(slot, [], [])
+        self._stage(await off_loop(self._prepare, slot, waiting))
+        return self._schedule()
+
+    async def _catch_up(self, slot: Slot) -> None:
+        afresh, slot.afresh, slot.behind = slot.afresh, False, False
+        try:
+            start = Head() if afresh else slot.head
+            slot.head = await off_loop(catch_up, self.journal, slot.id, start, self.settings.limits)
+        except Exception:
+            slot.behind, slot.afresh = True, slot.afresh or afresh
+            raise
+        slot.outdated &= slot.behind
 
     def _prepare(self, slot: Slot, waiting: _Waiting) -> _Prepared:
         draft = Draft(slot.id, slot.head, self)
-        results = apply_all(draft, [change for change, _ in waiting])
         try:
+            results = apply_all(draft, [change for change, _ in waiting])
             return _Prepared(slot, waiting, results, *draft.write())
         except Exception as error:
             unchanged = Draft(slot.id, slot.head, self)
-            return _Prepared(slot, waiting, [error] * len(waiting), *unchanged.write())
+            return _Prepared(slot, waiting, _for_each(error, waiting), *unchanged.write())
 
     def _stage(self, prepared: _Prepared) -> None:
         slot, waiting, results, write, head = prepared
-        # Among replicas even a refusal must be checked, since it may rest on a version that is out of date.
-        fenced = self.journal.shared and not all(type(change) is _Refresh for change, _ in waiting)
-        if head is not slot.head or write.items or fenced:
+        changed = head is not slot.head or bool(write.items)
+        if self._shared:
+            # Even a refusal must be checked, since it may rest on a version that is out of date.
+            now = time.time_ns()
+            slot.since = write.since = slot.since or now
+            write.patience = min(_LEAST_PATIENCE + 2e-9 * max(now - slot.since, 0), _MOST_PATIENCE)
+            write.stamp = slot.head.stamp
+            write.new_stamp = write.stamp + changed if write.uid == write.new_uid else 0
+            self._prepared.append(prepared._replace(head=head._replace(stamp=write.new_stamp)))
+        elif changed:
             self._prepared.append(prepared)
         else:
             self._finish(slot, waiting, results)
@@ -215,10 +281,12 @@ class Store:
             if isinstance(outcome, Exception):
                 # A commit that fails at its last step may yet have happened.
                 slot.behind = True
-                self._finish(slot, waiting, [outcome] * len(waiting))
+                slot.outdated |= isinstance(outcome, Unavailable) and outcome.code == "commit_unknown"
+                self._finish(slot, waiting, _for_each(outcome, waiting))
             elif slot.id in outcome:
                 slot.behind, slot.queue = True, waiting + slot.queue
-                self._free.append(slot)
+                # The longer it has been kept waiting, the less often it asks.
+                self._loop.call_later(min(1e-10 * (time.time_ns() - slot.since), _LONGEST_PAUSE), self._retry, slot)
             else:
                 self.count += (write.uid is None) - (write.new_uid is None)
                 slot.head = head
@@ -226,7 +294,12 @@ class Store:
         if self._free or self._prepared:
             self._schedule()
 
+    def _retry(self, slot: Slot) -> None:
+        self._free.append(slot)
+        self._schedule()
+
     def _finish(self, slot: Slot, waiting: _Waiting, results: list[Any]) -> None:
+        slot.since = 0
         for (_, future), result in zip(waiting, results, strict=True):
             if future.cancelled():
                 continue
@@ -244,3 +317,10 @@ class Store:
         slot.busy = False
         if slot.head.uid is None:
             del self.slots[slot.id]
+
+
+def _for_each(error: Exception, waiting: _Waiting) -> list[Any]:
+    """A request adds its own counts to the error that it gets, so no two may share one."""
+    if isinstance(error, Unavailable):
+        return [Unavailable(error.detail, code=error.code) for _ in waiting]
+    return [error] * len(waiting)

@@ -5,33 +5,56 @@ import contextlib
 import time
 
 from algorithms.errors import Unavailable
+from service.store import sizes
 from service.store.late_labels import LABELLED, PENDING
-from service.store.store import Slot, Store
+from service.store.store import Store
 from service.store.versions import Compact
 from service.threads import off_loop
 
 _TICK = 0.25
 _EXPIRY_INTERVAL = 3_600.0
-_OVERHEAD = 6_000
-"""A model's bytes in memory beyond its snapshot's, about."""
+_SLICE = 0.002
+"""Seconds of measuring between turns of the event loop."""
 
 
 async def run(store: Store) -> None:
-    next_expiry = 0.0
+    await asyncio.gather(_keep_budget(store), _keep_expiring(store))
+
+
+async def _keep_budget(store: Store) -> None:
     while True:
+        await measure(store)
         store.now = time.monotonic()
         evict(store)
-        if store.now >= next_expiry:
-            next_expiry = store.now + _EXPIRY_INTERVAL
-            before = time.time_ns() - min(int(store.settings.max_pending_age * 1e9), time.time_ns())
-            with contextlib.suppress(Unavailable):
-                for kind in (PENDING, LABELLED):
-                    await off_loop(store.journal.expire, kind, before)
         await asyncio.sleep(max(_TICK, len(store.slots) / 10_000))
 
 
+async def _keep_expiring(store: Store) -> None:
+    while True:
+        await expire(store)
+        await asyncio.sleep(_EXPIRY_INTERVAL)
+
+
+async def expire(store: Store) -> None:
+    """Free the room of pending rows that are past their age. Nothing counts them from that moment on."""
+    before = int(max(time.time_ns() - store.settings.max_pending_age * 1e9, 0))
+    with contextlib.suppress(Unavailable):
+        for kind in (PENDING, LABELLED):
+            await off_loop(store.journal.expire, kind, before)
+
+
+async def measure(store: Store) -> None:
+    pause = time.monotonic() + _SLICE
+    for slot in list(store.slots.values()):
+        if (shape := sizes.shape(slot.head)) != slot.shape:
+            slot.shape, slot.size = shape, sizes.measure(slot.head)
+        if time.monotonic() > pause:
+            await asyncio.sleep(0)
+            pause = time.monotonic() + _SLICE
+
+
 def resident_bytes(store: Store) -> int:
-    return sum(map(_size, store.slots.values()))
+    return sum([slot.size for slot in store.slots.values()])
 
 
 def evict(store: Store) -> None:
@@ -39,20 +62,18 @@ def evict(store: Store) -> None:
     excess = resident_bytes(store) - store.settings.max_resident
     for slot in sorted(store.slots.values(), key=lambda slot: slot.used) if excess > 0 else ():
         if excess > 0 and not slot.busy and store.now - slot.used > 2 * _TICK:
-            excess -= _size(store.slots.pop(slot.id))
+            excess -= store.slots.pop(slot.id).size
 
 
 async def compact(store: Store) -> None:
     """Snapshot every model that has entries, so that no later release has to replay them."""
     with contextlib.suppress(Unavailable):
-        ids = await off_loop(store.journal.with_entries)
-        # Among replicas, each answers for the models that it holds.
-        ids = [model_id for model_id in ids if model_id in store.slots or not store.journal.shared]
+        if not store.cut_off and await off_loop(store.journal.is_alone):
+            ids = await off_loop(store.journal.with_entries)
+        else:
+            # While others run, a replica answers only for the models that nobody has changed after it.
+            ids = [slot.id for slot in store.slots.values() if slot.head.entry_bytes and not slot.outdated]
         for start in range(0, len(ids), 256):
             await asyncio.gather(
                 *(store.submit(model_id, Compact()) for model_id in ids[start : start + 256]), return_exceptions=True
             )
-
-
-def _size(slot: Slot) -> int:
-    return _OVERHEAD + slot.head.snapshot_bytes + min(slot.head.entry_bytes, 1) * 20_000

@@ -1,0 +1,39 @@
+"""The memory that a model takes. Its stored bytes are no guide: one row may widen it by megabytes."""
+
+import gc
+import sys
+from collections.abc import Hashable
+from itertools import chain, islice
+
+import numpy as np
+
+from service.store.recovery import Head
+
+_SAMPLE = 16
+
+
+def shape(head: Head) -> Hashable:
+    """What changes whenever the size may have changed much. Measuring at every commit would cost too much."""
+    if head.record is None:
+        return 0
+    memory = head.record.model.memory
+    parts = memory.schema.columns.size, memory.size, memory.warm_up is None, memory.rows.bit_length()
+    return head.snapshot_bytes, head.entry_bytes.bit_length(), *parts
+
+
+def measure(value: object, seen: set[int] | None = None) -> int:
+    """The bytes of an object and of all that it holds. A long list or dict is judged by its first members."""
+    seen = set() if seen is None else seen
+    if id(value) in seen or callable(value):
+        return 0
+    seen.add(id(value))
+    scale = 1.0
+    if isinstance(value, np.ndarray):
+        parts: list[object] = [value.base]
+    elif isinstance(value, list | tuple | dict):
+        scale = max(len(value) / _SAMPLE, 1.0)
+        members = chain.from_iterable(islice(value.items(), _SAMPLE)) if isinstance(value, dict) else value[:_SAMPLE]
+        parts = list(members)
+    else:
+        parts = gc.get_referents(value)
+    return sys.getsizeof(value) + int(scale * sum([measure(part, seen) for part in parts]))
