@@ -71,7 +71,9 @@ def run(options: Cerebellum, lab: Lab) -> tuple[CerebellumReport, Model]:
         "by_coding_level": [(cells, in_degree, each) for each in options.coding_levels],
     }
     widths = [options.mossy_fibers, *(layer[0] for layer in {usual}.union(*sweeps.values()))]
-    work = options.repeats * sum((width + 40) ** 2 for width in widths)
+    work = (
+        options.repeats * (5 if options.algorithm == "perceptron" else 1) * sum((width + 40) ** 2 for width in widths)
+    )
     check_cost(work, _MOST_WORK, "units of work", "Lower `repeats` or the cell counts, or ask for fewer points.")
 
     @cache

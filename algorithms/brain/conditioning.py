@@ -91,8 +91,8 @@ def _subject(options: Conditioning, group: Group, cues: tuple[str, ...], lab: La
     shared = {"learning_rate": options.learning_rate, "seed": options.seed}
     if not group.granule:
         return lab.model(algorithm="rescorla_wagner", salience=options.salience, **shared)
-    basis = {"type": "granule", "coding_level": 0.1, "ranges": [[0, 1]] * len(cues)}
-    return lab.model(algorithm="linear_regression", rule="sgd", l2=0.0, bias=False, sparse=True, basis=basis, **shared)
+    layer = {"features": list(cues), "basis": {"type": "granule", "coding_level": 0.1, "ranges": [[0, 1]] * len(cues)}}
+    return lab.model(algorithm="linear_regression", rule="sgd", l2=0.0, bias=False, sparse=True, **layer, **shared)
 
 
 def _schedule(group: Group, stimuli: list[tuple[str, ...]], seed: int) -> list[Floats]:

@@ -37,7 +37,7 @@ class Path(NamedTuple):
 def path(joints: int, steps_per_second: int, physics: bool) -> Path:
     """One cycle. With `physics` the inputs are (θ̈, θ̇, sin θ), in which one link's torque is linear."""
     dt = 1 / steps_per_second
-    time = np.arange(PERIOD * steps_per_second) * dt
+    time = np.arange(PERIOD * steps_per_second, dtype=np.float64) * dt
     desired = np.hstack(_kinematics(time, joints)[:2])
     # A torque is held for its step, so it must suit the middle of that step, or it would lag.
     angle, velocity, acceleration = _kinematics(time + dt / 2, joints)

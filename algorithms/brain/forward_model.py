@@ -19,7 +19,7 @@ _NAMES = ("theta", "theta_dot", "torque")
 _BASES: dict[str, dict[str, Any] | None] = {
     "linear": None,
     "polynomial": {"type": "polynomial", "degree": 5},
-    "rbf": {"type": "rbf", "centers": 100},
+    "rbf": {"type": "rbf", "centers": 60, "scale": [3, 15, 10]},
 }
 _EPISODE = 25
 _HOLD = 5
