@@ -15,7 +15,8 @@ from service.settings import Settings
 TOKEN_FILE = "token"
 SUBPROTOCOL = "vermis"
 _TOKEN_SUBPROTOCOL = "bearer."
-_OPEN_PATHS = frozenset({"/healthz", "/readyz", "/", "/docs", "/openapi.json", "/favicon.ico"})
+HEALTH_PATHS = frozenset({"/healthz", "/readyz", "/v2/health/live", "/v2/health/ready"})
+_OPEN_PATHS = frozenset({*HEALTH_PATHS, "/", "/docs", "/openapi.json", "/favicon.ico"})
 _OPEN_FOLDERS = ("/static/", "/swagger/")
 
 

@@ -13,10 +13,12 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from algorithms.errors import Cancelled, NotFound
 from service.api import learning, predicting, websocket
-from service.api.access import Access
+from service.api.access import HEALTH_PATHS, Access
 from service.api.call import Call, Service
 from service.api.problems import problem_reply
 from service.api.queries import NAME, LearnQuery, PredictQuery
+from service.formats.json_records import decode
+from service.threads import off_loop
 
 _DIRECT = re.compile(f"/v1/models/({NAME[1:-1]})/(learn|predict|ws)")
 _READS_OWN_BODY = re.compile(r"/v1/models/[^/]+/(fit|learn|predict|evaluate|labels|import)|/v2/models/.+/infer")
@@ -38,7 +40,7 @@ class Front:
         route = "other"
         try:
             call.may_write = self._access.check(path, call.headers)
-            if not service.ready and path not in ("/healthz", "/readyz"):
+            if not service.ready and path not in HEALTH_PATHS:
                 await service.started.wait()
             found = _DIRECT.fullmatch(path) if scope["method"] == "POST" and self._direct else None
             if found is None or found[2] == "ws":
@@ -52,7 +54,7 @@ class Front:
                     call, model_id, PredictQuery.parse(query) if query else predicting.PLAIN
                 )
         except Exception as error:
-            response = problem_reply(error)
+            response = problem_reply(error, path)
         service.telemetry.observe(
             scope["method"] if route != "other" else "", route, response.status_code, perf_counter() - start
         )
@@ -64,7 +66,10 @@ class Front:
 
     async def _delegate(self, call: Call, scope: Scope, send: Send, start: float) -> None:
         if call.more and not _READS_OWN_BODY.fullmatch(scope["path"]):
-            call.put_back(await call.body("max_request"))
+            if body := await call.body("max_request"):
+                # FastAPI's parser lets through strings that are not Unicode, and says less about what it refuses.
+                await off_loop(decode, body)
+            call.put_back(body)
             # These bodies are JSON whatever their type says, as curl's default does. The access check, and not
             # the type, is what stops other sites' forms.
             headers = [pair for pair in scope["headers"] if pair[0] != b"content-type"]
@@ -90,7 +95,7 @@ class Front:
                 raise NotFound("The WebSocket is at /v1/models/{id}/ws.")
             await websocket.serve(call, found[1], scope, receive, send)
         except Exception as error:
-            await problem_reply(error)(scope, receive, send)
+            await problem_reply(error, scope["path"])(scope, receive, send)
 
 
 async def _reply_early(call: Call, response: Response, send: Send) -> None:

@@ -1,5 +1,6 @@
 """`predict` and `evaluate`. A body is read whole before the reply starts, so no client can deadlock on it."""
 
+import json
 import threading
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -40,9 +41,7 @@ async def predict_body(call: Call, model_id: str, query: PredictQuery) -> Reply:
     if answers.pending:
         await _remember(call, model_id, record, answers.pending)
     call.service.telemetry.rows_predicted += answers.rows
-    response = await off_loop(answers.reply, record)
-    response.raw_headers.append((b"vermis-version", b"%d" % record.version))
-    return response
+    return await off_loop(answers.reply, record)
 
 
 async def predict_rows(
@@ -102,6 +101,12 @@ def _table_type(accept: bytes) -> str | None:
     return first if first in writers.MEDIA_TYPES else None
 
 
+def _header_warnings(notices: list[Notice]) -> str:
+    """One for each code, as ASCII JSON that is short enough for a proxy."""
+    first = {code: detail[:200] for code, detail in reversed(notices)}
+    return json.dumps([{"code": code, "detail": detail} for code, detail in reversed(first.items())][:3])
+
+
 def _in_steps(blocks: Blocks, stop: threading.Event) -> Iterable[tuple[int, Rows]]:
     for start, rows in blocks:
         for first in range(0, len(rows), _BLOCK_ROWS):
@@ -144,7 +149,13 @@ class _Answers:
         if self.table is not None:
             if any(len(values) != self.rows for values in self._fields.values()):
                 raise InvalidInput("Only some rows have an id. For a table, give every row one, or none.")
-            return Reply(writers.write_table({**self._fields}, self.table), 200, (b"content-type", self.table.encode()))
+            table = Reply(
+                writers.write_table({**self._fields}, self.table), 200, (b"content-type", self.table.encode())
+            )
+            table.headers["vermis-version"] = str(record.version)
+            if self.notices:
+                table.headers["vermis-warnings"] = _header_warnings(self.notices)
+            return table
         fields = {name: msgspec.Raw(b"[%b]" % b",".join(runs)) for name, runs in self._fields.items()}
         return Reply(encode(with_warnings(_heading(record) | fields, self.notices)))
 

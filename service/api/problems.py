@@ -78,8 +78,11 @@ def row_detail(error: errors.RowError) -> str:
     return f"Row {error.index + 1}: {error.detail[:1].upper()}{error.detail[1:]}"
 
 
-def problem_reply(error: Exception) -> Reply:
+def problem_reply(error: Exception, path: str) -> Reply:
     content = problem(error)
+    if path.startswith("/v2"):
+        # Clients of the Open Inference Protocol read only this.
+        content["error"] = content["detail"]
     response = Reply(encode(content), content["status"], (b"content-type", MEDIA_TYPE.encode()))
     if isinstance(error, HTTPException):
         response.headers.update(error.headers or {})

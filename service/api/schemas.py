@@ -21,6 +21,7 @@ class Problem(BaseModel):
     detail: str = Field(examples=["Row 2: It has 1 values, but the first row has 2. Send null where one is missing."])
     row: int | None = Field(None, description="The row at fault, from 1.")
     learned: int | None = Field(None, description="The rows before it that were kept.")
+    columns: list[str] | None = Field(None, description="A table's columns, when none was named as the target.")
 
 
 class Notice(BaseModel):

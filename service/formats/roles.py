@@ -79,6 +79,7 @@ def plan_table(header: Sequence[str], reading: Reading, fixed: bool = True) -> P
         raise InvalidInput(
             f"Say which column to learn with ?target=. The columns are {listing([*filter(None, names)])}.",
             code="no_target",
+            columns=[*filter(None, names)][:1_000],
         )
     if labelled and roles.error and reading.classify:
         raise InvalidInput("Only regression models take ?error=. Name the column of classes with ?target=.")
