@@ -58,7 +58,8 @@ def run(quick: bool) -> Iterator[Result]:
             for shape in _shapes_of(name):
                 yield from attempt(f"Format {name}, {shape}", _format, bench, name, shape)
         for kind in BASES:
-            for shape in SMALL, CATEGORICAL, ILL:
+            # A CMAC is for a few inputs, and every level of a category is one.
+            for shape in (SMALL, ILL) if kind == "cmac" else (SMALL, CATEGORICAL, ILL):
                 yield from attempt(f"Basis `{kind}`, {shape}", _basis, bench, kind, shape)
         for algorithm, entry in ALGORITHMS.items():
             # On these inputs, which are not cues, Rescorla–Wagner is only `sgd` without a bias.

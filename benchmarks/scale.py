@@ -31,9 +31,10 @@ TENFOLD: list[tuple[str, dict[str, Any], str, Shape, Shape, int]] = [
 
 def run(quick: bool) -> Iterator[Result]:
     shrink = 100 if quick else 1
+    # First, since a server that has had to compile holds more memory.
+    yield from attempt("Second start", _second_start)
     yield from attempt("A stream of 100M rows", _stream, 100_000_000 // shrink**2)
     yield from attempt("10,000 models of 20 features", _models, 10_000 // shrink)
-    yield from attempt("Second start", _second_start)
     for name, spec, call, small, large, factor in TENFOLD:
         shapes = [(rows // shrink, width, classes) for rows, width, classes in (small, large)]
         yield from attempt(f"`{call}`, ten times the {name}", _tenfold, spec, call, shapes, factor)

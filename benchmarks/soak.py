@@ -3,6 +3,7 @@
 import itertools
 import os
 import statistics
+import sys
 import threading
 import time
 from collections import Counter
@@ -37,7 +38,7 @@ def _soak(case: str, seconds: int) -> Iterator[Result]:
             try:
                 counts[name] += job()
             except Exception as error:
-                errors.append(f"{name}: {error!r:.200}")
+                errors.append(f"{name}: {error!r}")
 
     with servers.durable_folder() as folder, Server("--data-dir", folder) as server:
         jobs = _jobs(server, done, min(10, max(1, seconds // 20)))
@@ -52,8 +53,9 @@ def _soak(case: str, seconds: int) -> Iterator[Result]:
                     journal.append(_size(folder))
             finally:
                 done.set()
-        errors += [line[:200] for line in server.log.splitlines() if '"level": "error"' in line]
-        server.stop()
+        errors += [line for line in server.stop().splitlines() if '"level": "error"' in line]
+    for error in errors[:5]:
+        print(error, file=sys.stderr)
 
     # Each is over a tenth of the run. The first tenth is left for the caches to fill.
     for name, tenth in ("start", 1), ("middle", 5), ("end", 9):
@@ -63,9 +65,7 @@ def _soak(case: str, seconds: int) -> Iterator[Result]:
     note = "it also holds the ID of each late label, up to VERMIS_MAX_PENDING"
     yield Result(f"{case}, the journal at its largest", "MB", max(journal), target="bounded", note=note)
     work = ", ".join(f"{counts[name]:,} {name}" for name in jobs)
-    yield Result(
-        f"{case}, errors", "errors", len(errors), target="0", note="; ".join([f"in {seconds:,} s: {work}", *errors[:3]])
-    )
+    yield Result(f"{case}, errors", "errors", len(errors), target="0", note=f"in {seconds:,} s: {work}")
 
 
 def _size(folder: Path) -> float:
