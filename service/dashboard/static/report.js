@@ -12,7 +12,7 @@ import { showFigures } from "./plot.js";
 
 const FIGURES = [regression, boundary, learningLoss, parameters, confusion, residuals, basisFunctions, fittingLoss];
 const REGRESSION = [["r2", "R²"], ["mse", "Mean squared error"], ["mae", "Mean absolute error"]];
-const CLASSIFICATION = [["accuracy", "Accuracy", percent], ["precision", "Precision", percent], ["recall", "Recall", percent], ["f1", "F1"]];
+const CLASSIFICATION = [["accuracy", "Accuracy", percent], ["precision", "Precision", percent], ["recall", "Recall", percent], ["f1", "F1", percent]];
 
 export function chips({ spec, version }) {
   const [basis, kernel] = [spec.basis && `${spec.basis.type} basis`, spec.kernel && `${spec.kernel.type} kernel`];

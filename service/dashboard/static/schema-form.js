@@ -15,7 +15,7 @@ function control(label, schema, example) {
   const choices = schema.enum ?? (schema.type === "boolean" && [false, true]);
   if (choices) {
     const pairs = choices.map((value) => [JSON.stringify(value), String(value)]);
-    return [h("select", {}, options(start == null ? [["", "default"], ...pairs] : pairs, JSON.stringify(start))), JSON.parse];
+    return [h("select", {}, options(start == null ? [["", "(not set)"], ...pairs] : pairs, JSON.stringify(start))), JSON.parse];
   }
   if (schema.type === "number" || schema.type === "integer") {
     const step = schema.type === "integer" ? 1 : "any";

@@ -15,12 +15,11 @@ export function chart({ title, note, x, y, lines, marks = [] }) {
       layout: {
         xaxis: axis(...[x].flat()),
         yaxis: axis(...[y].flat()),
-        shapes: marks.map(([at, label]) => upright(at, c.edge, label && ` ${label}`)),
+        shapes: marks.map(([at, label]) => upright(at, c.edge, label)),
+        ...(marks.length > 0 && { legend: { y: 1.08 }, margin: { t: 24 } }),
         // Each run is new, so an earlier zoom is not kept.
         uirevision: null,
       },
     }),
   };
 }
-
-export const LOGARITHMIC = { type: "log", minorloglabels: "none" };

@@ -15,9 +15,9 @@ const milliseconds = (value) => (value == null ? "–" : `${number(value)} ms`);
 export function eyeblink({ time, interval, phases }) {
   const [acquisition] = phases;
   const trials = [
-    ["First trial", acquisition.first_trial, null],
-    ["Last paired trial", acquisition.last_trial, 2],
-    ...phases.map(({ name, probe }, at) => [`Tone alone after ${name}`, probe, at]),
+    ...phases.map(({ name, probe }, at) => [`Tone after ${name}`, probe, at]),
+    ["First pairing", acquisition.first_trial, null, "dot"],
+    ["Last pairing", acquisition.last_trial, 2, "dash"],
   ];
   const course = ([key, title, note, y]) =>
     chart({
@@ -25,7 +25,7 @@ export function eyeblink({ time, interval, phases }) {
       note,
       x: ["Milliseconds since the tone", { range: [time[0], Math.min(time.at(-1), 2 * interval + 300)] }],
       y,
-      lines: trials.map(([name, trial, series]) => ({ name, x: time, y: trial[key], series })),
+      lines: trials.map(([name, trial, series, dash]) => ({ name, x: time, y: trial[key], series, dash })),
       marks: [[interval, "puff"]],
     });
   const learning = chart({

@@ -1,6 +1,7 @@
 // An inverse model taking over from its feedback controller, with a load and its after-effect.
+import { LOGARITHMIC } from "../figures/marks.js";
 import { number } from "../format.js";
-import { LOGARITHMIC, chart } from "./chart.js";
+import { chart } from "./chart.js";
 
 const STAGES = {
   learning: ["Learning", "The servo alone", "Learned"],
@@ -23,15 +24,13 @@ export function feedbackError({ time, desired, practice, phases, improvement }) 
     return chart({ title, note: `Actual minus desired angle. ${note}`, x, y: "Error (rad)", lines });
   }
 
-  const truth = (term, series) => ({
-    name: `True ${term}`,
-    x: phases.flatMap(({ start, stop }) => [start, stop]),
-    y: phases.flatMap(({ true_weights: weights }) => [weights[term], weights[term]]),
+  const truth = (at, term) => phases.findLast(({ start }) => start < practice.time[at]).true_weights[term];
+  const weights = Object.entries(practice.weights).map(([name, values], series) => ({
+    name,
+    x: practice.time,
+    y: values.map((value, at) => value / truth(at, name)),
     series,
-    dash: "dot",
-    more: { showlegend: false },
-  });
-  const weights = Object.entries(practice.weights).flatMap(([name, y], series) => [{ name, x: practice.time, y, series }, truth(name, series)]);
+  }));
   const figures = [
     chart({
       title: "Tracking error",
@@ -54,7 +53,7 @@ export function feedbackError({ time, desired, practice, phases, improvement }) 
     }),
     ...phases.map(stage),
     weights.length > 0 &&
-      chart({ title: "Physical parameters", note: "The weights, and dotted, the arm's true values.", x: "Seconds", y: "Value", lines: weights, marks }),
+      chart({ title: "Physical parameters", note: "Each weight over the arm's true value, which the load changes.", x: "Seconds", y: "Learned / true", lines: weights, marks }),
   ];
   const tiles = [
     ["Error cut by", `${number(improvement)}×`, "against the servo alone"],

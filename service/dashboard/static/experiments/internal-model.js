@@ -1,7 +1,7 @@
 // How far ahead a forward model of the arm can see.
-import { scaleFor } from "../figures/marks.js";
+import { LOGARITHMIC, scaleFor } from "../figures/marks.js";
 import { number } from "../format.js";
-import { LOGARITHMIC, chart } from "./chart.js";
+import { chart } from "./chart.js";
 
 export function internalModel({ time, error, rollout, learning }) {
   const x = "Seconds ahead";
@@ -18,7 +18,7 @@ export function internalModel({ time, error, rollout, learning }) {
         note: "The models get the starting state and the torques, and nothing more.",
         x,
         y: "Angle (rad)",
-        lines: [{ name: "Actual", x: time, y: rollout.actual, more: { mode: "markers", marker: { color: "#888", size: 5 } } }, ...models(rollout)],
+        lines: [{ name: "Actual", x: time, y: rollout.actual, more: { mode: "markers" } }, ...models(rollout)],
       }),
       chart({
         title: "Prediction error",

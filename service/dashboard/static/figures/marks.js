@@ -41,7 +41,7 @@ export const upright = (x, color, label) => ({
   y0: 0,
   y1: 1,
   line: { color, width: 1.5, dash: "dot" },
-  ...(label && { label: { text: text(label), textposition: "end", textangle: 0, xanchor: "left", yanchor: "top" } }),
+  ...(label && { label: { text: text(label), textposition: "end", textangle: 0, xanchor: "center", yanchor: "bottom" } }),
 });
 
 /** One level of a surface, as a line. */
@@ -74,9 +74,11 @@ export function outputName({ classes, target }, k, count) {
   return target.length === count ? target[k] : count > 1 ? `y${k + 1}` : "y";
 }
 
+export const LOGARITHMIC = { type: "log", minorloglabels: "none" };
+
 /** Logarithmic where the values span enough for it to help. */
 export function scaleFor(values) {
   const known = values.filter((value) => value != null);
   const low = known.reduce((a, b) => Math.min(a, b), Infinity);
-  return low > 0 && known.some((value) => value > 100 * low) ? { type: "log", dtick: null, minorloglabels: "none" } : {};
+  return low > 0 && known.some((value) => value > 100 * low) ? LOGARITHMIC : {};
 }
