@@ -16,6 +16,9 @@ from algorithms.rows import array_name, spell
 MATRIX = "x"
 """The name of the one input that holds every feature."""
 
+Tensor = tuple[np.dtype, tuple[int, ...]]
+"""A type, and the shape of one row."""
+
 _POSITION = re.compile(r"x[1-9][0-9]{0,9}")
 
 
@@ -60,13 +63,13 @@ def labels(model: Model) -> Array | None:
     return np.array(list(map(spell, found)), object)
 
 
-def outputs(model: Model) -> dict[str, tuple[np.dtype, tuple[int, ...]]]:
-    """The fields of `predict`, each with its type and its shape after the rows."""
+def outputs(model: Model) -> dict[str, Tensor]:
+    """The fields of `predict`."""
     classes, real = labels(model), np.dtype(np.float64)
-    scores = real, (() if model.memory.outputs == 1 else (model.memory.outputs,))
+    scores: Tensor = real, (() if model.memory.outputs == 1 else (model.memory.outputs,))
     if classes is None:
         return {"predictions": scores}
-    found = {"predictions": (classes.dtype, ()), "scores": scores}
+    found: dict[str, Tensor] = {"predictions": (classes.dtype, ()), "scores": scores}
     return found | {"probabilities": (real, (len(classes),))} if model.recipe.loss == LOGISTIC else found
 
 

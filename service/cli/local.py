@@ -5,28 +5,24 @@ from argparse import Namespace
 
 from pydantic import ValidationError
 
-from service.cli.failures import Misuse, needing
+from service.cli.failures import Misuse
 from service.settings import Settings
-
-_POSTGRES = "postgres", "psycopg", "psycopg_pool"
 
 
 def serve(options: Namespace) -> None:
     settings = _settings(options)
     from service import server
 
-    with needing(*_POSTGRES):
-        server.serve(settings)
+    server.serve(settings)
 
 
 def migrate(options: Namespace) -> None:
     settings = _settings(options)
     if settings.store is None:
         raise Misuse("Say where the models are to go, with --store postgresql://... or VERMIS_STORE.")
-    with needing(*_POSTGRES):
-        from service.store import migration
+    from service.store import migration
 
-        count = migration.migrate(settings.data_dir, settings.store.get_secret_value())
+    count = migration.migrate(settings.data_dir, settings.store.get_secret_value())
     print(json.dumps({"models": count}) if options.json else f"Models moved from {settings.data_dir}: {count:,}")
 
 

@@ -3,8 +3,8 @@
 import glob
 import json
 import os
-import time
 from argparse import Namespace
+from time import sleep
 from typing import Any
 
 from algorithms.errors import VermisError
@@ -23,9 +23,13 @@ def fit(options: Namespace) -> None:
     if options.scheduler:
         reply = _fit_on_dask(options)
     else:
-        with connect(options) as client, rows_of(options) as source, model_for(client, options):  # noqa: SIM117
-            with source.body("Fitting") as body:
-                reply = client.call("POST", model_path(options, "fit"), given(options, *_ROLES), **body)
+        with (
+            connect(options) as client,
+            rows_of(options) as source,
+            model_for(client, options),
+            source.body("Fitting") as body,
+        ):
+            reply = client.call("POST", model_path(options, "fit"), given(options, *_ROLES), **body)
     report(options, reply, views.model)
 
 
@@ -85,7 +89,7 @@ def _send(client: Client, path: str, query: dict[str, Any], source: Source, retr
             if source.size is None or not retries or not _may_pass(error):
                 raise
             tell(f"The service is out of reach ({error.code}). Resuming in {wait:g} s; tries left: {retries}.")
-        time.sleep(wait)
+        sleep(wait)
         wait, retries = min(2 * wait, _LONGEST_WAIT), retries - 1
 
 

@@ -27,7 +27,7 @@ def model(reply: Reply) -> None:
     spec, statistics = reply["spec"], reply.get("statistics", {})
     facts = {"model": reply["id"], "version": reply["version"], "rows": reply["n_samples"]}
     facts |= {name: reply.get(name) for name in ("target", "ignored", "classes", "converged", "checkpoint")}
-    facts |= {name: value for name, value in spec.items() if name not in ("seed", "keep_sample")}
+    facts |= {name: value for name, value in spec.items() if name not in ("seed", "keep_sample", "classes")}
     facts |= {name: value for name, value in statistics.items() if isinstance(value, int | float)}
     table(None, [(name, value) for name, value in facts.items() if value not in (None, [])])
     learned = reply["metrics"]

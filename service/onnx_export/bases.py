@@ -39,7 +39,7 @@ def _polynomial(basis: Polynomial, x: Value) -> Value:
 def _fourier(basis: Fourier, x: Value) -> Value:
     turns = (x - basis.origin).apply("Mod", basis.period, fmod=1) / basis.period
     inputs, harmonics = np.divmod(np.arange(basis.width // 2), basis.order)
-    angles = turns.columns(inputs) * (2 * math.pi * (harmonics + 1))
+    angles: Value = turns.columns(inputs) * (2 * math.pi * (harmonics + 1))
     return angles.apply("Cos").beside(angles.apply("Sin")).columns(np.arange(basis.width).reshape(2, -1).T.ravel())
 
 
@@ -73,5 +73,5 @@ def _granule(basis: granule.Granule, x: Value) -> Value:
 
 def _drive(cells: random.RandomUnits | granule.Granule, activity: Value) -> Value:
     wiring = zip(cells.sources, cells.weights, strict=True)
-    first, *rest = (activity.columns(sources) * weights for sources, weights in wiring)
-    return sum(rest, first + cells.bias)
+    shares = (activity.columns(sources) * weights for sources, weights in wiring)
+    return functools.reduce(Value.__add__, shares) + cells.bias

@@ -1,5 +1,7 @@
 """Squared distances from each row to fixed points, for radial bases and kernels."""
 
+import functools
+
 import numpy as np
 
 from algorithms.arrays import Floats
@@ -15,7 +17,8 @@ def squared_distances(x: Value, points: Floats, gain: Floats) -> Value:
     moved = (points - origin) * gain
     if np.hypot.reduce(moved, axis=1).max() <= _COMPACT:
         z = (x - origin) * gain
-        return z @ (-2 * moved.T) + np.square(moved).sum(axis=1) + z.reduce("SumSquare")
+        norms: Floats = np.square(moved).sum(axis=1)
+        return z.reduce("SumSquare") + (z @ (-2 * moved.T) + norms)
     # Differences come first, an input at a time, so that no rows × points × inputs array is needed.
-    total, *rest = (((x.columns([i]) - points[:, i]) * gain[i]).square() for i in range(len(gain)))
-    return sum(rest, total)
+    squares = (((x.columns([i]) - points[:, i]) * gain[i]).square() for i in range(len(gain)))
+    return functools.reduce(Value.__add__, squares)

@@ -128,5 +128,6 @@ def _wrong_shape(name: str, array: Array, advice: str) -> InvalidInput:
 def _as_objects(names: tuple[str, ...], blocks: list[Array], reading: Reading) -> Rows:
     """Rows with words go the way of JSON, so that a string means here just what it means there."""
     with np.errstate(invalid="ignore"):
-        cells = np.hstack([np.where(block == block, block.astype(object), None) for block in blocks])
+        cells = np.hstack([block.astype(object) for block in blocks])
+        cells[cells != cells] = None
     return json_body.from_object({"X": [dict(zip(names, row.tolist(), strict=True)) for row in cells]}, reading)

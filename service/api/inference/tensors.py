@@ -24,7 +24,13 @@ DATATYPE_OF = {dtype: name for name, dtype in DATATYPES.items()}
 BFLOAT = "BF16"
 """The upper half of a float32. numpy has no such type."""
 
-_ELEMENTS: dict[str, Any] = {"b": bool, "u": int, "i": int, "f": float | None, "O": str | None}
+_LISTS: dict[str, Any] = {
+    "b": list[bool],
+    "u": list[int],
+    "i": list[int],
+    "f": list[float | None],
+    "O": list[str | None],
+}
 _NESTED = re.compile(rb"\[\s*\[")
 _LENGTH = struct.Struct("<I")
 
@@ -78,11 +84,11 @@ def _from_json(tensor: Input) -> Array:
     dtype = DATATYPES.get(tensor.datatype)
     # Numbers keep the digits that were written, whatever width they claim.
     dtype = np.dtype(np.float64) if dtype is None or dtype.kind == "f" else dtype
-    flat: Any = list[_ELEMENTS[dtype.kind]]  # type: ignore[valid-type]
+    flat = _LISTS[dtype.kind]
     try:
         if not _NESTED.match(memoryview(tensor.data)):
             return np.array(msgspec.json.decode(tensor.data, type=flat), dtype)
-        rows = msgspec.json.decode(tensor.data, type=list[flat])
+        rows = msgspec.json.decode(tensor.data, type=list[flat])  # type: ignore[valid-type]
         if set(map(len, rows)) != {math.prod(tensor.shape[1:])}:
             raise tensor.fault(f"has rows that do not fit its shape, {tensor.shape}.")
         return np.array(rows, dtype).ravel()

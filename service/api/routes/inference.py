@@ -1,45 +1,20 @@
 """The Open Inference Protocol's routes, which KServe and Triton clients call."""
 
-from collections.abc import Callable, Coroutine
 from importlib import metadata
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Path, Request, Response
-from fastapi.exceptions import RequestValidationError
-from fastapi.routing import APIRoute
+from fastapi import APIRouter, Path, Response
 
-from algorithms.errors import InvalidInput, VermisError
 from service import signature
 from service.api import documenting
 from service.api.call import Call, Reader
 from service.api.inference import schemas, serving
-from service.api.problems import problem
 from service.api.queries import ModelId
 from service.api.replies import Reply, reply
 from service.api.routes import health
 from service.threads import off_loop
 
-
-class _Route(APIRoute):
-    """The protocol's clients read a failure from the field `error`."""
-
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        handle = super().get_route_handler()
-
-        async def explained(request: Request) -> Response:
-            try:
-                return await handle(request)
-            except VermisError as error:
-                error.extra = error.extra | {"error": problem(error)["detail"]}
-                raise
-            except RequestValidationError as error:
-                found = problem(error)
-                raise InvalidInput(found["detail"], code=found["code"], error=found["detail"]) from None
-
-        return explained
-
-
-router = APIRouter(prefix="/v2", tags=["Open Inference Protocol"], route_class=_Route)
+router = APIRouter(prefix="/v2", tags=["Open Inference Protocol"])
 
 Version = Annotated[int, Path(ge=0, description="It must be the model's present version.")]
 _MODEL, _VERSION = "/models/{model_id}", "/models/{model_id}/versions/{version}"

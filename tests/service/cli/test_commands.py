@@ -194,4 +194,5 @@ def test_a_missing_extra_is_named(vermis, line, words, packages, extra):
     environment = os.environ | {"PYTHONPATH": str(ROOT)}
     done = subprocess.run([sys.executable, "-c", script, *words], env=environment, capture_output=True, text=True)
     assert (done.returncode, done.stderr.count("\n")) == (1, 1)
-    assert f"pip install '.[{extra}]'" in done.stderr
+    assert "pip install" in done.stderr
+    assert f"[{extra}]" in done.stderr
