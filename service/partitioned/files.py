@@ -1,0 +1,179 @@
+"""What a worker reads: a whole file, or some row groups of a Parquet file, a block at a time."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import BinaryIO, NamedTuple
+
+import pyarrow.parquet as pq
+
+from algorithms.errors import Conflict, InvalidInput, RowError, UnsupportedFormat, VermisError
+from algorithms.features.survey import Part
+from algorithms.fitting import numbered
+from algorithms.rows import Rows
+from service.cli.media_types import MEDIA_TYPES, format_of
+from service.formats import arrow, catalog
+from service.formats.merge import layout, merge
+from service.formats.reading import Piece, Reading
+from service.formats.table import BLOCK_CELLS
+from service.store.streams import piece_length
+
+SPAN_CELLS = 1 << 21
+"""Row groups are joined up to about this size: enough to hide the cost of a task."""
+
+
+class Census(NamedTuple):
+    """What a first reading of a span found."""
+
+    span: "Span"
+    reading: Reading
+    rows: int
+    left_out: int
+    size: int
+    """Bytes in memory, about."""
+    columns: frozenset[str]
+
+
+@dataclass(frozen=True)
+class Span:
+    path: str
+    stamp: tuple[int, int]
+    """The file's size and time. Every pass must see the same rows."""
+    reading: Reading
+    groups: range | None = None
+    first_row: int = 0
+    """In the file, counting rows without a target."""
+    start: int = 0
+    """The number of its first row among those that are fitted."""
+
+    def __iter__(self) -> Iterator[Part]:
+        blocks = (piece for _, piece in self._pieces(self._fresh()) if isinstance(piece, Rows))
+        return numbered(_joined(blocks), self.start)
+
+    def census(self) -> Census:
+        reading, rows, left_out, size = self._fresh(), 0, 0, 0
+        columns: set[str] = set()
+        for _, piece in self._pieces(reading):
+            if isinstance(piece, Rows):
+                rows, size = rows + len(piece), size + _size(piece)
+                columns.update(piece.names, piece.coded)
+            else:
+                left_out += piece_length(piece)
+        return Census(self, reading, rows, left_out, size, frozenset(columns))
+
+    def located(self, error: RowError) -> VermisError:
+        """An error that counts fitted rows, as one that names the row in the file."""
+        index = error.index - self.start
+        for row, piece in self._pieces(self._fresh()):
+            if isinstance(piece, Rows):
+                if index < len(piece):
+                    return _in_file(self.path, error.shifted(row + index - error.index))
+                index -= len(piece)
+        return error
+
+    def _fresh(self) -> Reading:
+        return replace(self.reading, notices=[])
+
+    def _pieces(self, reading: Reading) -> Iterator[tuple[int, Piece]]:
+        """Each with its first row's number in the file. A bad row is raised."""
+        with _opened(self.path) as file:
+            row = self.first_row
+            self._check_stamp()
+            for piece in self._read(file, reading):
+                if isinstance(piece, RowError):
+                    raise piece.shifted(row - piece.index)
+                yield row, piece
+                row += piece_length(piece)
+            self._check_stamp()
+
+    def _check_stamp(self) -> None:
+        if _stamp(self.path) != self.stamp:
+            raise Conflict("The file changed during the fit. Fit again once it is written.", code="file_changed")
+
+    def _read(self, file: BinaryIO, reading: Reading) -> Iterator[Piece]:
+        if self.groups is None:
+            yield from catalog.read_body(file, MEDIA_TYPES[_format(self.path)], None, reading)
+            return
+        with arrow.refusing("Parquet"):
+            source = pq.ParquetFile(file, buffer_size=1 << 16, pre_buffer=False)
+            table = arrow.typed_table(source.schema_arrow, reading, stream=False)
+            groups = [source.metadata.row_group(at) for at in self.groups]
+            step = BLOCK_CELLS * sum(group.num_rows for group in groups) // max(sum(map(_cells, groups)), 1)
+            for batch in source.iter_batches(max(step, 1), list(self.groups), use_threads=False):
+                batch.validate(full=True)
+                yield from table.read_batch(batch)
+
+
+def spans_of(reading: Reading, path: str) -> list[Span]:
+    with _opened(path) as file:
+        whole = Span(path, _stamp(path), reading)
+        if _format(path) != "parquet" or path.lower().endswith(".gz"):
+            return [whole]
+        with arrow.refusing("Parquet"):
+            footer = pq.read_metadata(file)
+    spans: list[Span] = []
+    first = first_row = rows = cells = 0
+    for at in range(footer.num_row_groups):
+        rows, cells = rows + footer.row_group(at).num_rows, cells + _cells(footer.row_group(at))
+        if cells >= SPAN_CELLS or at + 1 == footer.num_row_groups:
+            spans.append(replace(whole, groups=range(first, at + 1), first_row=first_row))
+            first, first_row, cells = at + 1, rows, 0
+    return spans
+
+
+def _format(path: str) -> str:
+    if (found := format_of(path)) is None:
+        raise UnsupportedFormat(f"Its name does not tell its format. End it in one of: .{', .'.join(MEDIA_TYPES)}.")
+    return found
+
+
+def _stamp(path: str) -> tuple[int, int]:
+    status = os.stat(path)
+    return status.st_size, status.st_mtime_ns
+
+
+def _cells(group: pq.RowGroupMetaData) -> int:
+    return sum(group.column(at).num_values for at in range(group.num_columns))
+
+
+def _size(rows: Rows) -> int:
+    """Targets, weights and the text of levels count too."""
+    levels = sum(64 + len(str(level)) for column in rows.coded.values() for level in column.levels)
+    return 8 * (rows.cells + len(rows) + (len(rows) if rows.y is None else rows.y.size)) + levels
+
+
+@contextlib.contextmanager
+def _opened(path: str) -> Iterator[BinaryIO]:
+    """Whatever goes wrong inside names the file."""
+    try:
+        with open(path, "rb") as file:
+            yield file
+    except VermisError as error:
+        raise _in_file(path, error) from None
+    except OSError as error:
+        raise InvalidInput(
+            f"{path}: A worker cannot read it ({error.strerror}). Every worker needs the files under the same paths.",
+            code="unreadable_file",
+        ) from None
+
+
+def _in_file(path: str, error: VermisError) -> VermisError:
+    if isinstance(error, RowError):
+        row = error.index + 1
+        return InvalidInput(f"{path}, row {row}: {error.detail}", code=error.code, file=path, row=row)
+    return type(error)(f"{path}: {error.detail}", code=error.code, file=path, **error.extra)
+
+
+def _joined(blocks: Iterator[Rows]) -> Iterator[Rows]:
+    """Join the small blocks that gaps in the target leave, but never into more than a block's worth of memory."""
+    run: list[Rows] = []
+    cells = 0
+    for rows in blocks:
+        if run and (cells >= BLOCK_CELLS or layout(rows) is None or layout(rows) != layout(run[0])):
+            yield merge(run)
+            run, cells = [], 0
+        run.append(rows)
+        cells += rows.cells + len(rows) + 64
+    if run:
+        yield merge(run)
