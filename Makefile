@@ -24,7 +24,7 @@ openapi: .venv-serve/ready
 	.venv-serve/bin/python openapi/generate.py
 
 bench: .venv-bench/ready .venv-mlserver/ready
-	VERMIS_BENCH_MLSERVER="$(CURDIR)/.venv-mlserver/bin/mlserver" .venv-bench/bin/python -m benchmarks $(ARGS)
+	VERMIS_BENCH_MLSERVER="$(CURDIR)/.venv-mlserver" .venv-bench/bin/python -m benchmarks $(ARGS)
 
 kills: .venv-test/ready
 	VERMIS_TEST_KILLS=50 .venv-test/bin/python -m pytest tests/service/test_kills.py $(ARGS)
