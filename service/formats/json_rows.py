@@ -88,7 +88,8 @@ def features(xs: list[Any], reading: Reading, faults: Faults, worded: dict[str, 
         else:
             words[name] = coded(list(values))
     matrix = np.array(list(numbers.values()), np.float64).reshape(len(numbers), count)
-    return Rows(tuple(numbers), np.ascontiguousarray(matrix.T), words, sparse, positional)
+    order = tuple(columns) if words else ()
+    return Rows(tuple(numbers), np.ascontiguousarray(matrix.T), words, sparse, positional, order=order)
 
 
 def _sparse(xs: list[dict[str, Any]], dropped: set[str], reading: Reading, faults: Faults) -> Sparse:

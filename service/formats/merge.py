@@ -18,6 +18,7 @@ def form(rows: Rows) -> Hashable:
     return (
         rows.names,
         rows.positional,
+        rows.order,
         tuple((name, column.readings is None) for name, column in rows.coded.items()) if rows.coded else (),
         None if sparse is None else sparse.names is None,
         None if rows.y is None else rows.y.shape[1],
@@ -52,6 +53,7 @@ def merge(blocks: list[Rows]) -> Rows:
         first.is_error,
         np.concatenate([np.ones(len(r)) if r.weight is None else r.weight for r in blocks]) if weighted else None,
         None if first.ids is None else list(chain.from_iterable(rows.ids for rows in parts)),
+        first.order,
     )
 
 

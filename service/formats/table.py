@@ -125,7 +125,8 @@ class Table:
         read = {name: self._feature(name, array, faults) for name, array in parts}
         numbers = {name: column for name, column in read.items() if not isinstance(column, Coded)}
         coded = {name: column for name, column in read.items() if isinstance(column, Coded)}
-        return Rows(tuple(numbers), side_by_side(list(numbers.values()), count), coded, positional=positional)
+        matrix = side_by_side(list(numbers.values()), count)
+        return Rows(tuple(numbers), matrix, coded, positional=positional, order=tuple(read) if coded else ())
 
     def _width(self, at: int, array: pa.Array) -> int:
         """The length of a list column's first list."""
