@@ -87,6 +87,8 @@ def rows_of(options: Namespace) -> Iterator[Source]:
             raise Misuse(
                 f"The extension of {path} names no format. Pass --format with one of {', '.join(MEDIA_TYPES)}."
             )
+        if source.size == 0:
+            raise InvalidInput(f"{path} is empty.")
         parameters = [f"{key}={value}" for key in ("decimal", "charset") if (value := getattr(options, key))]
         source.media_type = "; ".join([MEDIA_TYPES[name], *parameters])
         if not source.media_type.isascii():

@@ -3,6 +3,7 @@
 import csv
 import itertools
 import json
+import re
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
@@ -16,6 +17,8 @@ from service.cli.files import rows_of, save
 from service.cli.media_types import MEDIA_TYPES, format_of
 
 _SHOWN_ROWS = 50
+_LONG_NUMBER = re.compile(r"-?\d+\.\d{6,}(e[+-]?\d+)?")
+"""These are rounded for the eye. Labels and IDs keep their spelling."""
 
 
 def predict(options: Namespace) -> None:
@@ -40,7 +43,7 @@ def predict(options: Namespace) -> None:
 def _preview(lines: Iterator[str]) -> None:
     records = csv.reader(lines)
     header, *rows = itertools.islice(records, 1 + _SHOWN_ROWS)
-    table(header, rows)
+    table(header, [[float(text) if _LONG_NUMBER.fullmatch(text) else text for text in row] for row in rows])
     if more := sum(1 for _ in records):
         say(f"And {more:,} more rows. Pipe the output, or pass -o FILE, for all of them.")
 

@@ -73,5 +73,5 @@ def _granule(basis: granule.Granule, x: Value) -> Value:
 
 def _drive(cells: random.RandomUnits | granule.Granule, activity: Value) -> Value:
     wiring = zip(cells.sources, cells.weights, strict=True)
-    shares = (activity.columns(sources) * weights for sources, weights in wiring)
+    shares: list[Value] = [activity.columns(sources) * weights for sources, weights in wiring]
     return functools.reduce(Value.__add__, shares) + cells.bias

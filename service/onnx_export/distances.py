@@ -16,9 +16,10 @@ def squared_distances(x: Value, points: Floats, gain: Floats) -> Value:
     origin = points.mean(axis=0)
     moved = (points - origin) * gain
     if np.hypot.reduce(moved, axis=1).max() <= _COMPACT:
-        z = (x - origin) * gain
+        z: Value = (x - origin) * gain
         norms: Floats = np.square(moved).sum(axis=1)
-        return z.reduce("SumSquare") + (z @ (-2 * moved.T) + norms)
+        products: Value = z @ (-2 * moved.T)
+        return products + norms + z.reduce("SumSquare")
     # Differences come first, an input at a time, so that no rows × points × inputs array is needed.
-    squares = (((x.columns([i]) - points[:, i]) * gain[i]).square() for i in range(len(gain)))
+    squares: list[Value] = [((x.columns([i]) - points[:, i]) * gain[i]).square() for i in range(len(gain))]
     return functools.reduce(Value.__add__, squares)

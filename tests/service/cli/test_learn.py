@@ -35,6 +35,11 @@ def test_a_file_is_learned_once_under_any_name(vermis, name, line):
     assert vermis("learn", name, "moved.csv", "--stream", "epoch-2", "--json").json()["n_samples"] == 80
 
 
+def test_an_empty_file_is_refused(vermis, name):
+    Path("empty.csv").touch()
+    assert vermis("learn", name, "empty.csv", *RLS) == (1, "", "vermis: empty.csv is empty.\n")
+
+
 def test_the_advice_at_a_bad_row_learns_each_row_once(vermis, name, line):
     good = Path(line).read_text()
     Path(line).write_text(good.replace("\n30,", "\n30,extra,"))
