@@ -40,7 +40,8 @@ def free_port():
 class Postgres:
     def __init__(self):
         self._bin = require(binaries(), "PostgreSQL")
-        self._folder = Path(tempfile.mkdtemp(prefix="vermis-postgres-"))
+        # /tmp is often in memory, where a sync costs nothing; and its user may not reach the checkout.
+        self._folder = Path(tempfile.mkdtemp(prefix="vermis-postgres-", dir=os.environ.get("TMPDIR", "/var/tmp")))
         self._as = {"cwd": self._folder}
         (self._folder / "password").write_text(PASSWORD)
         if os.geteuid() == 0:
