@@ -5,6 +5,7 @@ earlier ones. Where that is singular:
 
 - A term that never varies is left out.
 - A term with no variance left in a class gets its variance over all rows, divided by the class's rows.
+- A class is no narrower in a term than the widest class's deviation, divided by its own degrees of freedom there.
 - A covariance from too few rows to determine it is diagonal.
 
 None of this depends on a column's units. Classes share a *group* when they share a covariance.
@@ -129,7 +130,7 @@ def calibrate(
         correlated = roots.shape[1] > 0 and own_rows - (seen if shared else 1.0) >= varying
         # A term that repeats others has no variance left in any class, and must not favour one of them.
         floor = math.sqrt(seen / count if correlated and count > 0 else 1 / max(own_rows, 1.0))
-        root_weight, volume, level = math.sqrt(own_weight), 1.0, 0.0
+        root_weight = math.sqrt(own_weight)
         for j in range(width):
             shapes[GAIN, g, j] = shapes[LEAN, g, j] = 0.0
             spread = overall[DEVIATION, j]
@@ -141,11 +142,25 @@ def calibrate(
             shapes[GAIN, g, j] = root_weight / pivot if pivot > unseen + _REDUNDANT * norm else 1 / (floor * spread)
             if correlated and pivot > unseen + _NOISE * norm:
                 shapes[LEAN, g, j] = 1 / pivot
-            volume *= shapes[GAIN, g, j] * spread
+    if shared:
+        return
+    # A few rows can agree by chance, and a variance taken from them would rule out the rest of their class.
+    earlier = 0
+    for j in range(width):
+        widest = math.inf
+        for g in range(classes):
+            widest = min(widest, shapes[GAIN, g, j]) if shapes[GAIN, g, j] > 0 else widest
+        for g in range(classes):
+            spent = earlier if roots.shape[1] > 0 and rows[g] - 1.0 >= varying else 0
+            shapes[GAIN, g, j] = min(shapes[GAIN, g, j], widest * max(rows[g] - 1.0 - spent, 1.0))
+        earlier += overall[DEVIATION, j] > 0
+    for g in range(classes):
+        volume = 1.0
+        for j in range(width):
+            volume *= shapes[GAIN, g, j] * overall[DEVIATION, j] if shapes[GAIN, g, j] > 0 else 1.0
             if not 1e-100 < volume < 1e100:
-                volume, level = 1.0, level + math.log(volume)
-        if not shared:
-            levels[g] += level + math.log(volume)
+                volume, levels[g] = 1.0, levels[g] + math.log(volume)
+        levels[g] += math.log(volume)
 
 
 @kernel

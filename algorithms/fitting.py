@@ -182,7 +182,8 @@ def _design(recipe: Recipe, memory: Memory, parts: Partitions[Part], importance:
 
 
 def _input_moments(inputs: Ints, block: Block) -> Floats:
-    return moments.measure(block.x if len(inputs) == block.x.shape[1] else block.x[:, inputs], block.weight)
+    x = block.x if len(inputs) == block.x.shape[1] else block.x[:, inputs]
+    return moments.measure(np.ascontiguousarray(x) if isinstance(x, np.ndarray) else x, block.weight)
 
 
 def _expanded(recipe: Recipe, memory: Memory, columns: Design) -> Design:

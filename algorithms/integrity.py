@@ -1,12 +1,25 @@
 """Checks on a model read from a file. Kernels trust shapes and indices, so nothing unchecked reaches one."""
 
+import contextlib
+
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import astuple
 
 from algorithms import warm_up
-from algorithms.errors import require
+from algorithms.batch.solution import MAX_FACTOR_WIDTH
+from algorithms.class_moments import ClassMoments, shapes_of
+from algorithms.errors import LimitExceeded, require
+from algorithms.gaussians import Gaussians
+from algorithms.kernels import KernelExpansion
+from algorithms.learner import Learner
 from algorithms.memory import StoredFitted
 from algorithms.model import Model
+from algorithms.online.rule import State
+from algorithms.predictors import Linear
 from algorithms.rows import Rows
+from algorithms.specs import GaussianBayesSpec
+from algorithms.weights import spread_of
 
 
 def check(model: Model) -> None:
@@ -31,6 +44,8 @@ def check(model: Model) -> None:
         shape = memory.learner.width, memory.learner.outputs
         require(shape == (memory.width(), memory.outputs) and memory.fitted is None, "the rule's shape")
         memory.learner.check(recipe.rule, limits)
+        with np.errstate(all="ignore"):
+            require(_is_finite(model.predictor) and _is_finite(spread_of(model)), "the rule's numbers")
     if memory.fitted is not None:
         _check_fitted(model, memory.fitted)
     if memory.warm_up is not None:
@@ -47,10 +62,36 @@ def check(model: Model) -> None:
 def _check_fitted(model: Model, fitted: StoredFitted) -> None:
     memory = model.memory
     width, outputs = memory.width(), memory.outputs
+    recipe = model.recipe
+    kind = Linear if recipe.is_linear else Gaussians if isinstance(recipe.spec, GaussianBayesSpec) else KernelExpansion
+    require(isinstance(fitted.predictor, kind) and _is_finite(fitted) and fitted.loss >= 0, "the fit's numbers")
     fitted.predictor.check(width, outputs)
     require(fitted.mean.shape == fitted.deviation.shape == (width,) and memory.report is not None, "the fit's means")
     require(fitted.target_mean.shape == fitted.target_deviation.shape == (memory.targets,), "the fit's targets")
     require(np.array_equal(fitted.numeric, memory.numeric_terms()) and 0 < fitted.rows < np.inf, "the fit's rows")
+    _check_carry(model, fitted.carry)
+    # A fit too large to learn on from still predicts, and `learn` refuses it before reading any of this.
+    with contextlib.suppress(LimitExceeded), np.errstate(all="ignore"):
+        Learner.resumed(recipe.rule, fitted, width, outputs, recipe.limits).check(recipe.rule, recipe.limits)
+
+
+def _check_carry(model: Model, carry: State) -> None:
+    spec, width, outputs = model.spec, model.memory.width(), model.memory.outputs
+    expected: dict[str, tuple[int, ...]] = {}
+    if isinstance(spec, GaussianBayesSpec):
+        expected = dict(zip(ClassMoments._fields, shapes_of(spec.covariance, width, outputs), strict=True))
+    elif spec.algorithm == "linear_regression" and width <= MAX_FACTOR_WIDTH:
+        expected = {"factor": (1 + width + outputs,) * 2, "rows": (1,)}
+    elif spec.algorithm == "logistic_regression" and carry:
+        expected = {"curvature": (outputs, 1 + width, 1 + width)}
+    shapes = {name: array.shape for name, array in carry.items() if array.dtype == np.float64}
+    require(shapes == expected and len(carry) == len(expected), "what the fit left for `learn`")
+
+
+def _is_finite(part: object) -> bool:
+    if isinstance(part, Struct | dict):
+        return all(map(_is_finite, part.values() if isinstance(part, dict) else astuple(part)))
+    return not isinstance(part, np.ndarray | float) or bool(np.isfinite(part).all())
 
 
 def _checked_length(rows: Rows) -> int:

@@ -4,10 +4,10 @@ import numpy as np
 from msgspec import Struct
 from scipy.sparse import csr_array
 
-from algorithms.arrays import NO_INDICES, Floats, Ints, Terms
+from algorithms.arrays import NO_INDICES, Floats, Ints, Terms, dense
 from algorithms.errors import require
 from algorithms.limits import Limits
-from algorithms.online.rule import Batch, Rule, State
+from algorithms.online.rule import Batch, Fitted, Rule, State
 from algorithms.predictors import Predictor
 from algorithms.term_table import TermTable
 
@@ -24,15 +24,23 @@ class Learner(Struct):
         shared = {name: array for name, array in state.items() if name != "terms"}
         return Learner(shared, TermTable(state["terms"]) if "terms" in state else None, width, outputs)
 
+    @staticmethod
+    def resumed(rule: Rule, fitted: Fitted, width: int, outputs: int, limits: Limits) -> "Learner":
+        check_size(rule, width, outputs, limits, fitted)
+        return Learner.of(rule.resume(fitted), width, outputs)
+
     def state(self, rows: Ints | None = None) -> State:
         return self.shared if self.table is None else {**self.shared, "terms": self.table.take(rows)}
 
-    def grown(self, rule: Rule, width: int, outputs: int, limits: Limits) -> "Learner":
-        if (width, outputs) == (self.width, self.outputs):
-            return self
-        check_size(rule, width, outputs, limits)
+    def grown(self, rule: Rule, batch: Batch, outputs: int, limits: Limits) -> "Learner":
+        """With room for the batch's terms, and for `outputs`."""
+        width = batch.x.shape[1]
+        check_size(rule, width, outputs, limits, self.shared)
         if self.table is None:
-            return Learner.of(rule.grow(self.shared, width, outputs), width, outputs)
+            state = rule.grow(self.shared, width, outputs)
+            if len(new := batch.numeric[batch.numeric >= self.width]):
+                rule.backfill(state, new, dense(batch.x[:1])[0, new])
+            return Learner.of(state, width, outputs)
         wider = Learner(self.shared, self.table.edit(width, NO_INDICES)[0], width, self.outputs)
         return (
             wider if outputs == self.outputs else Learner.of(rule.grow(wider.state(), width, outputs), width, outputs)
@@ -67,6 +75,7 @@ class Learner(Struct):
         rule.check(state, self.width, self.outputs)
 
 
-def check_size(rule: Rule, width: int, outputs: int, limits: Limits) -> None:
+def check_size(rule: Rule, width: int, outputs: int, limits: Limits, start: Fitted | State | None = None) -> None:
+    size = rule.size(width, outputs) if start is None else rule.size_after(start, width, outputs)
     # A commit holds the old version and the new.
-    limits.check_memory(2 * rule.size(width, outputs), f"Learning {width:,} terms by {outputs:,} outputs online")
+    limits.check_memory(2 * size, f"Learning {width:,} terms by {outputs:,} outputs online")

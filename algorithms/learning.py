@@ -47,8 +47,7 @@ def learn(model: Model, rows: Rows, served: Sequence[Served] = ()) -> Learned:
     memory.schema = copy(memory.schema)
     notices: list[Notice] = []
     if memory.fitted is not None:
-        check_size(recipe.rule, memory.width(), memory.outputs, recipe.limits)
-        memory.learner = Learner.of(recipe.rule.resume(memory.fitted), memory.width(), memory.outputs)
+        memory.learner = Learner.resumed(recipe.rule, memory.fitted, memory.width(), memory.outputs, recipe.limits)
         memory.fitted, memory.residuals = None, None
         memory.notices, before = [], memory.notices
         memory.keep(before)
@@ -66,7 +65,8 @@ def learn(model: Model, rows: Rows, served: Sequence[Served] = ()) -> Learned:
         outcomes = _learn_piece(recipe, memory, rows, served, notices)
     if notices:
         notices = list(dict.fromkeys(notices))
-        memory.keep(notices)
+        # A stream's first values are all new, so the summary judges identifiers afresh.
+        memory.keep([notice for notice in notices if notice.code != "id_like"])
     return Learned(Model(recipe, memory), outcomes, notices)
 
 
@@ -197,13 +197,14 @@ def _run(recipe: Recipe, memory: Memory, batch: Batch) -> Floats:
     rule, learner = recipe.rule, memory.learner
     x, y, weight, is_error, _, _ = batch
     width, outputs = x.shape[1], memory.outputs
+    rates = memory.rates(recipe.rates, recipe.spec.rate) if recipe.rates else NO_FLOATS
+    batch = Batch(x, y, weight, is_error, memory.numeric_terms(), rates)
     if learner is None:
         check_size(rule, width, outputs, recipe.limits)
         learner = Learner.of(rule.start(width, outputs), width, outputs)
     elif learner.width != width or learner.outputs != outputs:
-        learner = learner.grown(rule, width, outputs, recipe.limits)
-    rates = memory.rates(recipe.rates, recipe.spec.rate) if recipe.rates else NO_FLOATS
-    memory.learner, scores = learner.learn(rule, Batch(x, y, weight, is_error, memory.numeric_terms(), rates))
+        learner = learner.grown(rule, batch, outputs, recipe.limits)
+    memory.learner, scores = learner.learn(rule, batch)
     return scores
 
 

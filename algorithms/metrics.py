@@ -1,5 +1,6 @@
 """Metrics from weighted sums, which rows add to and blocks merge."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,9 @@ from algorithms.features.classes import Classes
 # classifier has its confusion matrix, with a row for each true class.
 ROWS, WEIGHT, LOSS = range(3)
 ORIGIN, SUM, SQUARES, ABSOLUTE_ERROR, SQUARED_ERROR = range(5)
+
+MAX_LOG_LOSS = 52 * math.log(2)
+"""A probability counts as at least the rounding of 1, as in scikit-learn, so one row cannot swamp a stream's mean."""
 
 
 def blank(kind: int, size: int) -> Floats:
@@ -30,6 +34,8 @@ def judge(kind: int, y: Floats, scores: Floats, gradient: Floats, outcomes: Floa
     """Fill each row of `outcomes` with its loss, and then its predictions or its predicted class."""
     for i in range(len(y)):
         outcomes[i, 0] = losses.row_loss(kind, y, scores, i, gradient)
+        if kind == losses.LOGISTIC and outcomes[i, 0] > MAX_LOG_LOSS:
+            outcomes[i, 0] = MAX_LOG_LOSS
         for k in range(y.shape[1]):
             outcomes[i, 1 + k] = scores[i, k] if kind == losses.SQUARED else losses.top_class(scores, i)
 

@@ -95,13 +95,15 @@ def _watch(history: Floats, loss: float, floor: float) -> None:
     """
     usual = max(history[_USUAL], floor)
     history[_AGE] += 1
+    # While a rise is in question, the usual loss must not creep up to meet it.
+    pace = 1 / 500 if history[_EVIDENCE] < _DRIFT_EVIDENCE / 5 else 1 / 5_000
     if history[_AGE] > _SETTLING_ROWS:
         loss = min(loss, 100 * usual)
         ratio = loss / (1.25 * usual)
         if ratio > 1 or history[_EVIDENCE] > 0:
             history[_EVIDENCE] = max(0.0, history[_EVIDENCE] + math.log(0.75 + 0.25 * ratio))
     # The first rows' losses are no guide, so their weight fades quickly.
-    history[_USUAL] += (loss - history[_USUAL]) * max(6 / (history[_AGE] + 5), 1 / 500)
+    history[_USUAL] += (loss - history[_USUAL]) * max(6 / (history[_AGE] + 5), pace)
     if history[_EVIDENCE] > _DRIFT_EVIDENCE:
         history[_MARKS + int(history[_DRIFTS]) % MARKS] = history[_ROWS]
         history[_DRIFTS] += 1

@@ -1,6 +1,6 @@
 """Rows: the one in-memory form of a block of samples, whatever format or transport brought it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -81,6 +81,13 @@ class Rows(Struct, array_like=True):
     """`y` holds the teacher's signal, target minus prediction."""
     weight: Floats | None = None
     ids: list[str] | None = None
+    order: tuple[str, ...] = ()
+    """The features as sent, where `coded` ones lie among the numbers."""
+
+    def as_sent(self, names: Iterable[str]) -> list[str]:
+        """Feature names in the order in which these rows had them."""
+        places = {name: place for place, name in enumerate(self.order)}
+        return sorted(names, key=lambda name: places.get(name, len(places)))
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -102,6 +109,7 @@ class Rows(Struct, array_like=True):
             self.is_error,
             None if self.weight is None else self.weight[rows],
             None if self.ids is None else self.ids[rows],
+            self.order,
         )
 
 

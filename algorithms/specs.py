@@ -17,7 +17,11 @@ Rate = Annotated[
 ]
 Penalty = Annotated[
     NonNegative | Literal["auto"],
-    Field(description="Objective = mean loss + ½·l2·‖w‖². `auto` has `fit` choose it by cross-validation."),
+    Field(
+        description="Objective = mean loss + ½·l2·‖w‖². `auto` has `fit` choose it by cross-validation, and is the "
+        "default where terms can rival the rows: under `random`, `granule`, `cmac` or an `rbf` at each row, and for "
+        "a linear regression on text."
+    ),
 ]
 MaxIter = Annotated[
     Annotated[int, Field(ge=1, le=10**9)] | None,
@@ -26,6 +30,7 @@ MaxIter = Annotated[
 Tolerance = Annotated[Positive | None, Field(description="When `fit` has converged; by default the solver chooses.")]
 
 TEXTBOOK_RULES = frozenset({"sgd", "perceptron", "pegasos", "rescorla_wagner"})
+PEGASOS_L2 = 0.01
 
 
 class Spec(Options):
@@ -76,6 +81,18 @@ class Spec(Options):
     def _distinct_features(self) -> Self:
         if self.features is not None and not 0 < len(set(self.features)) == len(self.features):
             raise ValueError("`features` must name one feature or more, each once")
+        return self
+
+    @model_validator(mode="after")
+    def _default_penalty(self) -> Self:
+        """Filled in here, so that `fit`, `learn` and the summary all see the same one."""
+        unset = self.penalty == 0 and "l2" in type(self).model_fields.keys() - self.model_fields_set
+        # Logistic regression sees to rare words itself, since they separate the classes.
+        words = self.loss == losses.SQUARED and isinstance(self.features, dict) and "text" in self.features.values()
+        if unset and (words or (self.basis is not None and self.basis.memorises)):
+            object.__setattr__(self, "l2", "auto")
+        if self.rule == "pegasos" and getattr(self, "l2", None) is None:
+            object.__setattr__(self, "l2", PEGASOS_L2)
         return self
 
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from algorithms.features.hints import id_notices
 from algorithms.model import Model
 from algorithms.prediction import by_row
 from algorithms.progress import Progress
@@ -19,11 +20,12 @@ def summary(model: Model) -> dict[str, Any]:
         "spec": model.spec.model_dump(mode="json"),
         "n_samples": memory.rows,
         "n_terms": memory.width(),
+        "l2": model.spec.penalty if memory.l2 is None else memory.l2,
         "classes": None if memory.classes is None else memory.classes.sorted(),
         "features": feature_kinds(model),
         "metrics": found | {"fit": None if memory.report is None else memory.report.metrics},
         "drift": progress.drift(),
-        "warnings": [notice._asdict() for notice in memory.notices],
+        "warnings": [notice._asdict() for notice in memory.notices + id_notices(memory.schema, model.spec)],
     }
 
 

@@ -4,6 +4,9 @@ import numpy as np
 
 from algorithms.arrays import NO_INDICES, Floats, Ints
 
+_NOTE_COST = 8
+"""What a note takes beside its rows, counted in rows."""
+
 
 class _Node:
     """The array as one version saw it: what it holds now, with each later write undone."""
@@ -27,10 +30,11 @@ class TermTable:
     """The writer works in place, after noting the rows that it will touch. Readers need no lock: they copy
     first, and then undo whatever was noted by the time that they finished. One writer at a time."""
 
-    __slots__ = ("_node", "length")
+    __slots__ = ("_node", "_noted", "length")
 
     def __init__(self, array: Floats) -> None:
         self._node = _Node(array)
+        self._noted = 0
         self.length = len(array)
 
     def take(self, rows: Ints | None = None) -> Floats:
@@ -46,7 +50,8 @@ class TermTable:
     def edit(self, length: int, touched: Ints | None) -> tuple["TermTable", Floats]:
         """A new version with `length` rows, and its array, in which only `touched` rows (None for all) may change."""
         node = self._node
-        if touched is None or 2 * len(touched) > length or length > len(node.array):
+        # Whoever holds an old version holds every later note on its array, so a copy ends the chain now and then.
+        if touched is None or max(2 * len(touched), self._noted) > length or length > len(node.array):
             array = np.zeros((length if touched is None else length + length // 2, node.array.shape[1]))
             array[: self.length] = self.take() if node.later else node.array[: self.length]
             edited = TermTable(array)
@@ -55,6 +60,7 @@ class TermTable:
                 node = self._roll_back(undos)
             edited, rows = TermTable(node.array), np.unique(touched)
             node.later = rows, node.array.take(rows, axis=0), edited._node
+            edited._noted = self._noted + len(rows) + _NOTE_COST
         edited.length = length
         return edited, edited._node.array[:length]
 

@@ -20,7 +20,11 @@ def spread_of(model: Model) -> Spread | None:
     predictor, learner = model.predictor, model.memory.learner
     if not isinstance(predictor, Linear):
         return None
-    return predictor.spread or (learner and model.recipe.rule.spread(learner.state())) or None
+    try:
+        return predictor.spread or (learner and model.recipe.rule.spread(learner.state())) or None
+    except np.linalg.LinAlgError:
+        # A covariance that has overflowed is not known.
+        return None
 
 
 def weights(model: Model, top: int | None = None, errors: bool = False) -> dict[str, Any]:

@@ -86,6 +86,11 @@ class BasisOptions(Options):
     numbers_only: ClassVar[bool] = False
     """Categories and words bypass the basis and join its terms as they are."""
 
+    @property
+    def memorises(self) -> bool:
+        """Whether its terms often rival the rows in number, so that a fit needs a penalty."""
+        return False
+
     def sample_rows(self) -> int | None:
         """How many of a fit's rows `build` wants to see; None for all."""
         return 4_096

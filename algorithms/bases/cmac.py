@@ -92,6 +92,10 @@ class CmacOptions(BasisOptions):
     def sample_rows(self) -> int:
         return 1
 
+    @property
+    def memorises(self) -> bool:
+        return True
+
     def width(self, inputs: int, rows: int) -> int:
         if self.size is not None:
             return self.size

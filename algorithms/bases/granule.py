@@ -111,6 +111,10 @@ class GranuleOptions(BasisOptions):
     def sample_rows(self) -> int:
         return 1
 
+    @property
+    def memorises(self) -> bool:
+        return True
+
     def width(self, inputs: int, rows: int) -> int:
         return self.cells or default_cells(256, inputs)
 

@@ -58,6 +58,10 @@ class RandomOptions(BasisOptions):
     in_degree: int = Field(4, ge=1, le=100_000, description="The inputs to a unit; all of them, if there are fewer.")
     ranges: Ranges = None
 
+    @property
+    def memorises(self) -> bool:
+        return True
+
     def width(self, inputs: int, rows: int) -> int:
         return self.units or default_cells(128, inputs)
 

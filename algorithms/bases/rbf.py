@@ -125,6 +125,10 @@ class RbfOptions(BasisOptions):
             return None
         return max(_SAMPLE, 2 * self.centers) if isinstance(self.centers, int) else _SAMPLE
 
+    @property
+    def memorises(self) -> bool:
+        return self.centers == "data"
+
     def width(self, inputs: int, rows: int) -> int:
         if self.grid is not None:
             sides = self.grid if isinstance(self.grid, list) else [self.grid] * min(inputs, 64)

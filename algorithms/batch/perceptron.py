@@ -28,6 +28,9 @@ _SHUFFLED_WORK = 2e7
 _FIRST_DOUBT = 3
 """The epoch after which it pays to ask whether the classes can be separated at all."""
 _PIECE_VALUES = 1 << 18
+_TIE = 2.0**-36
+"""The share of a step below which scores tie. A power of two, so that adding steps to it loses nothing."""
+_RATE_BITS = 40
 
 
 class _Pocket:
@@ -63,7 +66,11 @@ def solve(design: Design, spec: PerceptronSpec, l2: float, *, rates: Floats = NO
     pocket = _Pocket(design if design.expand is None else design_of(blocks[0], design.outputs))
     total = sum(len(block.y) if block.weight is None else float(block.weight.sum()) for block in blocks)
     work = (design.entries + 10 * design.rows + design.width) * design.outputs
+    # A tie goes to the earlier class. A head start for it keeps rounding from deciding, here or in `predict`.
+    handicap = -_TIE * rule.bias_rate * np.arange(max(2, design.outputs))[-design.outputs :]
+    handicap *= 2.0 ** round(math.log2(total / design.rows))
     state = rule.start(design.width, design.outputs)
+    state["bias"] += handicap
     trace: list[float] = []
     seen: set[int] = set()
     for epoch in range(1, 1 + (spec.max_iter or int(np.clip(_EPOCH_WORK / work, 10, _MOST_EPOCHS)))):
@@ -84,13 +91,12 @@ def solve(design: Design, spec: PerceptronSpec, l2: float, *, rates: Floats = NO
         seen.add(mark)
     if pocket.errors:
         epochs = min(int(np.clip(_SHUFFLED_WORK / work, 1, 30)), spec.max_iter or _MOST_EPOCHS)
-        _try_shuffled(rule, blocks, rates, pocket, epochs, np.random.default_rng(spec.seed))
+        _try_shuffled(rule, blocks, rates, handicap, pocket, epochs, np.random.default_rng(spec.seed))
 
-    weights, bias = spec.rate * pocket.best.weights, spec.rate * pocket.best.bias
-    if spec.bias:
-        # A tie goes to the earlier class. Keep it so, now that the rate has brought rounding in.
-        size = np.abs(bias).max() or spec.rate * rule.bias_rate
-        bias -= 1e-12 * size * np.arange(max(2, design.outputs))[-design.outputs :]
+    # Without a bias there is no head start, but whole numbers times a rate with few bits still sum exactly.
+    mantissa, exponent = math.frexp(spec.rate)
+    rate = spec.rate if rule.bias_rate else math.ldexp(round(mantissa * 2**_RATE_BITS), exponent - _RATE_BITS)
+    weights, bias = rate * pocket.best.weights, rate * pocket.best.bias
     statistics = {"epochs": len(trace), "training_errors": pocket.errors}
     solution = Solution(Linear(pocket.best.center, weights, bias), trace, not pocket.errors, statistics)
     if pocket.errors:
@@ -120,7 +126,13 @@ def _overlap(design: Design, spec: PerceptronSpec) -> bool:
 
 
 def _try_shuffled(
-    rule: Sgd, blocks: list[Block], rates: Floats, pocket: _Pocket, epochs: int, random: np.random.Generator
+    rule: Sgd,
+    blocks: list[Block],
+    rates: Floats,
+    handicap: Floats,
+    pocket: _Pocket,
+    epochs: int,
+    random: np.random.Generator,
 ) -> None:
     design = pocket.design
     sample = design.sample(max(64, _PIECE_VALUES * design.rows // max(1, design.entries))).x
@@ -134,6 +146,7 @@ def _try_shuffled(
     rates = np.r_[rates, np.ones(design.width)][: design.width] / np.where(reach > 1e-50, reach, 1.0) ** 2
 
     state = rule.start(design.width, design.outputs)
+    state["bias"] += handicap
     average = Linear(center, state["terms"].copy(), state["bias"].copy())
     pieces = int(np.clip(design.entries // max(_PIECE_VALUES, design.width), min(8, design.rows), 64))
     for _ in range(epochs):

@@ -23,6 +23,9 @@ _VISITS = 2e9
 """Passes stop once they have visited this many values, within those bounds."""
 _TOLERANCE = 1e-10
 """The share of the scaled gradient that may be left."""
+_PATIENCE, _STALLED = 100, 1e-5
+"""A fit that can match every row stops once this many passes gain only this share of the first objective. All that
+is left by then is to tell rows apart that are nearly alike, which takes thousands of passes and only fits noise."""
 
 
 class _Centring(NamedTuple):
@@ -46,7 +49,7 @@ def solve(design: Design, spec: Spec, l2: float) -> Solution:
     centring = _Centring(far, origin[:width] - far + offset[:width], origin[width:], summary.weight)
     underdetermined = design.rows < width + spec.bias
     gain = _gain(np.where(deviation > resolution(deviation, mean, 1.0), deviation, 0.0), l2, underdetermined)
-    weights, trace, converged = _descend(design, centring, gain, l2)
+    weights, trace, converged = _descend(design, centring, gain, l2, underdetermined and not l2)
     rss = _pass(design, centring, weights, targets=True)[1] * summary.weight
 
     dof = None if l2 or underdetermined else design.rows - spec.bias - int(np.count_nonzero(gain))
@@ -75,12 +78,15 @@ def _gain(deviation: Floats, l2: float, underdetermined: bool) -> Floats:
     return gain
 
 
-def _descend(design: Design, centring: _Centring, gain: Floats, l2: float) -> tuple[Floats, list[float], bool]:
+def _descend(
+    design: Design, centring: _Centring, gain: Floats, l2: float, interpolates: bool
+) -> tuple[Floats, list[float], bool]:
     """Each output takes its own steps, on scaled terms, and stops by itself."""
     weights = np.zeros((design.width, design.outputs))
     gradient, objective = _pass(design, centring, weights, targets=True)
     gradient *= gain
     direction, size = -gradient, column_squares(gradient)
+    gains = [np.zeros(design.outputs)]
     goal, trace = size * _TOLERANCE**2, [float(objective.sum() / 2)]
     most = np.clip(_VISITS / ((1 + design.entries + design.width) * design.outputs), *_PASSES)
     while (active := size > goal).any() and len(trace) <= most:
@@ -94,6 +100,9 @@ def _descend(design: Design, centring: _Centring, gain: Floats, l2: float) -> tu
         previous, size = size, column_squares(gradient)
         direction *= np.divide(size, previous, out=np.zeros_like(size), where=active)
         direction -= gradient
+        gains = [*gains[-_PATIENCE:], gains[-1] + step * previous]
+        if interpolates and len(gains) > _PATIENCE:
+            goal[gains[-1] - gains[0] < _STALLED * objective] = np.inf
     return weights, trace, not active.any()
 
 

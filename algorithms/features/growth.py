@@ -53,6 +53,7 @@ def admit(
 ) -> None:
     """Add the features `names`, each of the kind of its value in the first row. The rows were cut from `block`."""
     refuse_undeclared(spec, names)
+    names = rows.as_sent(names)
     if spec.features is not None:
         order = {name: position for position, name in enumerate(spec.features)}
         names = sorted(names, key=lambda name: order.get(name, 0))

@@ -53,5 +53,6 @@ def id_notices(schema: Schema, spec: Spec) -> list[Notice]:
             "nothing. Leave it out, or declare it as `category` or `text` in `features`.",
         )
         for name, feature in schema.features.items()
-        if feature.seen and is_id_like(feature.levels, feature.seen) and not declared_kind(spec, name)
+        if feature.closed
+        or (feature.seen and is_id_like(feature.levels, feature.seen) and not declared_kind(spec, name))
     ]

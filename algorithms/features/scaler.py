@@ -66,6 +66,7 @@ class Scaler(Struct):
 
     def check(self, schema: Schema) -> None:
         require(self.moments.shape == schema.moments.shape and self.settled <= len(schema.numeric), "the scaler")
+        require(np.isfinite(self.moments[:LOW]).all() and np.isfinite(self.peaks).all(), "the scaler")
         require(
             self.peaks.ndim == 1 and len(self.peaks) <= schema.columns.size and (self.peaks > 0).all(), "the scaler"
         )

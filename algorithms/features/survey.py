@@ -120,7 +120,7 @@ def survey(parts: Partitions[Part], spec: Spec, limits: Limits, notices: list[No
 
 def _outline(part: Part) -> _Outline:
     rows = part[1]
-    names = dict.fromkeys(rows.names, False) | dict.fromkeys(rows.coded, True)
+    names = {name: name in rows.coded for name in rows.as_sent([*rows.names, *rows.coded])}
     by_position = rows.sparse.indices if rows.sparse is not None and rows.sparse.names is None else np.empty(0, int)
     return _Outline(
         names, len(rows), len(names) * rows.positional, int(by_position.max(initial=-1)) + 1, len(by_position)
@@ -168,7 +168,9 @@ def _feature(spec: Spec, name: str, tally: _Tally | None, notices: list[Notice])
                 f"{name!r:.80} holds {tally.numbers:,} numbers and {tally.words:,} words, and was read as categories."
             )
             notices.append(Notice("mixed_column", detail))
-    return new_feature(kind, spec, _cycles(dates.seconds(levels, kind)) if kind in TIME_KINDS else ())
+    feature = new_feature(kind, spec, _cycles(dates.seconds(levels, kind)) if kind in TIME_KINDS else ())
+    feature.seen = values if kind == "category" and not spec.sparse else 0
+    return feature
 
 
 def _cycles(seconds: Floats) -> tuple[str, ...]:

@@ -12,6 +12,7 @@ Past the budget, the vector of least weight is merged with the one that loses le
 """
 
 import math
+from typing import cast
 
 import numpy as np
 
@@ -19,10 +20,8 @@ from algorithms.arrays import Floats, Matrix, OutMatrix, OutVector, Vector, dens
 from algorithms.compiled import kernel, subroutine
 from algorithms.errors import require
 from algorithms.kernels import TILE_VALUES, Kernel, KernelExpansion, overflow, squared_norms
-from algorithms.limits import Limits
-from algorithms.online.pegasos import DEFAULT_L2
 from algorithms.online.rule import Batch, Fitted, Rule, State
-from algorithms.specs import SvmSpec
+from algorithms.specs import PEGASOS_L2, SvmSpec
 
 _SEEN, _MEAN_SIZE, _GAMMA = range(3)
 _FIRST_RATE = 0.5
@@ -53,7 +52,6 @@ class BudgetSvm(Rule):
     def resume(self, fitted: Fitted) -> State:
         fit = fitted.predictor
         assert isinstance(fit, KernelExpansion)
-        Limits().check_memory(16 * len(fit.coefficients) * fit.width, "Learning on from the fit's support vectors")
         vectors = np.array(dense(fit.vectors))
         sizes = fit.kernel.diagonal(squared_norms(vectors))
         return {
@@ -87,7 +85,7 @@ class BudgetSvm(Rule):
         weight = batch.weight if len(batch.weight) else np.ones(rows)
         scores = np.empty((rows, len(state["bias"])))
         _, degree, coef0 = self._kernel(1.0)
-        l2 = spec.penalty or (DEFAULT_L2 if spec.textbook else 0.0)
+        l2 = spec.penalty or (PEGASOS_L2 if spec.textbook else 0.0)
         step = max(1, TILE_VALUES // max(1, vectors.shape[1]))
         for start in range(0, rows, step):
             span = slice(start, start + step)
@@ -108,6 +106,11 @@ class BudgetSvm(Rule):
 
     def size(self, width: int, outputs: int) -> int:
         return 16 * (self._spec.budget + 1) * (width + outputs)
+
+    def size_after(self, start: Fitted | State, width: int, outputs: int) -> int:
+        held = start["coefficients"] if isinstance(start, dict) else start.predictor
+        count = len(held if isinstance(held, np.ndarray) else cast(KernelExpansion, held).coefficients)
+        return max(self.size(width, outputs), 16 * (count + 1) * (width + outputs))
 
     def check(self, state: State, width: int, outputs: int) -> None:
         count = state["vectors"].shape[:1] if "vectors" in state else ()

@@ -7,14 +7,12 @@ Three classes or more are learned one against the rest.
 import numpy as np
 
 from algorithms.online.sgd import Sgd
-from algorithms.specs import Spec
-
-DEFAULT_L2 = 0.01
+from algorithms.specs import PEGASOS_L2, Spec
 
 
 class Pegasos(Sgd):
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)
-        self.l2 = spec.penalty or DEFAULT_L2
+        self.l2 = spec.penalty or PEGASOS_L2
         self.levels = np.array([1 / self.l2])
         self.bias_rate = 1 / self.l2 if spec.bias else 0.0

@@ -14,7 +14,7 @@ import math
 
 import numpy as np
 
-from algorithms.arrays import Floats, Indices, Matrix, OutMatrix, OutVector, Vector, flat
+from algorithms.arrays import Floats, Indices, Ints, Matrix, OutMatrix, OutVector, Vector, flat
 from algorithms.batch.solution import MAX_FACTOR_WIDTH
 from algorithms.compiled import exact_kernel, jitable, subroutine
 from algorithms.errors import LimitExceeded, RowError, require
@@ -87,6 +87,10 @@ class Rls(Rule):
             new = np.arange(old, width)
             grown["root"][new, new], grown["span"][new, new] = math.sqrt(held), 1.0
         return grown
+
+    def backfill(self, state: State, terms: Ints, values: Floats) -> None:
+        if self.bias:
+            state["columns"][ORIGIN, terms] = values
 
     def learn(self, state: State, batch: Batch) -> Floats:
         scores, root = np.empty(batch.y.shape), state["root"]

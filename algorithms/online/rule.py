@@ -83,6 +83,12 @@ class Rule:
         """
         raise NotImplementedError
 
+    def backfill(self, state: State, terms: Ints, values: Floats) -> None:
+        """Take the rows so far to have held `values`, and not 0, in these numeric terms, which `grow` just added.
+
+        For a rule that remembers every row: to it, zeros in a column that lies far from 0 would be outliers.
+        """
+
     def learn(self, state: State, batch: Batch) -> Floats:
         """Update `state` in place, and return each row's scores before its update, rows × outputs.
 
@@ -102,6 +108,10 @@ class Rule:
     def size(self, width: int, outputs: int) -> int:
         """The bytes that state of this shape needs, about, so that it can be refused before it is made."""
         raise NotImplementedError
+
+    def size_after(self, start: Fitted | State, width: int, outputs: int) -> int:
+        """`size`, for state that is resumed or grown from `start`."""
+        return self.size(width, outputs)
 
     def check(self, state: State, width: int, outputs: int) -> None:
         """`require` that state from a file is safe for the kernels. Extend this if values serve as indices."""

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from algorithms.arrays import Floats, Indices, Matrix, OutCube, OutMatrix, OutVector, Vector, flat
+from algorithms.arrays import Floats, Indices, Ints, Matrix, OutCube, OutMatrix, OutVector, Vector, flat
 from algorithms.class_moments import GAIN, LEAN, MEAN, ClassMoments, blank, calibrate, shapes_of
 from algorithms.compiled import exact_kernel, subroutine
 from algorithms.errors import require
@@ -36,6 +36,9 @@ class RunningGaussians(Rule):
         for name, array in state.items():
             grown[name][tuple(map(slice, array.shape))] = array
         return grown
+
+    def backfill(self, state: State, terms: Ints, values: Floats) -> None:
+        state["origins"][np.ix_(state["weights"] > 0, terms)] = values
 
     def learn(self, state: State, batch: Batch) -> Floats:
         moments = ClassMoments(**state)

@@ -69,6 +69,7 @@ class Summary(Versioned):
     spec: AnySpec
     n_samples: int
     n_terms: int
+    l2: float | None = Field(description="The penalty in use; null while the service has yet to choose one.")
     classes: list[Label] | None
     features: dict[str, str] = Field(description="How each column was read.")
     target: list[str]

@@ -1,0 +1,68 @@
+"""Short ways to make rows and models, for the tests that go through the whole core."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from algorithms import fitting, learning
+from algorithms.catalog import SPECS
+from algorithms.limits import Limits
+from algorithms.model import Model
+from algorithms.partitions import LocalPartitions
+from algorithms.rows import Rows, Sparse, coded
+from service.store import files
+from service.store.record import Record
+
+
+def create(algorithm="linear_regression", limits=None, **spec):
+    return Model.create(SPECS.validate_python({"algorithm": algorithm, **spec}), limits)
+
+
+def rows_of(model, records, y=None, weight=None):
+    """A block from objects, as a format makes it: it knows only the names and levels that these rows hold."""
+    names = dict.fromkeys(name for record in records for name in record)
+    columns = {name: [record.get(name) for record in records] for name in names}
+    words = {name: coded(cells) for name, cells in columns.items() if any(isinstance(cell, str) for cell in cells)}
+    plain = tuple(name for name in names if name not in words)
+    numbers = np.array([[record.get(name) for name in plain] for record in records], float).reshape(len(records), -1)
+    rows = Rows(plain, numbers, words, weight=None if weight is None else np.array(weight, float))
+    if model.spec.sparse:
+        row, column = np.nonzero(np.nan_to_num(numbers))
+        ends = np.searchsorted(row, np.arange(len(records) + 1)).astype(np.int32)
+        rows.sparse = Sparse(numbers[row, column], column.astype(np.int32), ends, list(plain))
+        rows.names, rows.numbers = (), np.empty((len(records), 0))
+    if y is not None and model.recipe.classifier is not None:
+        rows.labels = coded(list(y))
+    elif y is not None:
+        rows.y = np.array(y, float).reshape(len(records), -1)
+    return rows
+
+
+def named(x):
+    """A matrix as objects, with columns a, b, c, …"""
+    return [dict(zip("abcdefghijklmnopqrstuvwxyz", row, strict=False)) for row in np.asarray(x, float).tolist()]
+
+
+def learn(model, records, y, weight=None, cuts=()):
+    for start, stop in pairwise([0, *cuts, len(records)]):
+        part = None if weight is None else weight[start:stop]
+        model = learning.learn(model, rows_of(model, records[start:stop], y[start:stop], part)).model
+    return model
+
+
+def fit(model, records, y, weight=None, cuts=()):
+    spans = [slice(*span) for span in pairwise([0, *cuts, len(records)])]
+    blocks = [rows_of(model, records[span], y[span], None if weight is None else weight[span]) for span in spans]
+    return fitting.fit(model.recipe, LocalPartitions(list(fitting.numbered(blocks))))
+
+
+def scores(model, records):
+    return model.scores(rows_of(model, records))
+
+
+def dump(model):
+    return files.dump(Record("uid", 1, model))
+
+
+def load(data, limits=None):
+    return files.load(data, "uid", limits or Limits(), trusted=False).model
