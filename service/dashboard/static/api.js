@@ -38,7 +38,8 @@ export async function send(method, path, { query = {}, json, body, type, progres
     const init = { method, headers, body: body ?? JSON.stringify(json), ...rest };
     const response = await (progress ? upload : fetch)(address(path, query), init, progress).catch(() => {
       rest.signal?.throwIfAborted();
-      throw new ApiError(0, { code: "unreachable", detail: "The service does not answer. Is it running?" });
+      const hint = body ? " If the file has changed since you chose it, choose it again." : "";
+      throw new ApiError(0, { code: "unreachable", detail: `The service does not answer. Is it running?${hint}` });
     });
     if (response.ok) return response;
     const other = { code: "error", detail: `The reply had status ${response.status}.` };

@@ -1,5 +1,6 @@
 // What a dropped file is, and which columns it has.
-import { ApiError, send } from "./api.js";
+import { send } from "./api.js";
+import { parsed } from "./forms.js";
 import { removeScratch, scratchModel } from "./scratch.js";
 
 const TYPES = [
@@ -11,25 +12,39 @@ const TYPES = [
   [/\.xlsx$/, "application/xlsx"],
 ];
 const HEAD = 1 << 20;
+// An object with no list or object inside it, at the start of the text or of a list.
+const FLAT_RECORD = /^\s*(?:\[\s*)?(\{(?:"(?:[^"\\]|\\.)*"|[^"{}[])*\})/;
+
+const isPacked = (file) => /\.gz$/i.test(file.name);
 
 export function mediaType(file) {
   const name = file.name.toLowerCase().replace(/\.gz$/, "");
   return TYPES.find(([ending]) => ending.test(name))?.[1] ?? "text/csv";
 }
 
-/** The columns as the service reads them, which it lists when no target is named. Empty if rows carry their own. */
+/** The keys of the first JSON record, if it is flat. Other records say themselves what their target is. */
+async function keysOf(file) {
+  const bytes = isPacked(file) ? file.stream().pipeThrough(new DecompressionStream("gzip")) : file.stream();
+  const reader = bytes.pipeThrough(new TextDecoderStream()).getReader();
+  let text = "";
+  for (let part; text.length < HEAD && !(part = await reader.read()).done; ) text += part.value;
+  await reader.cancel();
+  const record = FLAT_RECORD.exec(text.slice(0, HEAD));
+  return record ? Object.keys(parsed(record[1], "The first row")) : [];
+}
+
+/** The columns to pick a target from. A table's are read by the service, which lists them when no target is named. */
 export async function columnsOf(file, signal) {
   const type = mediaType(file);
-  if (["application/json", "text/x-libsvm"].includes(type)) return [];
-  const lines = ["text/csv", "application/x-ndjson"].includes(type) && !/\.gz$/i.test(file.name);
+  if (type === "text/x-libsvm") return [];
+  if (type.endsWith("json")) return keysOf(file);
+  const body = type === "text/csv" && !isPacked(file) ? file.slice(0, HEAD) : file;
   const path = await scratchModel("columns", { algorithm: "gaussian_bayes" });
   try {
-    await send("POST", `${path}/evaluate`, { body: lines ? file.slice(0, HEAD) : file, type, signal });
+    await send("POST", `${path}/evaluate`, { body, type, signal });
     return [];
   } catch (error) {
-    if (error instanceof ApiError && error.problem.columns) return error.problem.columns;
-    // NDJSON rows that hold their targets got past the header. Whatever else is wrong, the fit will say.
-    if (type === "application/x-ndjson" && error.status === 422) return [];
+    if (error.problem?.columns) return error.problem.columns;
     throw error;
   } finally {
     await removeScratch([path]);

@@ -14,8 +14,15 @@ function control(kind, start) {
   return h("input", { type: "text", autocomplete: "off" });
 }
 
+/** Offer the levels that the largest weights name. Any other may be typed. */
+function suggestions(input, name, { weights, terms = Object.keys(weights) }) {
+  const levels = terms.filter((term) => term.startsWith(`${name}=`)).map((term) => term.slice(name.length + 1));
+  input.setAttribute("list", `${input.id}-levels`);
+  return h("datalist", { id: `${input.id}-levels` }, levels.map((value) => h("option", { value })));
+}
+
 /** The fields, and a function that reads the row from them. */
-function inputs({ summary: { features, spec }, sample }) {
+function inputs({ summary: { features, spec }, sample, weights }) {
   const kinds = Object.entries(features);
   if (!kinds.length || kinds.length > MAX_FIELDS) {
     const area = h("textarea", { rows: 3, required: true, placeholder: '{"name": 1.5} or [1.5, 0]' });
@@ -25,7 +32,10 @@ function inputs({ summary: { features, spec }, sample }) {
   const read = (kind, text) => (kind === "number" ? Number(text) : kind === "boolean" ? text === "true" : text);
   const cells = () => kinds.map(([name, kind], at) => [name, controls[at].value ? read(kind, controls[at].value) : null]);
   return [
-    kinds.map(([name, kind], at) => field(name, controls[at], kind !== "number" && kind)),
+    kinds.map(([name, kind], at) => [
+      field(name, controls[at], kind !== "number" && kind),
+      kind === "category" && suggestions(controls[at], name, weights),
+    ]),
     () => Object.fromEntries(cells().filter(([, value]) => value !== null || !spec.sparse)),
   ];
 }

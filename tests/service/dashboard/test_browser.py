@@ -161,6 +161,8 @@ def test_columns_come_from_any_table(tab):
         ("a.parquet", parquet.getvalue(), [MARKUP[1], "b"]),
         ("a.csv", "Title\n\nlänge;höhe;c\n1,5;2;3\n2;3;4\n3;4;5\n".encode(), ["länge", "höhe", "c"]),
         ("a.ndjson", b'{"p": 1, "q": 2}\n', ["p", "q"]),
+        ("a.json.gz", gzip.compress(b'[{"r": "}[", "s": 2}, {"r": "b", "s": 3}]'), ["r", "s"]),
+        ("a.jsonl", b'{"x": [1], "y": 2}\n', []),
     ]
     for name, content, columns in files:
         upload(tab, name, content)

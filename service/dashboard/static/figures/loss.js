@@ -1,6 +1,16 @@
 // The loss, by row of `learn` and by iteration of `fit`.
 import { counted } from "../format.js";
-import { axis, counting, line, scaleFor, upright } from "./marks.js";
+import { axis, counting, faded, line, scaleFor, upright } from "./marks.js";
+
+const WINDOW = 10;
+
+/** The mean of each point and those just before it. */
+function smoothed(values) {
+  return values.map((_, at) => {
+    const window = values.slice(Math.max(0, at + 1 - WINDOW), at + 1);
+    return window.reduce((a, b) => a + b) / window.length;
+  });
+}
 
 export function learningLoss({ trace: { learn, drift }, summary }) {
   if (!learn.n.length) return null;
@@ -10,12 +20,14 @@ export function learningLoss({ trace: { learn, drift }, summary }) {
     title: "Loss while learning",
     note: `Each row is scored before it is learned. ${count ? `${counted(count, "drift")} seen.` : "No drift seen."}`,
     draw: (c) => ({
-      data: [line("Mean loss", learn.n, learn.loss, c.series(0))],
+      data: [
+        line("Mean loss", learn.n, learn.loss, faded(c.series(0), 0.4), { width: 1 }),
+        line("Smoothed", learn.n, smoothed(learn.loss), c.series(0)),
+      ],
       layout: {
         xaxis: axis("Rows"),
         yaxis: axis("Loss", scaleFor(learn.loss)),
         shapes: marks(c),
-        showlegend: drift.length > 0,
       },
     }),
   };

@@ -22,6 +22,8 @@ function dropZone(chosen) {
   input.addEventListener("change", () => {
     const [file] = input.files;
     if (!file) return;
+    // Otherwise choosing the same file again, once it is mended, would be no change.
+    input.value = "";
     title.textContent = file.name;
     note.textContent = `${number(Math.ceil(file.size / 1000))} kB. Drop or choose another to change it.`;
     chosen(file);
