@@ -47,7 +47,7 @@ def check_it_works(image, server, name):
     static = image.context / "service/dashboard/static"
     assets += [f"/static/{path.relative_to(static)}" for path in static.rglob("*.*")]
     for path in ["/", "/openapi.json", "/static/plotly.min.js", *assets]:
-        assert "//" not in path
+        assert "//" not in path.removeprefix(server.url)
         assert server.client.get(path).status_code == 200, path
 
 

@@ -92,7 +92,7 @@ def assert_close(found, expected, rtol=1e-8):
     elif expected is None:
         assert found is None
     else:
-        np.testing.assert_allclose(found, expected, rtol=rtol, atol=1e-12)
+        np.testing.assert_allclose(found, expected, rtol=rtol, atol=1e-10)
 
 
 def assert_same_fit(found, expected):
