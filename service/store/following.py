@@ -47,7 +47,8 @@ async def _ask(store: Store, thread: ThreadPoolExecutor) -> News | None:
     def news() -> News | None:
         try:
             return store.journal.news()
-        except (Unavailable, OSError, MemoryError):
+        except Exception:
+            # Whatever it was, following must go on: nothing else would make the replica ready again.
             return None
 
     answer, beats = asyncio.get_running_loop().run_in_executor(thread, news), 0

@@ -10,6 +10,8 @@ import numpy as np
 from service.store.recovery import Head
 
 _SAMPLE = 16
+_DEPTH = 24
+"""Only the chain of versions that a writer is adding goes deeper."""
 
 
 def shape(head: Head) -> Hashable:
@@ -21,10 +23,10 @@ def shape(head: Head) -> Hashable:
     return head.snapshot_bytes, head.entry_bytes.bit_length(), *parts
 
 
-def measure(value: object, seen: set[int] | None = None) -> int:
+def measure(value: object, seen: set[int] | None = None, depth: int = 0) -> int:
     """The bytes of an object and of all that it holds. A long list or dict is judged by its first members."""
     seen = set() if seen is None else seen
-    if id(value) in seen or callable(value):
+    if id(value) in seen or callable(value) or depth > _DEPTH:
         return 0
     seen.add(id(value))
     scale = 1.0
@@ -36,4 +38,4 @@ def measure(value: object, seen: set[int] | None = None) -> int:
         parts = list(members)
     else:
         parts = gc.get_referents(value)
-    return sys.getsizeof(value) + int(scale * sum([measure(part, seen) for part in parts]))
+    return sys.getsizeof(value) + int(scale * sum([measure(part, seen, depth + 1) for part in parts]))
