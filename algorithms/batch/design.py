@@ -10,6 +10,7 @@ import numpy as np
 import scipy.sparse
 
 from algorithms.arrays import Array, Floats, Terms
+from algorithms.errors import RowError
 from algorithms.limits import Limits
 from algorithms.partitions import LocalPartitions, Partitions
 
@@ -107,7 +108,11 @@ def _blocks(
         return
     for start in range(0, len(part.y), step):
         block = part.take(slice(start, start + step))
-        yield (block if expand is None else block._replace(x=expand(block.x), low=low(block.x) if low else None))
+        try:
+            block = block if expand is None else block._replace(x=expand(block.x), low=low(block.x) if low else None)
+        except RowError as error:
+            raise error.shifted(block.start) from None
+        yield block
 
 
 def _fold(

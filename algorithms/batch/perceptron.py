@@ -67,7 +67,7 @@ def solve(design: Design, spec: PerceptronSpec, l2: float, *, rates: Floats = NO
     total = sum(len(block.y) if block.weight is None else float(block.weight.sum()) for block in blocks)
     work = (design.entries + 10 * design.rows + design.width) * design.outputs
     # A tie goes to the earlier class. A head start for it keeps rounding from deciding, here or in `predict`.
-    handicap = -_TIE * rule.bias_rate * np.arange(max(2, design.outputs))[-design.outputs :]
+    handicap: Floats = -_TIE * rule.bias_rate * np.arange(max(2, design.outputs), dtype=np.float64)[-design.outputs :]
     handicap *= 2.0 ** round(math.log2(total / design.rows))
     state = rule.start(design.width, design.outputs)
     state["bias"] += handicap

@@ -111,3 +111,11 @@ def test_the_feature_that_passes_the_limit_is_named_with_its_row():
     with pytest.raises(RowError, match=r"'c'.*VERMIS_MAX_FEATURES") as refusal:
         learning.learn(model, rows_of(model, [{"a": 1}, {"b": 1}, {"a": 2}, {"c": 1}], [1, 2, 3, 4]))
     assert refusal.value.index == 3
+
+
+def test_a_row_whose_terms_overflow_is_named_in_any_part_of_a_fit():
+    records = named(X)
+    records[250]["a"] = 1e60
+    with pytest.raises(RowError, match="degree") as refusal:
+        fit(create(basis={"type": "polynomial"}, l2=1.0), records, Y, cuts=[100, 200])
+    assert refusal.value.index == 250
