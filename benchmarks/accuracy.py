@@ -50,6 +50,7 @@ SOURCES = {
 HEADLINE = "phishing", "elec2", "trump_approval", "sarcos"
 SPARSE = "a9a", "sms_spam"
 REORDERED = "sarcos", "winequality", "penguins", "phishing", "segment"
+SHUFFLES = 5
 
 
 class Table(NamedTuple):
@@ -107,22 +108,29 @@ def run(quick: bool) -> Iterator[Result]:
 
 
 def _held_out(name: str, table: Table) -> Iterator[Result]:
-    """One pass over two thirds of the rows, shuffled and then sorted by the target; the loss on the other third."""
-    order = np.random.default_rng(0).permutation(len(table.y))
-    train, test = table.take(order[len(order) // 3 :]), table.take(order[: len(order) // 3])
+    """One pass over two thirds of the rows, shuffled and then sorted by the target; the loss on the other third.
+
+    One split is noisy, so the shuffled figures are medians. The sorted ones use the last split.
+    """
     blank = _create(table.classes > 0, **({"classes": list(range(table.classes))} if table.classes else {}))
     unit = "log loss" if table.classes else "MSE"
 
-    def loss(model: Model) -> float:
+    def loss(model: Model, test: Table) -> float:
         scores = model.scores(test.rows())
         each = losses(LOGISTIC, test.y[:, None], scores) if table.classes else np.square(scores[:, 0] - test.y)
         return float(each.mean())
 
-    fitted = loss(fit(blank.recipe, LocalPartitions(list(numbered([train.rows()])))))
-    yield Result(f"Shuffled, {name}", unit, loss(learn(blank, train.rows()).model), fitted, "`fit`", "within 2%")
+    pairs = []
+    for seed in range(SHUFFLES):
+        order = np.random.default_rng(seed).permutation(len(table.y))
+        train, test = table.take(order[len(order) // 3 :]), table.take(order[: len(order) // 3])
+        fitted = loss(fit(blank.recipe, LocalPartitions(list(numbered([train.rows()])))), test)
+        pairs.append((loss(learn(blank, train.rows()).model, test), fitted))
+    learned, typical = np.median(pairs, axis=0).tolist()
+    yield Result(f"Shuffled, {name}", unit, learned, typical, "`fit`", "within 2%")
     train = train.take(np.argsort(train.y, kind="stable"))
     # Classes join as they come, as they do for a user who has not declared them.
-    ours, peers = loss(learn(_create(table.classes > 0), train.rows()).model), {}
+    ours, peers = loss(learn(_create(table.classes > 0), train.rows()).model, test), {}
     for peer_name, peer in _peers(train).items():
         _peer_losses(peer, train, learning=True)
         peers[peer_name] = float(np.mean(_peer_losses(peer, test, learning=False) ** (1 if table.classes else 2)))
@@ -130,6 +138,8 @@ def _held_out(name: str, table: Table) -> Iterator[Result]:
         yield _result(f"Sorted by class, {name}", unit, ours, peers, f"`fit` {fitted:.3g}")
     else:
         yield Result(f"Sorted by target, {name}", unit, ours, fitted, "`fit`", "within 2x", note=_listed(peers))
+        ours = loss(learn(_create(False, rule="adaptive"), train.rows()).model, test)
+        yield Result(f"Sorted by target, {name}, `adaptive`", unit, ours, fitted, "`fit`", "within 2x")
 
 
 def _abrupt_changes(count: int) -> Iterator[Result]:

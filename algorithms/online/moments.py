@@ -99,14 +99,20 @@ def follow(targets: Floats, k: int, value: float, opening: bool) -> None:
 
 
 @lean
+def is_monotone(targets: Floats, k: int) -> bool:
+    """Whether target k has moved, and almost only one way."""
+    changes = targets[k, RISES] + targets[k, FALLS]
+    return bool(changes > 0 and min(targets[k, RISES], targets[k, FALLS]) < 1.5 + 0.03 * changes)
+
+
+@lean
 def looks_sorted(targets: Floats, outputs: int, classes: bool) -> bool:
     """Whether the targets so far could be those of a sorted file, in which what looks like drift is only order."""
     if classes:
         return bool(targets[0, RISES] + targets[0, FALLS] < 3 * max(outputs, 2))
     found = False
     for k in range(outputs):
-        changes = targets[k, RISES] + targets[k, FALLS]
-        found |= changes > 0 and min(targets[k, RISES], targets[k, FALLS]) < 1.5 + 0.03 * changes
+        found |= is_monotone(targets, k)
     return found
 
 

@@ -11,6 +11,9 @@ units of the target's scale. After Ross, Mineiro and Langford (2013), and Karamp
 Long steps are quick but noisy, so each weight also keeps the offset dⱼ to its own running average. The weights served
 are w + mix·d, with the mix in [0, 1] that has lately given the least loss.
 
+While the rows look sorted, the bias and the uncentred terms, which could follow the target, take steps that fall as
+1/n. A regression's centred terms cannot follow it, so they keep their long steps, and their averages are served.
+
 Indices are cast to unsigned, which spares numba its test for negative ones.
 """
 
@@ -59,6 +62,8 @@ MIX_MEMORY = 0.0007
 SORTED_RATE = 1.0
 SORTED_CLASS_RATE = 8.0
 """Steps for rows that look sorted, in units of 1/n."""
+SORTED_AVERAGING = 3.0
+"""The newest row's part in a centred weight's average, in the same units."""
 
 
 @kernel
@@ -91,7 +96,8 @@ def learn_rows(
         for k in range(y.shape[1]):
             moments.follow(outputs, k, work[TARGET, k], tally[ROWS] == 1)
         ordered = moments.looks_sorted(outputs, len(outputs), kind != SQUARED)
-        upkeep.standardise(bias, least, terms, outputs, tally, present, count, work, weight, ordered)
+        anchored = ordered and bias and kind == SQUARED
+        upkeep.standardise(bias, least, terms, outputs, tally, present, count, work, weight, ordered, anchored)
         if kind == SQUARED:
             _observe_targets(bias, terms, outputs, present, count, work, weight)
         else:
@@ -196,21 +202,24 @@ def _step(
         work[STEP, n] = rate / math.sqrt(FIRST_GRADIENTS + work[STEP, n])
     outputs[k, BIAS_GRADIENTS] += surprise
     bias_step = rate / math.sqrt(FIRST_GRADIENTS + outputs[k, BIAS_GRADIENTS]) if bias else 0.0
+    anchored = ordered and bias and kind == SQUARED
     if ordered:
         # Steps that fall as 1/n count every row alike, where longer ones would follow the last rows of a sorted file.
         flatness = SORTED_RATE if kind == SQUARED else SORTED_CLASS_RATE
         bias_step = min(bias_step, flatness / tally[CLOCK])
         for n in range(count):
-            exposure = terms[present[n], SQUARE] * terms[present[n], INVERSE] ** 2
-            work[STEP, n] = min(work[STEP, n], flatness * rate / (1.0 + exposure))
+            if not (anchored and terms[present[n], NUMERIC] != 0):
+                exposure = terms[present[n], SQUARE] * terms[present[n], INVERSE] ** 2
+                work[STEP, n] = min(work[STEP, n], flatness * rate / (1.0 + exposure))
     leverage = bias_step
     for n in range(count):
         leverage += work[STEP, n] * work[Z, n] ** 2
 
     push = weight * _cut(kind, gradient, score, weight * leverage, len(outputs) > 1)
     averaging = weight * (AVERAGING if kind == SQUARED else CLASS_AVERAGING)
-    outputs[k, BIAS] -= push * bias_step
-    outputs[k, BIAS_OFFSET] = (outputs[k, BIAS_OFFSET] + push * bias_step) * max(1.0 - averaging * bias_step, 0.0)
+    if not anchored:
+        outputs[k, BIAS] -= push * bias_step
+        outputs[k, BIAS_OFFSET] = (outputs[k, BIAS_OFFSET] + push * bias_step) * max(1.0 - averaging * bias_step, 0.0)
     for n in range(count):
         j, step = np.uint32(present[n]), work[STEP, n]
         before = terms[j, own]
@@ -218,4 +227,21 @@ def _step(
         if penalty > 0:
             after /= 1.0 + step * terms[j, INVERSE] ** 2 * penalty * (tally[CLOCK] - terms[j, PAID])
         terms[j, own] = after
-        terms[j, offset] = (terms[j, offset] + before - after) * max(1.0 - averaging * step, 0.0)
+        closed = averaging * step
+        if anchored:
+            closed = SORTED_AVERAGING * weight / max(terms[j, COUNT], weight) if terms[j, NUMERIC] != 0 else 1.0
+        terms[j, offset] = (terms[j, offset] + before - after) * max(1.0 - closed, 0.0)
+    if anchored:
+        _anchor(terms, outputs, k, present, count, work, weight)
+        tally[MIX] = 1.0
+
+
+@lean
+def _anchor(terms: Floats, outputs: Floats, k: int, present: Ints, count: int, work: Floats, weight: float) -> None:
+    """Keep the bias at the mean of what the uncentred terms leave: centred ones average 0, whatever their weights."""
+    left = work[TARGET, k] - outputs[k, BIAS]
+    for n in range(count):
+        j = present[n]
+        if terms[j, NUMERIC] == 0 and terms[j, INVERSE] > 0:
+            left -= terms[j, WEIGHT + 3 * k] * work[Z, n] / terms[j, INVERSE]
+    outputs[k, BIAS] += left * weight / max(outputs[k, COUNT], weight)

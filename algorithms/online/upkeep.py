@@ -32,9 +32,9 @@ CAP = 6.0
 @lean
 def standardise(
     bias: bool, least: float, terms: Floats, outputs: Floats, tally: Floats,
-    present: Ints, count: int, work: Floats, weight: float, ordered: bool,
+    present: Ints, count: int, work: Floats, weight: float, ordered: bool, anchored: bool,
 ) -> None:  # fmt: skip
-    """Count the row in the moments, and turn Z into z/s."""
+    """Count the row in the moments, and turn Z into z/s. An `anchored` bias stays put when a centre moves."""
     # Multiples of the golden ratio pick rows evenly, and are blind to cycles in the data.
     turn = tally[ROWS] * 0.6180339887498949
     stands_for = 1.0 if ordered else 8.0 if turn - math.floor(turn) < 0.125 else 0.0
@@ -50,7 +50,7 @@ def standardise(
             if far and terms[j, SQUARE] > 0:
                 z = _meet_far(least, terms, present[n], outputs, z, work)
             move = moments.observe(terms, present[n], z, rows * weight, centred)
-            for k in range(len(outputs) if centred else 0):
+            for k in range(len(outputs) if centred and not anchored else 0):
                 outputs[k, BIAS] += terms[j, np.uint64(WEIGHT + 3 * k)] * move
                 outputs[k, BIAS_OFFSET] += terms[j, np.uint64(OFFSET + 3 * k)] * move
             if terms[j, SQUARE] > 0:

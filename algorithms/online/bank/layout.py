@@ -20,12 +20,12 @@ PRIOR, PAID, DIAGONAL = range(3)
 """Each weight's prior precision, and the clock up to which it has paid its l2."""
 
 # `columns` has a row for each output, then one for each term: its moments, and these.
-CENTER, UNIT, FIELDS = range(TARGET_MOMENTS, TARGET_MOMENTS + 3)
-"""A term's centre in the filters, and 1/scale², or 0 until it has varied."""
+CENTER, UNIT, MISS, EXPLAINED, FIELDS = range(TARGET_MOMENTS, TARGET_MOMENTS + 5)
+"""A term's centre in the filters, and 1/scale², or 0 until it has varied. MISS and EXPLAINED serve `order`."""
 OBJECTIVE, RECENT = CENTER, UNIT
 """A target has these instead: STILL's squared error with its penalties, and the recent squared error served."""
 
-ROWS, TOTAL, CLOCK, AGE, LAG, TRIED, ORDERED, DUE, REVIEWED, LENGTH, LEVERAGE, SIGNAL, SHARE = range(13)
+ROWS, TOTAL, CLOCK, AGE, LAG, TRIED, ORDERED, DUE, REVIEWED, LENGTH, LEVERAGE, SIGNAL, EXACT, FITTED, SHARE = range(15)
 """
 - ROWS, TOTAL, CLOCK: the rows learned, and their weights as sent and as used.
 - AGE, LAG: the clock since SETTLING started, and how far it lags SLOW.
@@ -33,6 +33,7 @@ ROWS, TOTAL, CLOCK, AGE, LAG, TRIED, ORDERED, DUE, REVIEWED, LENGTH, LEVERAGE, S
 - DUE, REVIEWED: the row of the next review, and the clock at the last.
 - LENGTH, LEVERAGE: a scaled row's mean squared length; the recent variance of the scores served.
 - SIGNAL: the filters' lead, in nats, over an even guess.
+- EXACT, FITTED: 1 once the first rows have proved free of noise; 1 if the bank goes on from a well-determined fit.
 """
 BELIEF, BOOST, SURENESS, TALLIES = range(SHARE + FILTERS, SHARE + 5 * FILTERS, FILTERS)
 """For each filter: its share of the scores served; its probability; by what part its log-odds prove too small; and

@@ -13,14 +13,17 @@ from algorithms.arrays import Floats
 from algorithms.losses import SQUARED
 from algorithms.online import moments
 from algorithms.online.bank import kalman
-from algorithms.online.bank.kalman import AMOUNT
+from algorithms.online.bank.kalman import AMOUNT, VARIANCE
 from algorithms.online.bank.layout import (
     AGE,
+    BELIEF,
     CENTER,
     CLOCK,
     DIAGONAL,
     DUE,
+    EXACT,
     FILTERS,
+    FITTED,
     LENGTH,
     OBJECTIVE,
     PAID,
@@ -28,6 +31,7 @@ from algorithms.online.bank.layout import (
     REVIEWED,
     ROWS,
     SETTLING,
+    SHARE,
     STILL,
     UNIT,
     first_weights,
@@ -46,6 +50,10 @@ LEAST_PRECISION = 1e-10
 """For each row, which bounds P's condition number however collinear the terms are."""
 LEAST_CLASS_PRECISION = 1e-3
 """Keeps the weights of separable classes finite."""
+NOISELESS = 1.3e-8
+"""A squared error under this part of the target's spread is too small for luck."""
+LIFTED = 1e-6
+"""The part of its prior that STILL keeps when it tries for an exact fit."""
 
 
 @lean
@@ -84,8 +92,9 @@ def _precision(kind: int, penalty: float, columns: Floats, outputs: int, bank: F
             spread = columns[k, SQUARE] / columns[k, COUNT]
             spare = max(tally[ROWS] - 2.0 - settled, 0.0)
             # Until there are rows to spare, a perfect fit is no sign that there is no noise.
-            doubt = 0.3**spare
-            noise = (residual(bank, columns, k, penalty) + doubt * spread) / (spare + doubt)
+            doubt, error = 0.3**spare, residual(bank, columns, k, penalty)
+            exact = tally[EXACT] != 0 and error < NOISELESS * columns[k, SQUARE]
+            noise = (error + (0.0 if exact else doubt * spread)) / (spare + doubt)
             expected = GUESSES * TARGET_VARIANCES * spread / tally[LENGTH]
             best = min(best, noise * (settled + GUESSES) / (length + expected))
     return max(best if best < math.inf else 1.0, LEAST_PRECISION * tally[CLOCK])
@@ -125,7 +134,12 @@ def review(
         precision = _precision(kind, penalty, columns, outputs, bank, b, tally)
         for c in range(outputs, len(columns)):
             if columns[c, UNIT] > 0:
-                _charge(kind, penalty, precision / columns[c, UNIT], columns, bank, b, 1 + c - outputs, tally, work)
+                j, wanted = 1 + c - outputs, precision / columns[c, UNIT]
+                held = bank[b, PRIOR, FILTERS * j + STILL]
+                if tally[FITTED] != 0 and held > 0:
+                    # The fit had no prior, and to bring one in now would pull its weights away from its rows.
+                    wanted = min(wanted, max(held, LEAST_PRECISION * tally[CLOCK] / columns[c, UNIT]))
+                _charge(kind, penalty, wanted, columns, bank, b, j, tally, work)
     # Last, as a new weight is independent of the bias only about the value that its term has had so far.
     for c in range(outputs, len(columns)):
         shift = columns[c, MEAN] - columns[c, CENTER]
@@ -161,10 +175,64 @@ def _charge(
         work[AMOUNT, f] = change + owed
         matters |= change != 0 or owed * variance > 0.003
     if matters:
-        t, amount = FILTERS * j + STILL, work[AMOUNT, STILL]
-        for k in range(bank.shape[1] - first_weights(bank) if kind == SQUARED else 0):
-            weight = bank[b, first_weights(bank) + k, t]
-            columns[k, OBJECTIVE] += amount * weight * weight / (1.0 + amount * bank[b, DIAGONAL, t])
-        kalman.penalise(bank, b, j, work)
+        _penalise(kind == SQUARED, columns, bank, b, j, work)
         for f in range(FILTERS):
             bank[b, PAID, FILTERS * j + f] = tally[CLOCK]
+
+
+@lean
+def _penalise(regression: bool, columns: Floats, bank: Floats, b: int, j: int, work: Floats) -> None:
+    """`kalman.penalise`, with a regression's OBJECTIVE kept up."""
+    t, amount = FILTERS * j + STILL, work[AMOUNT, STILL]
+    for k in range(bank.shape[1] - first_weights(bank) if regression else 0):
+        weight = bank[b, first_weights(bank) + k, t]
+        columns[k, OBJECTIVE] += amount * weight * weight / (1.0 + amount * bank[b, DIAGONAL, t])
+    kalman.penalise(bank, b, j, work)
+
+
+@lean
+def try_exact(
+    bias: bool, columns: Floats, outputs: int, bank: Floats, tally: Floats, work: Floats, weight: float
+) -> None:
+    """When a regression first has a row to spare, lift STILL's prior, and put it back unless the fit is then exact.
+
+    MacKay's update would take several more rows to get there, as it mistakes the prior's own pull for noise.
+    """
+    varied = _varied(columns, outputs)
+    if tally[ROWS] != varied + bias + 1 or tally[FITTED] != 0:
+        return
+    _scale_prior(LIFTED, columns, bank, work)
+    # A duplicate is no row to spare. With one, the last row has a leverage of 1, or of ½ if it is the duplicate.
+    kalman.project(bank, 0, work)
+    leverage = weight * work[VARIANCE, STILL]
+    exact = leverage < 1.0 - 1e-4 and abs(leverage - 0.5) > 1e-4 and determined(bank, 0, 0.0) > varied - 0.5
+    for k in range(outputs):
+        exact &= residual(bank, columns, k, 0.0) < NOISELESS * columns[k, SQUARE]
+    if exact:
+        tally[EXACT] = 1.0
+        for f in range(FILTERS):
+            tally[SHARE + f] = tally[BELIEF + f] = 1.0 if f == STILL else 0.0
+    else:
+        _scale_prior(1.0 / LIFTED, columns, bank, work)
+
+
+@lean
+def _varied(columns: Floats, outputs: int) -> int:
+    count = 0
+    for c in range(outputs, len(columns)):
+        count += columns[c, UNIT] > 0
+    return count
+
+
+@lean
+def _scale_prior(factor: float, columns: Floats, bank: Floats, work: Floats) -> None:
+    """Multiply the prior precision of a regression's STILL."""
+    for j in range(1, bank.shape[2] // FILTERS):
+        t = FILTERS * j + STILL
+        usable = bank[0, PRIOR, t] > 0
+        for f in range(FILTERS):
+            work[AMOUNT, f] = (factor - 1.0) * bank[0, PRIOR, t] if f == STILL else 0.0
+            usable &= bank[0, DIAGONAL, FILTERS * j + f] > 0
+        if usable and work[AMOUNT, STILL] * bank[0, DIAGONAL, t] > 0.5 * LIFTED - 1.0:
+            bank[0, PRIOR, t] *= factor
+            _penalise(True, columns, bank, 0, j, work)

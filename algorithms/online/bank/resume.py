@@ -51,6 +51,7 @@ def take_over(state: State, fitted: Fitted, kind: int, bias: bool, penalty: floa
     tally[[layout.ROWS, layout.CLOCK, layout.AGE, layout.REVIEWED]] = rows
     tally[layout.SURENESS :] = rows * 0.1
     tally[layout.SIGNAL] = evidence.PROVEN
+    tally[layout.FITTED] = kind == SQUARED and rows > varied.sum() + 2
     tally[layout.TOTAL] = fitted.rows
     tally[[layout.SHARE + STILL, layout.BELIEF + STILL]] = 1
 

@@ -16,7 +16,7 @@ from algorithms.arrays import Floats, Indices, Matrix, OutCube, OutMatrix, OutVe
 from algorithms.compiled import kernel
 from algorithms.losses import LOGISTIC, SQUARED
 from algorithms.online import moments
-from algorithms.online.bank import evidence, kalman, outliers, priors
+from algorithms.online.bank import evidence, kalman, order, outliers, priors
 from algorithms.online.bank.kalman import AMOUNT, PUSH, ROW, VARIANCE, Z
 from algorithms.online.bank.layout import (
     AGE,
@@ -81,9 +81,12 @@ def learn_rows(
         weight = moments.relative_weight(weight, tally[TOTAL], tally[ROWS])
         # Any filter that chases the last row gets a repeat of it right, so a repeat is no evidence.
         due, repeat = _observe(bias, columns, first, outputs, tally, work, weight)
+        level = not opening
         for k in range(y.shape[1]):
-            repeat &= work[ROW, k] == columns[k, LAST] and not opening
+            level &= work[ROW, k] == columns[k, LAST]
             moments.follow(columns, k, work[ROW, k], opening)
+        # That does not hold of a flat run after a step, which is all the evidence that the step will get.
+        repeat &= level and not (kind == SQUARED and order.has_stepped(columns, outputs, tally))
         if opening and bias and kind == SQUARED:
             # With a flat prior, the first row sets the bias and nothing else.
             tally[SHARE + STILL] = 1.0
@@ -93,7 +96,7 @@ def learn_rows(
                     bank[0, first_weights(bank) + k, f] = work[ROW, k]
             continue
 
-        ordered = moments.looks_sorted(columns, outputs, kind != SQUARED)
+        ordered = order.looks_sorted(kind, columns, outputs, tally)
         if not repeat:
             nats = 1.0
             if kind == SQUARED:
@@ -117,6 +120,10 @@ def learn_rows(
             # The classes are mixed after all, and the caution that STILL took for a sorted file would only slow it.
             evidence.replace(bank, tally, STILL, SETTLING)
         tally[ORDERED] = ordered
+        if kind == SQUARED:
+            order.note_errors(columns, own, tally, work, level)
+            if penalty == 0 and tally[ROWS] <= width + 2:
+                priors.try_exact(bias, columns, outputs, bank, tally, work, weight)
     return -1
 
 

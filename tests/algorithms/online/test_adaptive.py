@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy.sparse import csr_array
 from sklearn.datasets import load_diabetes, load_svmlight_file
+from sklearn.linear_model import LinearRegression
 
 from algorithms.bases.rbf import RbfOptions
 from algorithms.losses import LOGISTIC, losses
@@ -67,3 +68,14 @@ def test_progressive_loss_on_a9a_is_below_vowpal_wabbits(data):
     x, y = load_svmlight_file(data / "libsvm" / "a9a")
     rule, y = Adaptive(LogisticRegressionSpec(algorithm="logistic_regression")), 1.0 * (y[:, None] > 0)
     assert losses(LOGISTIC, y, rule.learn(rule.start(123, 1), Batch(sparse(x), y))).mean() < 0.3322
+
+
+@pytest.mark.parametrize("direction", [1, -1])
+def test_on_sorted_correlated_columns_it_ends_near_least_squares(data, direction):
+    table = np.loadtxt(data / "streams" / "sarcos_inv_test.csv", delimiter=",", skiprows=1)
+    train, test = np.split(np.random.default_rng(0).permutation(table), [3000])
+    train, state = train[np.argsort(direction * train[:, 21])], REGRESSION.start(21, 1)
+    REGRESSION.learn(state, Batch(train[:, :21].copy(), train[:, 21:22].copy(), numeric=np.arange(21, dtype=np.int32)))
+    ours = REGRESSION.predictor(state).scores(test[:, :21].copy())[:, 0]
+    fitted = LinearRegression().fit(train[:, :21], train[:, 21]).predict(test[:, :21])
+    assert np.square(ours - test[:, 21]).mean() < 2 * np.square(fitted - test[:, 21]).mean()

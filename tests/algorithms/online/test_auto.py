@@ -5,6 +5,7 @@ from sklearn.datasets import load_diabetes, load_wine
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.svm import SVC
 from statsmodels.api import OLS, add_constant
+from statsmodels.datasets import longley
 
 from algorithms.losses import HINGE, LOGISTIC, losses
 from algorithms.online.auto import Auto
@@ -205,3 +206,51 @@ def test_useless_terms_cost_little_more_than_a_guess():
     rng = np.random.default_rng(0)
     y = rng.integers(2, size=500)
     assert log_loss(y, learn(CLASSIFIER, rng.normal(size=(500, 20)), y)[1]) < np.log(2) + 0.01
+
+
+@pytest.mark.parametrize("run", [200, 3000])
+@pytest.mark.parametrize("terms", ["noise", "clock", "walk", "constant"])
+def test_a_step_that_the_terms_do_not_explain_is_drift(terms, run):
+    noise = np.random.default_rng(0).normal(size=(2 * run, 3))
+    x = {"noise": noise, "clock": column(range(2 * run)), "walk": noise.cumsum(axis=0), "constant": 0 * noise}[terms]
+    y = np.repeat([5.0, 6.0], run)
+    assert np.abs(learn(REGRESSION, x, y)[1][run + 20 :] - 6).mean() < 0.05
+
+
+@pytest.mark.parametrize("levels", [2, 5])
+def test_steps_that_the_terms_explain_are_order(levels):
+    rng = np.random.default_rng(0)
+    y = np.arange(1000) * levels // 1000
+    x = rng.normal(size=(1000, 5)) + np.outer(y, [1, 0, 0, 0, 0])
+    scores = predict(REGRESSION, learn(REGRESSION, x, y)[0], x)[:, 0]
+    np.testing.assert_allclose(scores, LinearRegression().fit(x, y).predict(x), atol=0.05)
+
+
+@pytest.mark.parametrize("width", [1, 2, 8])
+def test_one_row_to_spare_shows_that_there_is_no_noise(width):
+    rng = np.random.default_rng(width)
+    x, weights = correlated(rng, width + 6, width), rng.normal(size=(width, 1))
+    for rows in range(width + 2, len(x)):
+        state, _ = learn(REGRESSION, x[:rows], x[:rows] @ weights + 4)
+        np.testing.assert_allclose(REGRESSION.predictor(state).weights, weights, atol=1e-3)
+
+
+@pytest.mark.parametrize("rows", [1, 3, 5])
+def test_rows_after_a_collinear_fit_bring_in_no_prior(rows):
+    table = longley.load()
+    x, y = table.exog.to_numpy(), column(table.endog)
+    center = x.mean(axis=0)
+    fit = OLS(y, add_constant(x - center)).fit()
+    linear = Linear(center, column(fit.params[1:]), fit.params[:1])
+    factor = np.linalg.qr(np.hstack([add_constant(x - center), y - linear.bias]), mode="r")
+    moments = center, x.std(axis=0), np.arange(6, dtype=np.int32), linear.bias, y.std(axis=0)
+    state = REGRESSION.resume(Fitted(linear, 16, *moments, fit.ssr / 32, {"factor": factor}))
+    learn(REGRESSION, x[:rows], y[:rows], state)
+    assert np.square(predict(REGRESSION, state, x) - y).sum() < 1.1 * fit.ssr
+
+
+@pytest.mark.parametrize("rows", [[0, 0, 1, 2], [0, 1, 2, 0]])
+def test_a_duplicate_does_not_show_that_there_is_no_noise(rows):
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(3, 2))[rows], rng.normal(size=(3, 1))[rows]
+    assert np.abs(predict(REGRESSION, learn(REGRESSION, x, y)[0], x) - y).max() > 0.01 * y.std()
