@@ -27,7 +27,7 @@ async function keysOf(file) {
   const bytes = isPacked(file) ? file.stream().pipeThrough(new DecompressionStream("gzip")) : file.stream();
   const reader = bytes.pipeThrough(new TextDecoderStream()).getReader();
   let text = "";
-  for (let part; text.length < HEAD && !(part = await reader.read()).done; ) text += part.value;
+  for (let part; text.length < HEAD && !(part = await reader.read()).done;) text += part.value;
   await reader.cancel();
   const record = FLAT_RECORD.exec(text.slice(0, HEAD));
   return record ? Object.keys(parsed(record[1], "The first row")) : [];

@@ -29,7 +29,12 @@ export async function gather(id, signal) {
   }
 
   async function over(part, counts, query) {
-    const axes = sample.features.map((_, at, all) => axis(sample.X.map((row) => row[at]), counts[all.length - 1]));
+    const axes = sample.features.map((_, at, all) =>
+      axis(
+        sample.X.map((row) => row[at]),
+        counts[all.length - 1],
+      ),
+    );
     const points = axes.reduce((rows, values) => rows.flatMap((row) => values.map((value) => [...row, value])), [[]]);
     const reply = await ask(part, points, query);
     return reply && { axes, ...reply };

@@ -28,7 +28,8 @@ async function route() {
   visit.abort();
   const { signal } = (visit = new AbortController());
   const [section, name] = (location.hash.slice(2) || "models").split("/");
-  for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.hash === `#/${section}` ? "page" : null;
+  for (const link of document.querySelectorAll("nav a"))
+    link.ariaCurrent = link.hash === `#/${section}` ? "page" : null;
   const root = h("div.stack", {}, loading());
   fill(main, root);
   await removeScratch();

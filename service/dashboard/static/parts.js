@@ -27,7 +27,19 @@ export function table(columns, rows) {
   return h(
     "table",
     {},
-    h("thead", {}, h("tr", {}, columns.map(([title], at) => cell("th", "col", at, title)))),
-    h("tbody", {}, rows.map((row) => h("tr", {}, line(row)))),
+    h(
+      "thead",
+      {},
+      h(
+        "tr",
+        {},
+        columns.map(([title], at) => cell("th", "col", at, title)),
+      ),
+    ),
+    h(
+      "tbody",
+      {},
+      rows.map((row) => h("tr", {}, line(row))),
+    ),
   );
 }

@@ -79,7 +79,10 @@ export function showFigures(container, figures) {
   if (titles.join("\n") !== [...container.children].map((card) => card.dataset.title).join("\n")) {
     const caption = (title) => h("figcaption", {}, h("h2", {}, title), h("p.muted"));
     const plot = (title) => h("vermis-plot", { role: "img", "aria-label": title });
-    fill(container, titles.map((title) => h("figure.card", { "data-title": title }, caption(title), plot(title))));
+    fill(
+      container,
+      titles.map((title) => h("figure.card", { "data-title": title }, caption(title), plot(title))),
+    );
   }
   figures.forEach(({ note, draw }, at) => {
     container.children[at].querySelector("p").textContent = note ?? "";

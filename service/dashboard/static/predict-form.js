@@ -9,8 +9,18 @@ const MAX_FIELDS = 36;
 const MAX_CLASSES = 8;
 
 function control(kind, start) {
-  if (kind === "number") return h("input", { type: "number", step: "any", value: start && Number(start.toPrecision(6)) });
-  if (kind === "boolean") return h("select", {}, options([["", ""], ["true", "true"], ["false", "false"]]));
+  if (kind === "number")
+    return h("input", { type: "number", step: "any", value: start && Number(start.toPrecision(6)) });
+  if (kind === "boolean")
+    return h(
+      "select",
+      {},
+      options([
+        ["", ""],
+        ["true", "true"],
+        ["false", "false"],
+      ]),
+    );
   return h("input", { type: "text", autocomplete: "off" });
 }
 
@@ -18,7 +28,11 @@ function control(kind, start) {
 function suggestions(input, name, { weights, terms = Object.keys(weights) }) {
   const levels = terms.filter((term) => term.startsWith(`${name}=`)).map((term) => term.slice(name.length + 1));
   input.setAttribute("list", `${input.id}-levels`);
-  return h("datalist", { id: `${input.id}-levels` }, levels.map((value) => h("option", { value })));
+  return h(
+    "datalist",
+    { id: `${input.id}-levels` },
+    levels.map((value) => h("option", { value })),
+  );
 }
 
 /** The fields, and a function that reads the row from them. */
@@ -30,7 +44,8 @@ function inputs({ summary: { features, spec }, sample, weights }) {
   }
   const controls = kinds.map(([name, kind]) => control(kind, sample?.X[0]?.[sample.features.indexOf(name)]));
   const read = (kind, text) => (kind === "number" ? Number(text) : kind === "boolean" ? text === "true" : text);
-  const cells = () => kinds.map(([name, kind], at) => [name, controls[at].value ? read(kind, controls[at].value) : null]);
+  const cells = () =>
+    kinds.map(([name, kind], at) => [name, controls[at].value ? read(kind, controls[at].value) : null]);
   return [
     kinds.map(([name, kind], at) => [
       field(name, controls[at], kind !== "number" && kind),
@@ -42,13 +57,18 @@ function inputs({ summary: { features, spec }, sample, weights }) {
 
 function answer({ predictions: [prediction], lower, upper, classes, scores, probabilities, warnings = [] }) {
   const values = probabilities?.[0] ?? [scores?.[0]].flat();
-  const ranked = classes?.length === values.length && classes.map((label, k) => [label, values[k]]).sort((a, b) => b[1] - a[1]);
+  const ranked =
+    classes?.length === values.length && classes.map((label, k) => [label, values[k]]).sort((a, b) => b[1] - a[1]);
   const [title, write] = probabilities ? ["Probability", percent] : ["Score", number];
   const interval = [lower?.[0]].flat()[0] != null && `95% interval: ${number(lower[0])} to ${number(upper[0])}`;
   const note = classes ? !ranked && `Score ${number(values)}` : interval;
   return [
     h("dl.tiles", {}, tile("Prediction", classes ? String(prediction ?? "–") : number(prediction), note)),
-    ranked && table([["Class"], [title, "number"]], ranked.slice(0, MAX_CLASSES).map(([label, value]) => [String(label), write(value)])),
+    ranked &&
+      table(
+        [["Class"], [title, "number"]],
+        ranked.slice(0, MAX_CLASSES).map(([label, value]) => [String(label), write(value)]),
+      ),
     warnings.map(warning),
   ];
 }
@@ -57,7 +77,11 @@ export function predictForm(view) {
   const { id, classes, spec } = view.summary;
   const [fields, read] = inputs(view);
   const output = h("div.stack", { "aria-live": "polite" });
-  const hint = h("p.muted", {}, `An empty field counts as ${spec.sparse ? "0" : "missing, and takes the column's mean"}.`);
+  const hint = h(
+    "p.muted",
+    {},
+    `An empty field counts as ${spec.sparse ? "0" : "missing, and takes the column's mean"}.`,
+  );
   const form = h(
     "form.card.stack",
     {},

@@ -11,8 +11,17 @@ import { empty, notice, tile, warning } from "./parts.js";
 import { showFigures } from "./plot.js";
 
 const FIGURES = [regression, boundary, learningLoss, parameters, confusion, residuals, basisFunctions, fittingLoss];
-const REGRESSION = [["r2", "R²"], ["mse", "Mean squared error"], ["mae", "Mean absolute error"]];
-const CLASSIFICATION = [["accuracy", "Accuracy", percent], ["precision", "Precision", percent], ["recall", "Recall", percent], ["f1", "F1", percent]];
+const REGRESSION = [
+  ["r2", "R²"],
+  ["mse", "Mean squared error"],
+  ["mae", "Mean absolute error"],
+];
+const CLASSIFICATION = [
+  ["accuracy", "Accuracy", percent],
+  ["precision", "Precision", percent],
+  ["recall", "Recall", percent],
+  ["f1", "F1", percent],
+];
 
 export function chips({ spec, version }) {
   const [basis, kernel] = [spec.basis && `${spec.basis.type} basis`, spec.kernel && `${spec.kernel.type} kernel`];
@@ -36,7 +45,9 @@ function notices({ summary, sample }) {
     warnings.map(warning),
     !rows && empty("Nothing learned yet", "Send this model rows through fit or learn, and its figures appear here."),
     rows > 0 && !sample && notice("The read-only token cannot see stored rows, so figures over the data are left out."),
-    rows > 0 && !spec.keep_sample && Object.keys(features).length <= 2 &&
+    rows > 0 &&
+      !spec.keep_sample &&
+      Object.keys(features).length <= 2 &&
       notice("This model keeps no sample of its rows (keep_sample is false), so there are no figures over the data."),
   ];
 }

@@ -15,14 +15,19 @@ function control(label, schema, example) {
   const choices = schema.enum ?? (schema.type === "boolean" && [false, true]);
   if (choices) {
     const pairs = choices.map((value) => [JSON.stringify(value), String(value)]);
-    return [h("select", {}, options(start == null ? [["", "(not set)"], ...pairs] : pairs, JSON.stringify(start))), JSON.parse];
+    return [
+      h("select", {}, options(start == null ? [["", "(not set)"], ...pairs] : pairs, JSON.stringify(start))),
+      JSON.parse,
+    ];
   }
   if (schema.type === "number" || schema.type === "integer") {
     const step = schema.type === "integer" ? 1 : "any";
     return [h("input", { type: "number", value: start, min: schema.minimum, max: schema.maximum, step }), Number];
   }
   if (schema.type === "string") return [h("input", { value: start, autocomplete: "off" }), String];
-  const input = example ? h("textarea", { rows: 2, placeholder: example }) : h("input", { value: JSON.stringify(start) });
+  const input = example
+    ? h("textarea", { rows: 2, placeholder: example })
+    : h("input", { value: JSON.stringify(start) });
   return [input, (text) => parsed(text, label)];
 }
 

@@ -25,7 +25,11 @@ export function cerebellum(report) {
   const [best] = SWEEPS.flatMap(([key]) => report[`by_${key}`]).sort((a, b) => b.patterns - a.patterns);
   const tiles = [
     ["Patterns without a granule layer", number(bare.patterns), `Cover's bound is ${bare.cover_bound}`],
-    best && ["Most patterns with one", number(best.patterns), `on ${best.cells} cells, where the bound is ${best.cover_bound}`],
+    best && [
+      "Most patterns with one",
+      number(best.patterns),
+      `on ${best.cells} cells, where the bound is ${best.cover_bound}`,
+    ],
   ];
   return { tiles: tiles.filter(Boolean), figures: SWEEPS.map(sweep).filter(Boolean) };
 }

@@ -11,7 +11,9 @@ export function chart({ title, note, x, y, lines, marks = [] }) {
     title,
     note,
     draw: (c) => ({
-      data: lines.map((each) => line(each.name, each.x, each.y, colour(c, each.series), { dash: each.dash }, each.more)),
+      data: lines.map((each) =>
+        line(each.name, each.x, each.y, colour(c, each.series), { dash: each.dash }, each.more),
+      ),
       layout: {
         xaxis: axis(...[x].flat()),
         yaxis: axis(...[y].flat()),

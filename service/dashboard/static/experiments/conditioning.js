@@ -26,6 +26,8 @@ export function conditioning({ groups }) {
   const finals = groups.flatMap(({ name, phases }) =>
     Object.entries(phases.at(-1).responses).map(([cues, value]) => [`${cues} at the end`, value, name]),
   );
-  const tiles = finals.slice(0, 12).map(([title, value, name]) => [title, number(Math.round(1000 * value) / 1000 || 0), name]);
+  const tiles = finals
+    .slice(0, 12)
+    .map(([title, value, name]) => [title, number(Math.round(1000 * value) / 1000 || 0), name]);
   return { tiles, figures };
 }

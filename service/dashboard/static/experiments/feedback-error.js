@@ -15,7 +15,14 @@ export function feedbackError({ time, desired, practice, phases, improvement }) 
   const x = "Seconds in the movement";
   const note = desired.length > 1 ? "The second joint is dashed." : "";
   const joints = (name, traces, series) =>
-    traces.map((y, at) => ({ name, x: time, y, series, dash: at ? "dash" : "solid", more: { legendgroup: name, showlegend: !at } }));
+    traces.map((y, at) => ({
+      name,
+      x: time,
+      y,
+      series,
+      dash: at ? "dash" : "solid",
+      more: { legendgroup: name, showlegend: !at },
+    }));
   const missed = ({ angle }) => angle.map((joint, j) => joint.map((value, at) => value - desired[j][at]));
 
   function stage({ name, before, after }) {
@@ -53,11 +60,22 @@ export function feedbackError({ time, desired, practice, phases, improvement }) 
     }),
     ...phases.map(stage),
     weights.length > 0 &&
-      chart({ title: "Physical parameters", note: "Each weight over the arm's true value, which the load changes.", x: "Seconds", y: "Learned / true", lines: weights, marks }),
+      chart({
+        title: "Physical parameters",
+        note: "Each weight over the arm's true value, which the load changes.",
+        x: "Seconds",
+        y: "Learned / true",
+        lines: weights,
+        marks,
+      }),
   ];
   const tiles = [
     ["Error cut by", `${number(improvement)}×`, "against the servo alone"],
-    ...phases.map(({ name, before, after }) => [STAGES[name][2], `${number(after.error)} rad`, `from ${number(before.error)}`]),
+    ...phases.map(({ name, before, after }) => [
+      STAGES[name][2],
+      `${number(after.error)} rad`,
+      `from ${number(before.error)}`,
+    ]),
   ];
   return { tiles, figures: figures.filter(Boolean) };
 }

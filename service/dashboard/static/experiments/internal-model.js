@@ -11,7 +11,11 @@ export function internalModel({ time, error, rollout, learning }) {
   ];
   const last = (title, errors) => [title, `${number(errors.at(-1))} rad`, `error ${number(time.at(-1))} s ahead`];
   return {
-    tiles: [last("Forward model", error.model), last("Linear model", error.linear), last("Assuming no change", error.no_change)],
+    tiles: [
+      last("Forward model", error.model),
+      last("Linear model", error.linear),
+      last("Assuming no change", error.no_change),
+    ],
     figures: [
       chart({
         title: "One movement, predicted",

@@ -13,8 +13,15 @@ export function basisFunctions({ sample, basis }) {
   const showlegend = terms.length <= MAX_NAMED;
   if (basis.axes.length === 2) {
     const middle = (values) => (Math.min(...values) + Math.max(...values)) / 2;
-    const outline = (c) => ([name, values], k) =>
-      contour(surface(basis.axes, values), middle(values), { color: c.series(k), width: 1.5 }, { name: text(name), showlegend });
+    const outline =
+      (c) =>
+      ([name, values], k) =>
+        contour(
+          surface(basis.axes, values),
+          middle(values),
+          { color: c.series(k), width: 1.5 },
+          { name: text(name), showlegend },
+        );
     const note = `${some}, each outlined at half its height.`;
     return { title, note, draw: (c) => ({ data: terms.map(outline(c)), layout: plane(sample, basis) }) };
   }
@@ -26,7 +33,13 @@ export function basisFunctions({ sample, basis }) {
     note: `${some}${scaled ? ", each divided by its largest value" : " that the weights multiply"}.`,
     draw: (c) => ({
       data: terms.map(([name, values], k) =>
-        line(name, basis.axes[0], values.map((value) => value / (scaled ? peaks[k] : 1)), c.series(k), { width: 1.5 }),
+        line(
+          name,
+          basis.axes[0],
+          values.map((value) => value / (scaled ? peaks[k] : 1)),
+          c.series(k),
+          { width: 1.5 },
+        ),
       ),
       layout: { xaxis: axis(sample.features[0]), yaxis: axis("Value"), showlegend },
     }),

@@ -40,7 +40,10 @@ function regions(view) {
   const scores = grid.scores.map((score) => (Array.isArray(score) ? score : [0, score]));
   // A class holds the ground where it leads all others.
   const leads = summary.classes.slice(0, MAX_REGIONS).map((_, k) =>
-    surface(grid.axes, scores.map((row) => row[k] - Math.max(...row.filter((_, other) => other !== k)))),
+    surface(
+      grid.axes,
+      scores.map((row) => row[k] - Math.max(...row.filter((_, other) => other !== k))),
+    ),
   );
   const region = (lead, colour, edge) => ({
     ...contour(lead, 0, { color: edge, width: 1.5 }),
@@ -48,13 +51,20 @@ function regions(view) {
     fillcolor: faded(colour, 0.14),
   });
   const margin = (c, level) =>
-    contour(leads[1], level, { color: c.text, width: 1, dash: "dash" }, { name: "Margin", legendgroup: "margin", showlegend: level > 0 });
+    contour(
+      leads[1],
+      level,
+      { color: c.text, width: 1, dash: "dash" },
+      { name: "Margin", legendgroup: "margin", showlegend: level > 0 },
+    );
   return {
     title: "Decision boundary",
     note: `Over a sample of ${counted(sample.X.length, "row")}.`,
     draw: (c) => ({
       data: [
-        ...leads.flatMap((lead, k) => (lead.z.flat().some((value) => value > 0) ? [region(lead, c.series(k), c.text)] : [])),
+        ...leads.flatMap((lead, k) =>
+          lead.z.flat().some((value) => value > 0) ? [region(lead, c.series(k), c.text)] : [],
+        ),
         ...rows(view, c, (row) => row),
         ...(hasMargins(summary) ? [margin(c, -1), margin(c, 1)] : []),
       ],
@@ -67,16 +77,32 @@ function curves(view) {
   const { summary, sample, grid } = view;
   const [x] = grid.axes;
   const series = columns(grid.probabilities ?? grid.scores);
-  const level = (c, y, dash) => ({ type: "line", xref: "paper", x0: 0, x1: 1, y0: y, y1: y, line: { color: c.edge, width: 1, dash } });
+  const level = (c, y, dash) => ({
+    type: "line",
+    xref: "paper",
+    x0: 0,
+    x1: 1,
+    y0: y,
+    y1: y,
+    line: { color: c.edge, width: 1, dash },
+  });
   // The rows lie in a strip below the curves, on a line for each class.
-  const strip = (c) => rows(view, c, ([value], k = summary.classes.length) => [value, k]).map((trace) => ({ ...trace, yaxis: "y2" }));
+  const strip = (c) =>
+    rows(view, c, ([value], k = summary.classes.length) => [value, k]).map((trace) => ({ ...trace, yaxis: "y2" }));
   return {
     title: "Decision boundary",
     note: `Below the curves is a sample of ${counted(sample.X.length, "row")}.`,
     draw: (c) => ({
       data: [
         ...series.map((y, k) =>
-          line(outputName(summary, k, series.length), x, y, series.length > 1 ? c.series(k) : c.text, {}, { showlegend: false }),
+          line(
+            outputName(summary, k, series.length),
+            x,
+            y,
+            series.length > 1 ? c.series(k) : c.text,
+            {},
+            { showlegend: false },
+          ),
         ),
         ...strip(c),
       ],

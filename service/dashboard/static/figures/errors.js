@@ -22,7 +22,10 @@ export function confusion({ summary }) {
           z: shares,
           zmin: 0,
           zmax: 1,
-          colorscale: [[0, faded(c.series(0), 0.05)], [1, faded(c.series(0), 0.6)]],
+          colorscale: [
+            [0, faded(c.series(0), 0.05)],
+            [1, faded(c.series(0), 0.6)],
+          ],
           showscale: false,
           xgap: 3,
           ygap: 3,
@@ -33,7 +36,10 @@ export function confusion({ summary }) {
           hovertemplate: "%{customdata}: %{text}<extra></extra>",
         },
       ],
-      layout: { xaxis: namedAxis(names, axis("Predicted")), yaxis: namedAxis(names, axis("True", { autorange: "reversed" })) },
+      layout: {
+        xaxis: namedAxis(names, axis("Predicted")),
+        yaxis: namedAxis(names, axis("True", { autorange: "reversed" })),
+      },
     }),
   };
 }
@@ -46,7 +52,13 @@ export function residuals({ summary, sample }) {
     note: `Target minus prediction, on ${counted(targets[0].length, "row")}. A pattern means a missing term.`,
     draw: (c) => ({
       data: predictions.map((x, k) =>
-        dots(outputName(summary, k, targets.length), x, x.map((value, at) => targets[k][at] - value), c.series(k), { opacity: 0.6 }),
+        dots(
+          outputName(summary, k, targets.length),
+          x,
+          x.map((value, at) => targets[k][at] - value),
+          c.series(k),
+          { opacity: 0.6 },
+        ),
       ),
       layout: { xaxis: axis("Prediction"), yaxis: axis("Residual", { zeroline: true }) },
     }),

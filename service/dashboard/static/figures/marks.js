@@ -41,7 +41,9 @@ export const upright = (x, color, label) => ({
   y0: 0,
   y1: 1,
   line: { color, width: 1.5, dash: "dot" },
-  ...(label && { label: { text: text(label), textposition: "end", textangle: 0, xanchor: "center", yanchor: "bottom" } }),
+  ...(label && {
+    label: { text: text(label), textposition: "end", textangle: 0, xanchor: "center", yanchor: "bottom" },
+  }),
 });
 
 /** One level of a surface, as a line. */

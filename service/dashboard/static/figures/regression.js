@@ -4,12 +4,21 @@ import { axis, columns, dots, faded, line, outputName, surface, text } from "./m
 
 function curve({ summary, sample, grid }) {
   const [x] = grid.axes;
-  const [fitted, lower, upper, targets] = [grid.predictions, grid.lower, grid.upper, sample.y].map((each) => columns(each));
+  const [fitted, lower, upper, targets] = [grid.predictions, grid.lower, grid.upper, sample.y].map((each) =>
+    columns(each),
+  );
   const single = fitted.length === 1;
   const name = (k) => outputName(summary, k, fitted.length);
   const band = (k, colour) => [
     line("Lower", x, lower[k], colour, { width: 0 }, { showlegend: false }),
-    line("95% prediction interval", x, upper[k], colour, { width: 0 }, { fill: "tonexty", fillcolor: faded(colour, 0.16), showlegend: single }),
+    line(
+      "95% prediction interval",
+      x,
+      upper[k],
+      colour,
+      { width: 0 },
+      { fill: "tonexty", fillcolor: faded(colour, 0.16), showlegend: single },
+    ),
   ];
   return {
     title: "Fitted curve",
@@ -17,10 +26,21 @@ function curve({ summary, sample, grid }) {
     draw: (c) => ({
       data: fitted.flatMap((y, k) => [
         ...(lower[k]?.[0] == null ? [] : band(k, c.series(k))),
-        dots("Rows", columns(sample.X)[0], targets[k], single ? c.muted : c.series(k), { size: 5, opacity: 0.55 }, { showlegend: single }),
+        dots(
+          "Rows",
+          columns(sample.X)[0],
+          targets[k],
+          single ? c.muted : c.series(k),
+          { size: 5, opacity: 0.55 },
+          { showlegend: single },
+        ),
         line(single ? "Fit" : name(k), x, y, c.series(k), { width: 2.5 }),
       ]),
-      layout: { xaxis: axis(sample.features[0]), yaxis: axis(single ? name(0) : "Targets"), legend: { traceorder: "normal" } },
+      layout: {
+        xaxis: axis(sample.features[0]),
+        yaxis: axis(single ? name(0) : "Targets"),
+        legend: { traceorder: "normal" },
+      },
     }),
   };
 }
@@ -29,10 +49,20 @@ function heights({ summary, sample, grid }) {
   const outputs = columns(grid.predictions);
   const name = outputName(summary, 0, outputs.length);
   const [targets] = columns(sample.y);
-  const hover = (value) => ({ hovertemplate: `%{x:.4~g}, %{y:.4~g}<br>${text(name)}: %{${value}:.4~g}<extra></extra>` });
+  const hover = (value) => ({
+    hovertemplate: `%{x:.4~g}, %{y:.4~g}<br>${text(name)}: %{${value}:.4~g}<extra></extra>`,
+  });
   // The targets set the colours, since a surface may run far off where there are no rows.
   const [low, high, colorscale] = [Math.min(...targets), Math.max(...targets), "Viridis"];
-  const points = { color: targets, cmin: low, cmax: high, colorscale, size: 7, opacity: 1, line: { color: "#fff", width: 0.7 } };
+  const points = {
+    color: targets,
+    cmin: low,
+    cmax: high,
+    colorscale,
+    size: 7,
+    opacity: 1,
+    line: { color: "#fff", width: 0.7 },
+  };
   return {
     title: "Regression surface",
     note: `Predicted ${name}. Rows are coloured by their targets, so one that stands out is badly fitted.`,
@@ -58,7 +88,9 @@ function heights({ summary, sample, grid }) {
 
 /** The axes of a figure over two inputs. */
 export function plane({ features }, { axes }) {
-  const [xaxis, yaxis] = axes.map((values, at) => axis(features[at], { range: [values[0], values.at(-1)], showgrid: false }));
+  const [xaxis, yaxis] = axes.map((values, at) =>
+    axis(features[at], { range: [values[0], values.at(-1)], showgrid: false }),
+  );
   return { xaxis, yaxis };
 }
 

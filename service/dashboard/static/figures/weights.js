@@ -10,11 +10,20 @@ function forest(names, series, title) {
   return (c) => ({
     data: series.map(({ name, values, reach }, k) => {
       const places = names.map((_, at) => at + (0.6 * (k - (series.length - 1) / 2)) / series.length);
-      return dots(name, values, places, c.series(k), { size: series.length > 2 ? 6 : 8, opacity: 1 }, {
-        error_x: reach && { array: reach, color: c.series(k), thickness: 1.5, width: 0 },
-        text: names.map((term, at) => `${text(term, 80)}<br>${number(values[at])}${reach ? ` ± ${number(reach[at])}` : ""}`),
-        hovertemplate: "%{text}<extra></extra>",
-      });
+      return dots(
+        name,
+        values,
+        places,
+        c.series(k),
+        { size: series.length > 2 ? 6 : 8, opacity: 1 },
+        {
+          error_x: reach && { array: reach, color: c.series(k), thickness: 1.5, width: 0 },
+          text: names.map(
+            (term, at) => `${text(term, 80)}<br>${number(values[at])}${reach ? ` ± ${number(reach[at])}` : ""}`,
+          ),
+          hovertemplate: "%{text}<extra></extra>",
+        },
+      );
     }),
     layout: {
       xaxis: axis(title, { zeroline: true, rangemode: "tozero" }),
@@ -41,7 +50,11 @@ function linear({ summary, weights: { bias, weights, std_errors: errors } }) {
     summary.classes?.length === 2 && `Positive favours ${summary.classes[1]}.`,
     summary.spec.bias && `Bias ${number([bias].flat().slice(0, MAX_SERIES))}.`,
   ];
-  return { title: "Weights", note: note.filter(Boolean).join(" "), draw: forest(names, series, "Weight, in the units sent") };
+  return {
+    title: "Weights",
+    note: note.filter(Boolean).join(" "),
+    draw: forest(names, series, "Weight, in the units sent"),
+  };
 }
 
 function classMeans({ summary, weights: { terms, means, variances } }) {

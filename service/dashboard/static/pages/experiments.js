@@ -30,12 +30,17 @@ export async function experimentsPage(root, { signal }) {
   const { experiments } = await get("v1/experiments", {}, signal);
   const card = ({ name, description }) =>
     h("a.card", { href: `#/experiments/${name}` }, h("h2", {}, words(name)), h("p.muted", {}, description));
-  const about = h("p", {}, "Conditioning, the cerebellum and motor learning, run on the same models and rules as everything else.");
+  const about = h(
+    "p",
+    {},
+    "Conditioning, the cerebellum and motor learning, run on the same models and rules as everything else.",
+  );
   fill(root, heading("Experiments", about), h("div.cards", {}, experiments.map(card)));
 }
 
 export async function experimentPage(root, { name, signal }) {
-  if (!EXPERIMENTS.has(name)) throw new ApiError(404, { code: "not_found", detail: `There is no experiment "${name}".` });
+  if (!EXPERIMENTS.has(name))
+    throw new ApiError(404, { code: "not_found", detail: `There is no experiment "${name}".` });
   const { show, main } = EXPERIMENTS.get(name);
   const [document, path] = [await get("openapi.json", {}, signal), `v1/experiments/${name}`];
   const { fields, read } = schemaFields(document, `/${path}`, EXAMPLES);
@@ -45,7 +50,11 @@ export async function experimentPage(root, { name, signal }) {
   const form = h(
     "form.card.stack",
     {},
-    h("div.fields", {}, main.map((key) => fields.get(key))),
+    h(
+      "div.fields",
+      {},
+      main.map((key) => fields.get(key)),
+    ),
     more,
     h("div.row", {}, h("button.primary", {}, "Run")),
   );
@@ -57,10 +66,20 @@ export async function experimentPage(root, { name, signal }) {
     const shown = show(report);
     const kept = report.model_id && h("a", { href: modelLink(report.model_id) }, report.model_id);
     fill(output, kept && notice("The trained model is kept as ", kept, "."));
-    fill(results, shown.tiles.map((each) => tile(...each)));
+    fill(
+      results,
+      shown.tiles.map((each) => tile(...each)),
+    );
     showFigures(figures, shown.figures);
   });
   const about = h("p", {}, document.paths[`/${path}`].post.description);
-  fill(root, heading(words(name), about, h("a.button", { href: "#/experiments" }, "All experiments")), form, output, results, figures);
+  fill(
+    root,
+    heading(words(name), about, h("a.button", { href: "#/experiments" }, "All experiments")),
+    form,
+    output,
+    results,
+    figures,
+  );
   form.requestSubmit();
 }

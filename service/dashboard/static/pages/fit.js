@@ -32,7 +32,14 @@ function dropZone(chosen) {
 }
 
 function columnChoices(columns) {
-  const target = h("select", {}, options(columns.map((name) => [name, name]), columns.at(-1)));
+  const target = h(
+    "select",
+    {},
+    options(
+      columns.map((name) => [name, name]),
+      columns.at(-1),
+    ),
+  );
   const boxes = columns.map((value) => h("input", { type: "checkbox", value, checked: true }));
   const labels = boxes.map((box) => h("label.choice", {}, box, box.value));
   const hideTarget = () => labels.forEach((label, at) => (label.hidden = at === target.selectedIndex));
@@ -62,7 +69,10 @@ async function fit(id, spec, request) {
 }
 
 function progressBar(cancel) {
-  const [bar, text] = [h("progress", { value: 0, "aria-label": "Progress" }), h("span", { role: "status" }, "Sending…")];
+  const [bar, text] = [
+    h("progress", { value: 0, "aria-label": "Progress" }),
+    h("span", { role: "status" }, "Sending…"),
+  ];
   const button = h("button", { type: "button", onclick: cancel }, "Cancel");
   function progress(share) {
     text.textContent = share < 1 ? `Sending… ${Math.floor(100 * share)}%` : "Fitting…";
@@ -74,7 +84,11 @@ function progressBar(cancel) {
 
 function fitForm(file, columns, signal) {
   const choices = columnChoices(columns);
-  const stem = file.name.replace(/\..*/, "").replaceAll(/[^\w-]+/g, "-").replace(/^-+/, "").slice(0, 100);
+  const stem = file.name
+    .replace(/\..*/, "")
+    .replaceAll(/[^\w-]+/g, "-")
+    .replace(/^-+/, "")
+    .slice(0, 100);
   const name = h("input", { value: stem || "model", required: true, pattern: String.raw`\w[\w.:\-]{0,127}` });
   const algorithm = h("select", {}, options(Object.entries(ALGORITHMS)));
   const basis = h("select", {}, options([["", "none"], ...BASES.map((type) => [type, type])]));
@@ -108,7 +122,12 @@ function fitForm(file, columns, signal) {
     if (!fitted.warnings.length) return location.assign(modelLink(fitted.id));
     // Warnings about the file are in this reply alone, so they are shown before moving on.
     const open = h("a.button", { href: modelLink(fitted.id) }, "Open the model");
-    fill(output, notice(`Fitted to ${counted(fitted.n_samples, "row")}.`), fitted.warnings.map(warning), h("div.row", {}, open));
+    fill(
+      output,
+      notice(`Fitted to ${counted(fitted.n_samples, "row")}.`),
+      fitted.warnings.map(warning),
+      h("div.row", {}, open),
+    );
     open.focus();
   });
 }
@@ -127,6 +146,8 @@ export function fitPage(root, { signal }) {
     }
   }
   const about = h("p", {}, "Categories, dates and missing values are taken as they come. Nothing needs scaling.");
-  const zone = isReadOnly() ? notice("The read-only token cannot fit models. Change it at the top of the page.") : dropZone(chosen);
+  const zone = isReadOnly()
+    ? notice("The read-only token cannot fit models. Change it at the top of the page.")
+    : dropZone(chosen);
   fill(root, h("div", {}, h("div.stack.narrow", {}, heading("Fit a file", about), zone, below)));
 }

@@ -18,7 +18,8 @@ async function download(id) {
 }
 
 async function remove(id) {
-  if (!(await ask("Delete this model?", h("p", {}, `${id} and its checkpoints will be gone for good.`), "Delete"))) return;
+  if (!(await ask("Delete this model?", h("p", {}, `${id} and its checkpoints will be gone for good.`), "Delete")))
+    return;
   await send("DELETE", modelPath(id));
   location.hash = "#/models";
 }
@@ -46,7 +47,7 @@ export async function modelPage(root, { name: id, signal }) {
     latest = version;
     if (refreshing) return;
     refreshing = true;
-    for (let drawn = view.summary.version; drawn !== latest && !signal.aborted; ) {
+    for (let drawn = view.summary.version; drawn !== latest && !signal.aborted;) {
       const start = performance.now();
       drawn = latest;
       try {

@@ -24,9 +24,19 @@ const mistakes = (history) => ({
   title: "Points on the wrong side",
   draw: (c) => ({
     data: RULES.map(({ name, series }, k) =>
-      line(name, counting(history, 0), history.map((wrong) => wrong[k]), c.series(series), { shape: "hv" }),
+      line(
+        name,
+        counting(history, 0),
+        history.map((wrong) => wrong[k]),
+        c.series(series),
+        { shape: "hv" },
+      ),
     ),
-    layout: { xaxis: axis("Step", { range: [0, Math.max(20, history.length)] }), yaxis: { rangemode: "tozero" }, showlegend: false },
+    layout: {
+      xaxis: axis("Step", { range: [0, Math.max(20, history.length)] }),
+      yaxis: { rangemode: "tozero" },
+      showlegend: false,
+    },
   }),
 });
 
@@ -36,7 +46,11 @@ export function playgroundPage(root, { signal }) {
   let queue = Promise.resolve();
   const [problem, scores, chart, status] = [h("div.stack"), h("div.scroll.compact"), h("div.stack"), h("p.muted")];
   const { element, show } = board(touched);
-  const preset = h("select", { onchange: () => restart(PRESETS[preset.value]()) }, options(Object.keys(PRESETS).map((name) => [name, name])));
+  const preset = h(
+    "select",
+    { onchange: () => restart(PRESETS[preset.value]()) },
+    options(Object.keys(PRESETS).map((name) => [name, name])),
+  );
   const speed = h("input", { type: "range", min: 1, max: 20, value: 5 });
   const radios = [-1, 1].map((value) => h("input", { type: "radio", name: "class", value, checked: value < 0 }));
   const play = h("button.primary", { onclick: () => (playing ? stop() : run()) }, "Play");
@@ -45,7 +59,13 @@ export function playgroundPage(root, { signal }) {
   function update() {
     const wrong = learners.wrong(points);
     show(points, learners.weights, current);
-    fill(scores, table(COLUMNS, RULES.map((rule, k) => [ruleName(rule), ...learners.weights[k].map((w) => w.toFixed(2)), wrong[k]])));
+    fill(
+      scores,
+      table(
+        COLUMNS,
+        RULES.map((rule, k) => [ruleName(rule), ...learners.weights[k].map((w) => w.toFixed(2)), wrong[k]]),
+      ),
+    );
     showFigures(chart, [mistakes(history.length ? history : [wrong])]);
     status.textContent = `${counted(points.length, "point")}, ${counted(Math.max(0, history.length - 1), "step")}`;
     play.disabled = once.disabled = !points.length;
@@ -113,12 +133,21 @@ export function playgroundPage(root, { signal }) {
   const settings = h("div.fields", {}, field("Start from", preset), field("Speed", speed));
   fill(
     root,
-    heading("Playground", h("p", {}, "Each step sends the ringed point to three real models. They are deleted when you leave.")),
+    heading(
+      "Playground",
+      h("p", {}, "Each step sends the ringed point to three real models. They are deleted when you leave."),
+    ),
     problem,
     h(
       "div.pair.playground",
       {},
-      h("div.card.stack", {}, h("div.row", { role: "radiogroup", "aria-label": "Class to place" }, classes), element, h("p.muted", {}, help)),
+      h(
+        "div.card.stack",
+        {},
+        h("div.row", { role: "radiogroup", "aria-label": "Class to place" }, classes),
+        element,
+        h("p.muted", {}, help),
+      ),
       h("div.stack", {}, h("div.card.stack", {}, h("div.heading", {}, buttons, status), settings, scores), chart),
     ),
   );

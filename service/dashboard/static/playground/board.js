@@ -58,7 +58,9 @@ export function board(touched) {
   return {
     element: svg("svg", { ...attributes, onclick, onkeydown }, plane),
     show(points, weights, current) {
-      const ring = points.includes(current) && svg("circle", { class: "current", cx: current.x[0], cy: current.x[1], r: 2 * RADIUS });
+      const ring =
+        points.includes(current) &&
+        svg("circle", { class: "current", cx: current.x[0], cy: current.x[1], r: 2 * RADIUS });
       fill(drawing, weights.map(boundary), points.map(mark), ring);
     },
   };
