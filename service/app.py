@@ -59,8 +59,8 @@ def routes(lifespan: Any = None) -> FastAPI:
     return app
 
 
-async def _refuse(_: Request, error: Exception) -> Response:
-    return problem_reply(error)
+async def _refuse(request: Request, error: Exception) -> Response:
+    return problem_reply(error, request.scope["path"])
 
 
 def _completed(document: dict[str, Any]) -> dict[str, Any]:

@@ -1,0 +1,77 @@
+"""Kills at random moments under eight retrying writers. `make kills` runs 50 of them."""
+
+import itertools
+import os
+import random
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+import pytest
+
+from tests.server import Server
+from tests.wire import NDJSON, eventually, line_rows, ndjson
+
+KILLS = int(os.environ.get("VERMIS_TEST_KILLS", "3"))
+WRITERS = 8
+
+
+def write(url, models, writer, done, acknowledged):
+    """Send each batch until it is acknowledged: to the writer's own model, and to the one that all share."""
+    rng, sent_x, sent_y = random.Random(writer), [], []
+    with httpx.Client(base_url=url, timeout=60, trust_env=False) as client:
+        for batch in itertools.takewhile(lambda _: not done.is_set(), range(1_000_000)):
+            x, y = line_rows(rng.choice([1, 1, 5, 200]), seed=(writer, batch))
+            body = (
+                {"json": {"X": x, "y": y}}
+                if batch % 2
+                else {"content": ndjson(x, y), "headers": {"content-type": NDJSON}}
+            )
+            params = {"stream": f"w{writer}", "offset": len(sent_y)}
+            for model in models:
+
+                def accepted(model=model, body=body, params=params):
+                    try:
+                        response = client.post(
+                            f"{model}/learn", params=params, **body
+                        )
+                    except httpx.TransportError:
+                        return time.sleep(0.05)
+                    # A gap would mean that acknowledged rows were lost.
+                    assert response.status_code == 200, response.text
+                    return True
+
+                eventually(accepted, 300)
+            sent_x += x
+            sent_y += y
+            acknowledged.release()
+    return sent_x, sent_y
+
+
+def test_every_acknowledged_row_is_there_once(tmp_path):
+    rng, done, acknowledged = random.Random(0), threading.Event(), threading.Semaphore(0)
+    with Server("--data-dir", tmp_path) as server, ThreadPoolExecutor(WRITERS) as pool:
+        shared, own = server.model(rule="rls"), [server.model() for _ in range(WRITERS)]
+        writers = [pool.submit(write, server.url, (own[i], shared), i, done, acknowledged) for i in range(WRITERS)]
+        try:
+            for _ in range(KILLS):
+                while acknowledged.acquire(blocking=False):
+                    pass
+                assert acknowledged.acquire(timeout=60)
+                time.sleep(rng.uniform(0, 0.5))
+                server.kill()
+                server.start()
+        finally:
+            done.set()
+        sent = [writer.result() for writer in writers]
+
+        for model, (x, y) in zip(own, sent, strict=True):
+            undisturbed = server.model()
+            server.post(f"{undisturbed}/learn", {"X": x, "y": y})
+            assert server.get(model)["n_samples"] == len(y)
+            assert server.get(f"{model}/weights")["weights"] == server.get(f"{undisturbed}/weights")["weights"]
+        x, y = (list(itertools.chain(*parts)) for parts in zip(*sent, strict=True))
+        fit = server.post(f"{server.model()}/fit", {"X": x, "y": y})
+        assert server.get(shared)["n_samples"] == len(y)
+        assert server.get(f"{shared}/weights")["weights"] == pytest.approx(fit["weights"], rel=1e-9)
