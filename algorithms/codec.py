@@ -17,7 +17,7 @@ _DTYPES = frozenset({"<f8", "<f4", "<i8", "<i4", "|u1", "|b1"})
 
 def _encode(value: Any) -> Any:
     if isinstance(value, np.ndarray):
-        return value.dtype.str, value.shape, value.tobytes()
+        return value.dtype.str, value.shape, value.data if value.size and value.flags.c_contiguous else value.tobytes()
     if isinstance(value, Vocabulary):
         return value.names()
     if isinstance(value, TermTable):

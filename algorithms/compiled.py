@@ -40,6 +40,15 @@ def subroutine(function: F) -> F:
     return cast(F, register_jitable(**_options(exact=False))(function))
 
 
+def lean(function: F) -> F:
+    """A `subroutine` that makes no array, for kernels whose whole row takes under a microsecond.
+
+    It counts no references to its arguments, which costs two atomic operations an array a call. Nor does it reorder
+    sums: over strided values the compiler would vectorise them with gathers, which are slower than the plain loop.
+    """
+    return cast(F, register_jitable(_nrt=False, error_model="numpy", fastmath={"contract", "nsz"})(function))
+
+
 def kernel(function: F) -> F:
     """Compile an entry point, without the GIL, for the argument types in its annotations."""
     return _lazy(function, exact=False)

@@ -7,7 +7,7 @@ import numpy as np
 
 from algorithms import losses
 from algorithms.arrays import Floats, Matrix, OutMatrix, OutVector, Vector
-from algorithms.compiled import kernel, subroutine
+from algorithms.compiled import kernel, lean
 from algorithms.features import moments
 from algorithms.features.classes import Classes
 
@@ -29,7 +29,7 @@ def widened(tally: Floats, classes: int) -> Floats:
     return np.pad(tally, ((0, 1 + classes - len(tally)), (0, max(classes, 3) - tally.shape[1])))
 
 
-@subroutine
+@lean
 def judge(kind: int, y: Floats, scores: Floats, gradient: Floats, outcomes: Floats) -> None:
     """Fill each row of `outcomes` with its loss, and then its predictions or its predicted class."""
     for i in range(len(y)):
@@ -40,7 +40,7 @@ def judge(kind: int, y: Floats, scores: Floats, gradient: Floats, outcomes: Floa
             outcomes[i, 1 + k] = scores[i, k] if kind == losses.SQUARED else losses.top_class(scores, i)
 
 
-@subroutine
+@lean
 def count(kind: int, y: Floats, outcomes: Floats, weight: Floats, tally: Floats) -> None:
     for i in range(len(y)):
         share = weight[i] if len(weight) else 1.0

@@ -1,6 +1,5 @@
 """Progressive validation in bounded memory: overall and recent metrics, the loss trace, and drift."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,7 @@ from msgspec import Struct
 
 from algorithms import losses, metrics
 from algorithms.arrays import Floats, Matrix, OutMatrix, OutVector, Vector
-from algorithms.compiled import jitable, kernel
+from algorithms.compiled import kernel, lean
 from algorithms.errors import require
 from algorithms.features.classes import Classes
 
@@ -18,11 +17,11 @@ POINTS = 256
 MARKS = 32
 
 # The layout of `Progress.history`.
-_ROWS, _SPAN, _USUAL, _AGE, _EVIDENCE, _DRIFTS = range(6)
+_ROWS, _SPAN, _USUAL, _AGE, _STAKE, _DRIFTS = range(6)
 _MARKS = 6
 _TRACE = _MARKS + MARKS
 
-_DRIFT_EVIDENCE = 14.0
+_DOUBTFUL_STAKE, _DRIFT_STAKE = 16.0, 1.2e6
 _SETTLING_ROWS = 30
 
 
@@ -86,28 +85,47 @@ class Progress(Struct):
         )
 
 
-@jitable
-def _watch(history: Floats, loss: float, floor: float) -> None:
+@lean
+def _watch(history: Floats, outcomes: Floats, y: Floats, origin: float, is_regression: bool) -> None:
     """Bet a quarter of the stake, at each row, that the loss is above 1.25 times the usual.
 
-    While it is not, the stake reaches e^14 about once in a million rows at most, whatever the losses' distribution.
-    Each ratio is capped, so that it takes five bad rows and never one.
+    While it is not, the stake grows a million times about once in a million rows at most, whatever the losses'
+    distribution. Each ratio is capped, so that it takes three bad rows and never one.
     """
-    usual = max(history[_USUAL], floor)
-    history[_AGE] += 1
-    # While a rise is in question, the usual loss must not creep up to meet it.
-    pace = 1 / 500 if history[_EVIDENCE] < _DRIFT_EVIDENCE / 5 else 1 / 5_000
-    if history[_AGE] > _SETTLING_ROWS:
-        loss = min(loss, 100 * usual)
-        ratio = loss / (1.25 * usual)
-        if ratio > 1 or history[_EVIDENCE] > 0:
-            history[_EVIDENCE] = max(0.0, history[_EVIDENCE] + math.log(0.75 + 0.25 * ratio))
-    # The first rows' losses are no guide, so their weight fades quickly.
-    history[_USUAL] += (loss - history[_USUAL]) * max(6 / (history[_AGE] + 5), pace)
-    if history[_EVIDENCE] > _DRIFT_EVIDENCE:
-        history[_MARKS + int(history[_DRIFTS]) % MARKS] = history[_ROWS]
-        history[_DRIFTS] += 1
-        history[_AGE] = history[_EVIDENCE] = 0
+    usual, age, stake = history[_USUAL], history[_AGE], history[_STAKE]
+    for i in range(len(outcomes)):
+        # Changes at the level of rounding, or among losses that are all but zero, are no drift.
+        level = max(usual, 1e-18 * (y[i, 0] - origin) ** 2 + 1e-250 if is_regression else 1e-2)
+        loss, age = outcomes[i, 0], age + 1
+        # While a rise is in question, the usual loss must not creep up to meet it.
+        pace = 1 / 500 if stake < _DOUBTFUL_STAKE else 1 / 5_000
+        if age > _SETTLING_ROWS:
+            stake = max(1.0, stake * (0.75 + 0.2 * min(loss / level, 1_000.0)))
+            loss = min(loss, 100 * level)
+        # The first rows' losses are no guide, so their weight fades quickly.
+        usual += (loss - usual) * max(6 / (age + 5), pace)
+        if stake > _DRIFT_STAKE:
+            history[_MARKS + int(history[_DRIFTS]) % MARKS] = history[_ROWS] + i + 1
+            history[_DRIFTS] += 1
+            age = stake = 0.0
+    history[_USUAL], history[_AGE], history[_STAKE] = usual, age, stake
+
+
+@lean
+def _extend_trace(history: Floats, outcomes: Floats) -> None:
+    row, span = int(history[_ROWS]), int(history[_SPAN])
+    point, left = row // span, span - row % span
+    for i in range(len(outcomes)):
+        if point == POINTS:
+            for merged in range(POINTS):
+                pair = _TRACE + 2 * merged
+                history[_TRACE + merged] = history[pair] + history[pair + 1] if merged < POINTS // 2 else 0.0
+            point, span, left = POINTS // 2, 2 * span, 2 * span
+        history[_TRACE + point] += outcomes[i, 0]
+        left -= 1
+        if not left:
+            point, left = point + 1, span
+    history[_SPAN] = span
 
 
 @kernel
@@ -124,24 +142,14 @@ def _record(
 ) -> None:
     metrics.judge(kind, y, scores, gradient, outcomes)
     metrics.count(kind, y, outcomes, weight, tally)
-    outputs, span = y.shape[1], int(history[_SPAN])
-    for i in range(len(y)):
-        row = int(history[_ROWS])
-        if row == span * POINTS:
-            for point in range(POINTS):
-                pair = _TRACE + 2 * point
-                history[_TRACE + point] = history[pair] + history[pair + 1] if point < POINTS // 2 else 0.0
-            span *= 2
-        history[_TRACE + row // span] += outcomes[i, 0]
-        history[_ROWS] += 1
-        # Changes at the level of rounding, or among losses that are all but zero, are no drift.
-        _watch(
-            history, outcomes[i, 0], 1e-18 * (y[i, 0] - tally[1, 0]) ** 2 + 1e-250 if kind == losses.SQUARED else 1e-2
-        )
-        place = row % RECENT
+    _watch(history, outcomes, y, tally[1, 0], kind == losses.SQUARED)
+    _extend_trace(history, outcomes)
+    outputs = y.shape[1]
+    for i in range(max(0, len(y) - RECENT), len(y)):
+        place = (int(history[_ROWS]) + i) % RECENT
         recent[place, 0] = weight[i] if len(weight) else 1.0
         for k in range(1 + outputs):
             recent[place, 1 + k] = outcomes[i, k]
         for k in range(outputs):
             recent[place, 2 + outputs + k] = y[i, k]
-    history[_SPAN] = span
+    history[_ROWS] += len(y)

@@ -3,6 +3,7 @@
 from functools import cached_property
 
 from algorithms.catalog import ALGORITHMS
+from algorithms.features.feature import WORD_KINDS
 from algorithms.limits import Limits
 from algorithms.online.rule import Rule
 from algorithms.specs import ClassifierSpec, Spec, SvmSpec
@@ -16,6 +17,8 @@ class Recipe:
         self.rates = spec.rates
         self.classifier = spec if isinstance(spec, ClassifierSpec) else None
         self.is_linear = not getattr(spec, "nonlinear", False) and getattr(spec, "covariance", "shared") == "shared"
+        kinds = spec.features if isinstance(spec.features, dict) else {}
+        self.declared_words = frozenset(name for name, kind in kinds.items() if kind in WORD_KINDS)
         self.weighs_classes = self.classifier is not None and self.classifier.class_weight is not None
 
     @cached_property

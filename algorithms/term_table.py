@@ -40,9 +40,9 @@ class TermTable:
     def take(self, rows: Ints | None = None) -> Floats:
         """A copy of these sorted, distinct rows, or of all."""
         node = self._node
-        rows = np.arange(self.length, dtype=np.int32) if rows is None else rows
-        values: Floats = node.array.take(rows, axis=0)
+        values: Floats = node.array[: self.length].copy() if rows is None else node.array.take(rows, axis=0)
         for touched, before, _ in node.undos():
+            rows = np.arange(self.length, dtype=np.int32) if rows is None else rows
             _, here, there = np.intersect1d(rows, touched, assume_unique=True, return_indices=True)
             values[here] = before[there]
         return values

@@ -12,6 +12,7 @@ from algorithms.errors import InvalidInput, Unavailable
 from service import logs
 from service.api import access
 from service.api.call import Service
+from service.api.protocol import Protocol
 from service.app import create_app
 from service.settings import Settings
 from service.store.journal import Journal
@@ -63,6 +64,7 @@ def serve(settings: Settings, direct: bool = True) -> None:
     service = Service(settings)
     config = uvicorn.Config(
         create_app(service, journal, direct),
+        http=Protocol,
         lifespan="on",
         log_config=None,
         access_log=False,

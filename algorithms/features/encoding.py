@@ -77,7 +77,7 @@ def encode(schema: Schema, spec: Spec, rows: Rows, notices: list[Notice] | None 
         numbers, entries = split(schema, spec, rows)
         cells = place(schema, spec, entries, rows, notices)
     # Without gaps or extremes, which is usual, this is one pass and no copy.
-    if not -MAX_MAGNITUDE <= numbers.min(initial=0) <= numbers.max(initial=0) <= MAX_MAGNITUDE:
+    if not np.vdot(numbers, numbers) <= MAX_MAGNITUDE**2:
         refuse_extremes(schema, numbers)
         numbers = np.where(np.isnan(numbers), moments.mean(schema.moments), numbers)
     return Encoded(numbers, cells)

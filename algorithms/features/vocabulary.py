@@ -55,9 +55,9 @@ class Vocabulary:
         if remember and len(cache) < needed <= _MAX_CACHED_POSITION:
             cache = self._shared.by_position = np.append(cache, np.full(needed, -1, np.int32))
         cached = needed <= len(cache)
-        columns: Ints = cache[positions] if cached else np.full(len(positions), -1, np.int32)
-        unknown = (columns < 0) | (columns >= self.size)
-        if unknown.any():
+        columns: Ints = cache.take(positions) if cached else np.full(len(positions), -1, np.int32)
+        if columns.min(initial=0) < 0 or columns.max(initial=-1) >= self.size:
+            unknown = (columns < 0) | (columns >= self.size)
             distinct, inverse = np.unique(positions[unknown], return_inverse=True)
             found = self.find(list(map(array_name, distinct.tolist())))
             columns[unknown] = found[inverse]

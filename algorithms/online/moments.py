@@ -9,8 +9,8 @@ import math
 import numpy as np
 
 from algorithms.arrays import Floats
+from algorithms.compiled import lean
 from algorithms.losses import HINGE
-from algorithms.online.lean import lean
 from algorithms.online.rule import Fitted
 from algorithms.specs import Spec
 

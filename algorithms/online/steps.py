@@ -22,10 +22,9 @@ import math
 import numpy as np
 
 from algorithms.arrays import Floats, Indices, Ints, Matrix, OutIndices, OutMatrix, OutVector, Vector
-from algorithms.compiled import kernel
+from algorithms.compiled import kernel, lean
 from algorithms.losses import LOGISTIC, SQUARED, row_loss
 from algorithms.online import moments, upkeep
-from algorithms.online.lean import lean
 from algorithms.online.moments import COUNT, MAX_SCORE, MEAN, NUMERIC, REACH, SQUARE, TINY
 from algorithms.online.upkeep import (
     BIAS,

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from algorithms.arrays import Floats, Ints
+from algorithms.compiled import lean
 from algorithms.online import moments
-from algorithms.online.lean import lean
 from algorithms.online.moments import COUNT, MEAN, MOMENTS, NUMERIC, REACH, SQUARE, TARGET_MOMENTS, TRIAL_TO
 
 # A row of `terms` holds its moments, 1/s, the clock when it last paid its l2, and then (w, d, G) for each output.

@@ -16,6 +16,7 @@ from service.api import learning, predicting, websocket
 from service.api.access import HEALTH_PATHS, Access
 from service.api.call import Call, Service
 from service.api.problems import problem_reply
+from service.api.protocol import send_whole
 from service.api.queries import NAME, LearnQuery, PredictQuery
 from service.formats.json_records import decode
 from service.threads import off_loop
@@ -37,7 +38,8 @@ class Front:
             return await (self._app if scope["type"] == "lifespan" else self._websocket)(scope, receive, send)
         service, path, start = self._service, scope["path"], perf_counter()
         call = Call(service, dict(scope["headers"]), receive)
-        route = "other"
+        # Taken out, since it refers back to the scope, and a cycle would wait for the garbage collector.
+        route, cycle = "other", scope["state"].pop("cycle", None)
         try:
             call.may_write = self._access.check(path, call.headers)
             if not service.ready and path not in HEALTH_PATHS:
@@ -60,8 +62,8 @@ class Front:
         )
         if call.more:
             return await _reply_early(call, response, send)
-        await send({"type": "http.response.start", "status": response.status_code, "headers": response.raw_headers})
-        await send({"type": "http.response.body", "body": response.body})
+        if route == "other" or not send_whole(cycle, response):
+            await response(scope, receive, send)
         return None
 
     async def _delegate(self, call: Call, scope: Scope, send: Send, start: float) -> None:

@@ -9,6 +9,7 @@ from service.api.call import Call, stopping
 from service.formats.reading import BLOCK, Decoder, Piece
 from service.threads import off_loop
 
+_AHEAD = 5
 _MAX_PIECES = 2_000
 _MAX_CELLS = 1 << 20
 
@@ -23,7 +24,8 @@ class Inflow:
         self._ended = False
         self._failure: Exception | None = None
         self._arrived, self._taken = asyncio.Event(), asyncio.Event()
-        self._blocks: asyncio.Queue[list[Piece] | Exception | None] = asyncio.Queue(1)
+        self._blocks: asyncio.Queue[list[Piece] | Exception | None] = asyncio.Queue(_AHEAD)
+        self._last: Exception | None | list[Piece] = []
 
     async def __aenter__(self) -> Self:
         self._tasks = asyncio.create_task(self._read()), asyncio.create_task(self._parse())
@@ -37,10 +39,14 @@ class Inflow:
 
     async def next(self) -> list[Piece] | None:
         """The next block, or None at the body's clean end. Any other end is raised, after the rows before it."""
-        block = await self._blocks.get()
-        if isinstance(block, Exception):
-            raise block
-        return block
+        pieces: list[Piece] = []
+        # All that has been parsed shares one commit, which for a wide model costs as much as learning it.
+        while isinstance(self._last, list) and not (pieces and self._blocks.empty()):
+            self._last = await self._blocks.get()
+            pieces += self._last if isinstance(self._last, list) else ()
+        if not pieces and isinstance(self._last, Exception):
+            raise self._last
+        return pieces or None
 
     def _stop(self) -> None:
         self._tasks[0].cancel()
@@ -105,7 +111,7 @@ def _some(pieces: Iterator[Piece]) -> tuple[list[Piece], bool, Exception | None]
     try:
         for piece in pieces:
             block.append(piece)
-            cells += piece.numbers.size + len(piece) if isinstance(piece, Rows) else 0
+            cells += piece.cells + len(piece) if isinstance(piece, Rows) else 0
             if cells > _MAX_CELLS or len(block) >= _MAX_PIECES:
                 return block, True, None
     except Exception as error:

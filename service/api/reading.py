@@ -1,13 +1,15 @@
 """How a request's body is to be read, given the model and the query."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import BinaryIO
 
 from algorithms.errors import InvalidInput, Notice
 from algorithms.features.feature import WORD_KINDS
+from algorithms.features.schema import Schema
+from algorithms.recipe import Recipe
 from algorithms.rows import Rows
 from service.api.call import Call
-from service.api.queries import TableQuery
+from service.api.queries import LearnQuery, TableQuery
 from service.formats import catalog, json_body
 from service.formats.gunzip import MAGIC
 from service.formats.reading import LeftOut, Piece, Reading, Roles
@@ -22,8 +24,9 @@ _JSON_TYPES = frozenset({b"", b"application/json", b"application/x-www-form-urle
 
 def reading_for(call: Call, record: Record, query: TableQuery, labelled: bool, afresh: bool = False) -> Reading:
     """With `afresh`, as for `fit`, only the spec says what a column is."""
-    spec, columns = record.model.spec, record.columns
-    error = getattr(query, "error", ())
+    recipe, columns = record.model.recipe, record.columns
+    spec, classifier = recipe.spec, recipe.classifier
+    error = query.error if type(query) is LearnQuery else ()
     if afresh and query.target:
         columns = Columns()
     roles = Roles(
@@ -36,24 +39,21 @@ def reading_for(call: Call, record: Record, query: TableQuery, labelled: bool, a
     )
     return Reading(
         labelled,
-        record.model.recipe.classifier is not None,
+        classifier is not None,
         roles,
         spec.sparse,
         None if spec.features is None else tuple(spec.features),
-        _word_test(record, afresh),
+        _word_features(recipe, None if afresh else record.model.memory.schema).__contains__,
         tuple(spec.missing),
         call.service.settings.body_limits,
-        tuple(getattr(spec, "classes", None) or ()),
+        () if classifier is None else tuple(classifier.classes or ()),
     )
 
 
-def _word_test(record: Record, afresh: bool) -> Callable[[str], bool]:
-    declared = record.model.spec.features
-    words = {name for name, kind in declared.items() if kind in WORD_KINDS} if isinstance(declared, dict) else set()
-    schema = record.model.memory.schema
-    if not (afresh or schema.plain):
-        words |= {name for name, feature in schema.features.items() if feature.kind in WORD_KINDS}
-    return words.__contains__
+def _word_features(recipe: Recipe, schema: Schema | None) -> frozenset[str]:
+    if schema is None or schema.plain:
+        return recipe.declared_words
+    return recipe.declared_words | {name for name, feature in schema.features.items() if feature.kind in WORD_KINDS}
 
 
 def remembered(reading: Reading) -> Columns | None:
@@ -73,10 +73,13 @@ async def small_json(call: Call) -> bytes | None:
         headers.get(b"content-type", b"") in _JSON_TYPES
         or catalog.find(call.header(b"content-type")) is json_body.FORMAT
     )
-    small = b"transfer-encoding" not in headers and int(headers.get(b"content-length", 0)) <= SMALL_BODY
+    most = min(SMALL_BODY, call.service.settings.max_json)
+    small = b"transfer-encoding" not in headers and int(headers.get(b"content-length", 0)) <= most
     if not (is_json and small) or b"content-encoding" in headers:
         return None
-    body = await call.body("max_json")
+    body = await call.chunk()
+    if call.more:
+        body += await call.body("max_json")
     if body.startswith(MAGIC):
         call.put_back(body)
         return None

@@ -54,6 +54,8 @@ def _one_row(document: Any, reading: Reading) -> Rows | None:
     y: Any = document.get("y")
     if len(document) != (1 if y is None else 2):
         return None
+    if type(xs := document.get("X")) is list and len(xs) == 1 and (y is None or (type(y) is list and len(y) == 1)):
+        x, y = xs[0], y and y[0]
     if type(x) is list and x:
         names, values = array_names(len(x), reading), x
     elif type(x) is dict and not reading.sparse:

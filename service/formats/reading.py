@@ -1,8 +1,10 @@
 """What every format is given, and what it returns."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import BinaryIO, Protocol, TypeAlias
+
+from msgspec import Struct, field
 
 from algorithms.errors import Notice, RowError, TooLarge
 from algorithms.rows import Label, Rows, listed
@@ -33,8 +35,7 @@ class BodyLimits:
             )
 
 
-@dataclass
-class Roles:
+class Roles(Struct):
     """Which of a table's columns is which. Names match exactly or, failing that, in any case and padding."""
 
     target: tuple[str, ...] = ()
@@ -46,8 +47,7 @@ class Roles:
     """Columns that earlier requests gave a role: left out where present, and not missed where absent."""
 
 
-@dataclass
-class Reading:
+class Reading(Struct):
     """One request's instructions to its format, and what the format found."""
 
     labelled: bool
@@ -59,7 +59,7 @@ class Reading:
     """The model is sparse, so named JSON values go to `Rows.sparse`, a string as `name=value` with value 1."""
     array_names: tuple[str, ...] | None = None
     """What array positions are called, where the model declares `features`; else x1, x2, …"""
-    is_words: Callable[[str], bool] = lambda name: False
+    is_words: Callable[[str], bool] = frozenset().__contains__
     """Whether the model holds this feature as a category, text or date. Such a column always goes to
     `Rows.coded`, sparse model or not, with its cells as spelled, even if they all look like numbers."""
     missing: tuple[float | str, ...] = ()

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import BinaryIO, NamedTuple
 
 import pyarrow.parquet as pq
+from msgspec import structs
 
 from algorithms.errors import Conflict, InvalidInput, RowError, UnsupportedFormat, VermisError
 from algorithms.features.survey import Part
@@ -73,7 +74,7 @@ class Span:
         return error
 
     def _fresh(self) -> Reading:
-        return replace(self.reading, notices=[])
+        return structs.replace(self.reading, notices=[])
 
     def _pieces(self, reading: Reading) -> Iterator[tuple[int, Piece]]:
         """Each with its first row's number in the file. A bad row is raised."""

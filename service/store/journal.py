@@ -85,6 +85,10 @@ class Journal:
         """Make the writes durable in one transaction. Returns the IDs of those left out because they were stale."""
         raise NotImplementedError
 
+    def is_quick(self) -> bool:
+        """Whether a small commit would now take less time than handing it to a thread and back."""
+        return False
+
     def close(self) -> None:
         raise NotImplementedError
 

@@ -2,8 +2,8 @@
 
 import logging
 import sys
-from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from algorithms.errors import InvalidInput, Unavailable, require
@@ -18,7 +18,7 @@ from service.store.record import Record
 _NO_LIMITS = Limits(sys.maxsize, sys.maxsize, sys.maxsize)
 
 
-class Head(NamedTuple):
+class Head(Struct):
     """What the journal holds under an ID."""
 
     uid: str | None = None
@@ -39,7 +39,7 @@ def catch_up(journal: Journal, model_id: str, head: Head, limits: Limits) -> Hea
     if stored is None:
         return Head()
     try:
-        return _replay(stored, head, limits)._replace(stamp=stored.stamp)
+        return replace(_replay(stored, head, limits), stamp=stored.stamp)
     except MemoryError:
         raise
     except Exception as error:
@@ -77,4 +77,4 @@ def _replay(stored: Stored, head: Head, limits: Limits) -> Head:
         for step in entry.steps:
             record, _ = record.after(step, version)
     record = replace(record, model=Model(recipe, record.model.memory))
-    return head._replace(record=record, entry_bytes=head.entry_bytes + sum(len(body) for _, body in stored.entries))
+    return replace(head, record=record, entry_bytes=head.entry_bytes + sum(len(body) for _, body in stored.entries))

@@ -1,6 +1,7 @@
 """The memory that a model takes. Its stored bytes are no guide: one row may widen it by megabytes."""
 
 import gc
+import math
 import sys
 from collections.abc import Hashable
 from itertools import chain, islice
@@ -19,8 +20,9 @@ def shape(head: Head) -> Hashable:
     if head.record is None:
         return 0
     memory = head.record.model.memory
-    parts = memory.schema.columns.size, memory.size, memory.warm_up is None, memory.rows.bit_length()
-    return head.snapshot_bytes, head.entry_bytes.bit_length(), *parts
+    # Sizes count in steps of about a fifth.
+    sizes = (int(4 * math.log2(1 + size)) for size in (head.snapshot_bytes, memory.width(), memory.size))
+    return *sizes, memory.learner is None, memory.warm_up is None
 
 
 def measure(value: object, seen: set[int] | None = None, depth: int = 0) -> int:

@@ -2,6 +2,8 @@
 
 import sqlite3
 import threading
+import time
+from collections import deque
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -13,6 +15,7 @@ from service.store.files import FORMAT
 from service.store.journal import INDEXES, TABLES, Journal, Write, statements
 
 FILE = "vermis.db"
+_QUICK = 0.0004
 
 
 class SqliteJournal(Journal):
@@ -21,6 +24,7 @@ class SqliteJournal(Journal):
     def __init__(self, folder: Path | None) -> None:
         """Without a folder, the journal lives in memory."""
         self._guard = threading.Lock()
+        self._times = deque([1.0], maxlen=4)
         self._lock = None if folder is None else lock_folder(folder)
         try:
             self._db = sqlite3.connect(
@@ -55,13 +59,19 @@ class SqliteJournal(Journal):
         if len(work) > 1:
             work = [("BEGIN", ()), *work, ("COMMIT", ())]
         with self._guard:
+            start = time.perf_counter()
             try:
                 for sql, values in work:
                     self._db.execute(sql, values)
             except (sqlite3.Error, OverflowError) as error:
                 self._db.rollback()
                 raise _unavailable(error) from None
+            self._times.append(time.perf_counter() - start)
         return set()
+
+    def is_quick(self) -> bool:
+        # The least, since a commit on a thread also counts its waits for the GIL.
+        return min(self._times) < _QUICK and not self._guard.locked()
 
     def close(self) -> None:
         with self._guard:

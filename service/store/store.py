@@ -15,6 +15,8 @@ from collections.abc import Coroutine, Hashable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
+from msgspec.structs import replace
+
 from algorithms.errors import LimitExceeded, Unavailable, VermisError
 from service import logs
 from service.settings import Settings
@@ -30,6 +32,8 @@ T = TypeVar("T")
 _Waiting: TypeAlias = list[tuple[Change[Any], asyncio.Future[Any]]]
 
 _LONG_SNAPSHOT = 1 << 20
+_SMALL_WRITE = 1 << 16
+_GATHERING_TURNS = 3
 _VERSION_WAIT = 5.0
 _LONGEST_PAUSE, _LEAST_PATIENCE, _MOST_PATIENCE = 0.05, 0.5, 120.0
 
@@ -97,6 +101,7 @@ class Store:
         self._free: list[Slot] = []
         self._prepared: list[_Prepared] = []
         self._committing = self._scheduled = False
+        self._arrivals = self._turns = 0
         self._tasks: set[asyncio.Task[None]] = set()
         self._committer = ThreadPoolExecutor(1, thread_name_prefix="vermis-journal")
 
@@ -156,6 +161,7 @@ class Store:
         slot = self.slots.get(model_id) or self._slot(model_id)
         future: asyncio.Future[T] = self._loop.create_future()
         slot.queue.append((change, future))
+        self._arrivals += slot.busy
         if not slot.busy:
             slot.busy, slot.used = True, self.now
             self._free.append(slot)
@@ -183,7 +189,12 @@ class Store:
 
     def _pump(self) -> None:
         """Draft every free slot's changes, and start a commit. While that runs, the next ones gather."""
-        self._scheduled = False
+        if self._arrivals > 1 and self._turns < _GATHERING_TURNS:
+            # Requests for one model are pouring in, and another turn of the loop makes their block larger.
+            self._arrivals, self._turns = 0, self._turns + 1
+            self._loop.call_soon(self._loop.call_soon, self._pump)
+            return
+        self._scheduled, self._arrivals, self._turns = False, 0, 0
         free, self._free = self._free, []
         for slot in free:
             waiting, slot.queue = slot.queue, []
@@ -194,7 +205,7 @@ class Store:
                 slot.behind
                 or record is None
                 or slot.head.snapshot_bytes > _LONG_SNAPSHOT
-                or (sum(change.work(record) for change, _ in waiting) > LONG_WORK)
+                or sum([change.work(record) for change, _ in waiting]) > LONG_WORK
             ):
                 self.spawn(self._prepare_off_loop(slot, waiting))
             else:
@@ -205,7 +216,10 @@ class Store:
             self._prepared = []
         elif self._prepared:
             prepared, self._prepared, self._committing = self._prepared, [], True
-            self._committer.submit(self._commit, prepared)
+            if self.journal.is_quick() and all(_is_small(each.write) for each in prepared):
+                self._publish(prepared, self._commit(prepared))
+            else:
+                self._committer.submit(self._commit_off_loop, prepared)
 
     def spawn(self, work: Coroutine[None, None, None]) -> None:
         task = self._loop.create_task(work)
@@ -255,19 +269,20 @@ class Store:
             write.patience = min(_LEAST_PATIENCE + 2e-9 * max(now - slot.since, 0), _MOST_PATIENCE)
             write.stamp = slot.head.stamp
             write.new_stamp = write.stamp + changed if write.uid == write.new_uid else 0
-            self._prepared.append(prepared._replace(head=head._replace(stamp=write.new_stamp)))
+            self._prepared.append(prepared._replace(head=replace(head, stamp=write.new_stamp)))
         elif changed:
             self._prepared.append(prepared)
         else:
             self._finish(slot, waiting, results)
 
-    def _commit(self, prepared: list[_Prepared]) -> None:
-        outcome: set[str] | Exception
+    def _commit(self, prepared: list[_Prepared]) -> set[str] | Exception:
         try:
-            outcome = self.journal.commit([each.write for each in prepared])
+            return self.journal.commit([each.write for each in prepared])
         except Exception as error:
-            outcome = error
-        self._loop.call_soon_threadsafe(self._publish, prepared, outcome)
+            return error
+
+    def _commit_off_loop(self, prepared: list[_Prepared]) -> None:
+        self._loop.call_soon_threadsafe(self._publish, prepared, self._commit(prepared))
 
     def _publish(self, prepared: list[_Prepared], outcome: set[str] | Exception) -> None:
         self._committing = False
@@ -317,6 +332,10 @@ class Store:
         slot.busy = False
         if slot.head.uid is None:
             del self.slots[slot.id]
+
+
+def _is_small(write: Write) -> bool:
+    return write.uid == write.new_uid and not write.items and len(write.snapshot or write.entry or b"") < _SMALL_WRITE
 
 
 def _for_each(error: Exception, waiting: _Waiting) -> list[Any]:

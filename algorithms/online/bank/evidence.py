@@ -3,6 +3,7 @@
 import math
 
 from algorithms.arrays import Floats
+from algorithms.compiled import lean
 from algorithms.losses import LOGISTIC, row_loss
 from algorithms.online.bank.kalman import GRADIENT, LOSS, ROW, VARIANCE
 from algorithms.online.bank.layout import (
@@ -24,7 +25,6 @@ from algorithms.online.bank.layout import (
     SURENESS,
     first_weights,
 )
-from algorithms.online.lean import lean
 
 MEMORY = 0.05
 """The newest row's part in the recent squared error."""

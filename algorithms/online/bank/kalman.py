@@ -9,9 +9,9 @@ import math
 import numpy as np
 
 from algorithms.arrays import Floats
+from algorithms.compiled import lean
 from algorithms.losses import LOGISTIC, SQUARED
 from algorithms.online.bank.layout import DIAGONAL, FAST, FILTERS, LENGTH, SLOW, UNIT, first_weights, place
-from algorithms.online.lean import lean
 
 Z, GAIN, SCALED, ROW, WALK, LIMIT, AMOUNT, VARIANCE, PUSH, LOSS, GRADIENT, OWN, BOOSTED, WORK = range(14)
 """Rows of the scratch array. AMOUNT, VARIANCE, PUSH and LOSS hold a number for each filter, OWN its scores."""

@@ -11,7 +11,7 @@ halves the memory and the work. It needs n odd, so a weight that is always 0 may
 import numpy as np
 
 from algorithms.arrays import Array, Floats
-from algorithms.online.lean import lean
+from algorithms.compiled import lean
 from algorithms.online.moments import TARGET_MOMENTS
 
 STILL, SETTLING, SLOW, FAST, FILTERS = range(5)

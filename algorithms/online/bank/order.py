@@ -7,11 +7,11 @@ This is Durbin and Watson's statistic, taken within the runs.
 """
 
 from algorithms.arrays import Floats
+from algorithms.compiled import lean
 from algorithms.losses import SQUARED
 from algorithms.online import moments
 from algorithms.online.bank.kalman import ROW, VARIANCE
 from algorithms.online.bank.layout import CLOCK, EXPLAINED, LENGTH, MISS, OBJECTIVE, ROWS, STILL
-from algorithms.online.lean import lean
 from algorithms.online.moments import FALLS, RISES
 
 MOST_STEPS = 10

@@ -1,10 +1,10 @@
 """Keeping wild values out of filters that would never forget them. `first` is the first column that is watched."""
 
 from algorithms.arrays import Floats
+from algorithms.compiled import lean
 from algorithms.online import moments
 from algorithms.online.bank.kalman import ROW
 from algorithms.online.bank.layout import ROWS, TRIED
-from algorithms.online.lean import lean
 from algorithms.online.moments import MEAN, REACH, SQUARE
 
 

@@ -10,6 +10,7 @@ So a few noisy rows are smoothed, exact rows are fitted exactly, and the prior's
 import math
 
 from algorithms.arrays import Floats
+from algorithms.compiled import lean
 from algorithms.losses import SQUARED
 from algorithms.online import moments
 from algorithms.online.bank import kalman
@@ -36,7 +37,6 @@ from algorithms.online.bank.layout import (
     UNIT,
     first_weights,
 )
-from algorithms.online.lean import lean
 from algorithms.online.moments import COUNT, MEAN, SQUARE
 
 BIAS_VARIANCE = 10.0

@@ -13,7 +13,7 @@ import math
 import numpy as np
 
 from algorithms.arrays import Floats, Indices, Matrix, OutCube, OutMatrix, OutVector, Vector
-from algorithms.compiled import kernel
+from algorithms.compiled import kernel, lean
 from algorithms.losses import LOGISTIC, SQUARED
 from algorithms.online import moments
 from algorithms.online.bank import evidence, kalman, order, outliers, priors
@@ -36,7 +36,6 @@ from algorithms.online.bank.layout import (
     UNIT,
     first_weights,
 )
-from algorithms.online.lean import lean
 from algorithms.online.moments import COUNT, LAST, MAX_SCORE, MEAN, NUMERIC, TINY
 
 
