@@ -7,10 +7,10 @@ from msgspec import Struct
 from algorithms.arrays import NO_INDICES, Floats, Ints, Terms, dense
 from algorithms.bases.basis import Context
 from algorithms.bases.catalog import StoredBasis
-from algorithms.errors import InvalidInput, RowError, require
+from algorithms.errors import InvalidInput, require
 from algorithms.features import moments
 from algorithms.features.schema import Schema
-from algorithms.limits import MAX_MAGNITUDE, Limits
+from algorithms.limits import Limits
 from algorithms.specs import Spec
 
 
@@ -31,9 +31,6 @@ class Expansion(Struct):
 
     def expand(self, x: Terms) -> Terms:
         terms = self.basis.expand(select(x, self.inputs))
-        if self.basis.shifted and (large := ~(np.abs(terms) <= MAX_MAGNITUDE)).any():
-            detail = f"its basis terms are past ±{MAX_MAGNITUDE:g}. Send it in other units, or lower the degree."
-            raise RowError(detail, int(large.any(axis=1).argmax()), code="value_too_large")
         if len(self.inputs) == x.shape[1]:
             return terms
         rest = x[:, self._rest(x.shape[1])]
@@ -47,7 +44,8 @@ class Expansion(Struct):
         return scipy.sparse.hstack([terms, scipy.sparse.csr_array(rest)], format="csr")
 
     def expand_low(self, x: Terms) -> Floats:
-        return np.pad(self.basis.expand_low(select(x, self.inputs)), ((0, 0), (0, x.shape[1] - len(self.inputs))))
+        low, bypass = self.basis.expand_low(select(x, self.inputs)), x.shape[1] - len(self.inputs)
+        return np.pad(low, ((0, 0), (0, bypass))) if bypass else low
 
     def _rest(self, columns: int) -> Ints:
         return np.delete(np.arange(columns, dtype=np.int32), self.inputs)

@@ -26,6 +26,8 @@ from algorithms.rows import Label, Rows, listed
 from algorithms.specs import Spec
 
 MAX_TRACE = 1_000
+_PART_ROWS = 25_000
+"""However narrow the rows, since a basis may widen them."""
 _SMALL_DESIGN = 1 << 22
 """Up to this many values, a narrow design is dense however many are zero."""
 
@@ -34,7 +36,7 @@ def numbered(blocks: Iterable[Rows], start: int = 0) -> Iterator[Part]:
     """Blocks as parts for `fit`, with large ones cut so that threads can share them."""
     for rows in blocks:
         values = rows.cells + len(rows)
-        step = -(-len(rows) // -(-values // BLOCK_VALUES))
+        step = -(-len(rows) // max(-(-values // BLOCK_VALUES), -(-len(rows) // _PART_ROWS)))
         for first in range(0, len(rows), step):
             yield start + first, rows if step == len(rows) else rows[first : first + step]
         start += len(rows)
@@ -201,9 +203,8 @@ def _expanded(recipe: Recipe, memory: Memory, columns: Design) -> Design:
     width = built.width(columns.width)
     entries = columns.rows * built.basis.active + bypass * columns.entries if sparse else columns.rows * width
     low = built.expand_low if built.basis.shifted and not sparse else None
-    return Design(
-        columns.parts, columns.rows, width, columns.outputs, sparse, entries, recipe.limits, built.expand, low
-    )
+    shape = columns.rows, width, columns.outputs, sparse, entries
+    return Design(columns.parts, *shape, recipe.limits, built.expand, low, built.basis.cancellation)
 
 
 def _assess(kind: int, size: int, predictor: Predictor, measure: bool, block: Block) -> tuple[Floats, Floats]:

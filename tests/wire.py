@@ -54,7 +54,12 @@ class Upload:
 
     def __init__(self, server, path, content_type=NDJSON):
         self.socket = socket.create_connection(("127.0.0.1", server.port), timeout=30)
-        head = [f"POST {path} HTTP/1.1", "Host: localhost", f"Content-Type: {content_type}", "Transfer-Encoding: chunked"]
+        head = [
+            f"POST {path} HTTP/1.1",
+            "Host: localhost",
+            f"Content-Type: {content_type}",
+            "Transfer-Encoding: chunked",
+        ]
         self.socket.sendall("\r\n".join([*head, "", ""]).encode())
 
     def write(self, data):

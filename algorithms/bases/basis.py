@@ -28,6 +28,11 @@ class Basis(Struct, tag_field="kind"):
         """The stored values in a row of `expand`, about."""
         return self.width
 
+    @property
+    def cancellation(self) -> float:
+        """How many times `to_sent` may magnify the rounding error of a weight."""
+        return 1.0
+
     def expand(self, x: Floats) -> Terms:
         """Rows × terms, from finite rows × inputs. A row's terms do not depend on the other rows."""
         raise NotImplementedError

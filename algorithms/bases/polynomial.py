@@ -49,8 +49,13 @@ class Polynomial(Basis, tag="polynomial"):
                 f"A value is so large that its power of {self.degree} passes {MAX_MAGNITUDE:g}. "
                 "Send it in larger units, or lower the basis' `degree`.",
                 row,
+                code="value_too_large",
             )
         return terms
+
+    @property
+    def cancellation(self) -> float:
+        return float(min(1 + np.abs(self.centre * self.gain).max(), 1e9) ** self.degree)
 
     def expand_low(self, x: Floats) -> Floats:
         terms = self.expand(x)

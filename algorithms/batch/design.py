@@ -51,6 +51,8 @@ class Design:
     expand: Callable[[Terms], Terms] | None = None
     """Turns a part's inputs into terms, a block at a time, on every pass."""
     expand_low: Callable[[Terms], Floats] | None = None
+    cancellation: float = 1.0
+    """How many times the weights' rounding errors may grow on the way to the units sent."""
 
     def reduce(self, function: Callable[[Block], T], combine: Callable[[T, T], T], *, low: bool = False) -> T:
         """One pass over the data. Blocks run on several threads or machines at once; see `Partitions`."""

@@ -34,6 +34,8 @@ _CHEAP = 200_000
 """Rows × columns² up to which QR costs no more than the calls around it."""
 _ONE_PASS, _REFINABLE = 1e4, 1e8
 """The variance inflation up to which Cholesky's weights have 12 digits, and its standard errors 7."""
+_CANCELLING = 30.0
+"""Past this, the way to the units sent takes digits that only double-double can spare."""
 _NEAR_PERFECT = 1e-5
 """Below this share of the total, the residual sum of squares needs a pass of its own."""
 
@@ -87,7 +89,7 @@ def choose_l2(design: Design, spec: Spec) -> tuple[float, dict[str, list[float]]
 def _factor(design: Design, bias: bool, l2: float) -> _Factored:
     columns = 1 + design.width + design.outputs
     design.limits.check_memory(8 * columns**2 * (10 + 4 * min(CORES, 8)), "Least squares on these terms and outputs")
-    accurate = design.rows * columns**2 <= _CHEAP or design.rows <= columns or design.expand_low is not None
+    accurate = design.rows * columns**2 <= _CHEAP or design.rows <= columns or design.cancellation > _CANCELLING
     factored = None if accurate else _by_cholesky(design, bias, l2)
     return factored or _solved(_summary(design, "root"), design.width, bias, l2, "qr")
 

@@ -224,7 +224,8 @@ def _add_sparse_columns(schema: Schema, spec: Spec, limits: Limits, counts: dict
             feature.head, has_constant = columns[:HEAD_LEVELS], True
         if any(level in schema.columns for level in names):
             raise RowError(f"a level of {name!r:.80} has the name of another feature. Rename one.")
-        schema.extend(names, limits)
+        if names:
+            schema.extend(names, limits)
     loose = [name for name in counts.get(None, ()) if name not in schema.columns]
     refuse_undeclared(spec, loose)
     loose = list(dict.fromkeys([*(name for name in declared_columns(spec) if name not in schema.features), *loose]))

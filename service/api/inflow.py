@@ -25,7 +25,7 @@ class Inflow:
         self._failure: Exception | None = None
         self._arrived, self._taken = asyncio.Event(), asyncio.Event()
         self._blocks: asyncio.Queue[list[Piece] | Exception | None] = asyncio.Queue(_AHEAD)
-        self._last: Exception | None | list[Piece] = []
+        self._last: Exception | list[Piece] | None = []
 
     async def __aenter__(self) -> Self:
         self._tasks = asyncio.create_task(self._read()), asyncio.create_task(self._parse())

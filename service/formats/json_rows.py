@@ -1,6 +1,8 @@
 """Decoded JSON values as Rows, a column at a time."""
 
+import itertools
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import chain
 from types import NoneType
@@ -31,11 +33,13 @@ def is_number(value: Any) -> bool:
     return type(value) in (float, int, bool) and abs(value) <= _LARGEST
 
 
-def _finite(values: Sequence[Any]) -> bool:
-    """Whether all are finite numbers or null. Huge ones may fail too, and then get a closer look."""
+def _finite(values: Sequence[Any], gaps: bool = True) -> bool:
+    """Whether all are finite numbers or, with `gaps`, null. Huge ones may fail too, and then get a closer look."""
     try:
+        if not gaps:
+            return math.isfinite(sum(values, 0.0))
         return set(map(type, values)) <= _NUMERIC and math.isfinite(sum(filter(None, values), 0.0))
-    except OverflowError:
+    except (OverflowError, TypeError):
         return False
 
 
@@ -66,12 +70,11 @@ def features(xs: list[Any], reading: Reading, faults: Faults, worded: dict[str, 
     if positional:
         columns = dict(zip(array_names(len(xs[0]), reading), zip(*xs, strict=True), strict=True))
     else:
-        keys = list(dict.fromkeys(chain.from_iterable(xs)))
-        dropped = dropped_keys(keys, reading)
-        keys = [key for key in keys if key not in dropped]
+        sent, indices = _numbered(xs)
+        dropped = dropped_keys(sent, reading)
+        keys = [key for key in (filter(reading.is_words, sent) if reading.sparse else sent) if key not in dropped]
         if reading.sparse:
-            keys = list(filter(reading.is_words, keys))
-            sparse = _sparse(xs, dropped.union(keys), reading, faults)
+            sparse = _sparse(xs, sent, indices, dropped.union(keys), reading, faults)
         reading.limits.check("max_cells", count * len(keys), "The table of all rows by all names")
         columns = {key: [x.get(key) for x in xs] for key in keys}
     numbers: dict[str, Sequence[Any]] = {}
@@ -92,15 +95,24 @@ def features(xs: list[Any], reading: Reading, faults: Faults, worded: dict[str, 
     return Rows(tuple(numbers), np.ascontiguousarray(matrix.T), words, sparse, positional, order=order)
 
 
-def _sparse(xs: list[dict[str, Any]], dropped: set[str], reading: Reading, faults: Faults) -> Sparse:
+def _numbered(xs: list[dict[str, Any]]) -> tuple[list[str], list[int]]:
+    """The distinct keys in order of appearance, and each entry's place among them."""
+    places: dict[str, int] = defaultdict(itertools.count().__next__)
+    indices = list(map(places.__getitem__, chain.from_iterable(xs)))
+    return list(places), indices
+
+
+def _sparse(
+    xs: list[dict[str, Any]], names: list[str], indices: list[int], dropped: set[str], reading: Reading, faults: Faults
+) -> Sparse:
     values = list(chain.from_iterable(map(dict.values, xs)))
-    if not _finite(values) or None in values or not all(map(dropped.isdisjoint, xs)):
+    if not _finite(values, gaps=False) or (dropped and not dropped.isdisjoint(names)):
         xs = [_indicators(x, row, dropped, reading, faults) for row, x in enumerate(xs)]
         values = list(chain.from_iterable(map(dict.values, xs)))
-    names = list(dict.fromkeys(chain.from_iterable(xs)))
-    positions = dict(zip(names, range(len(names)), strict=True))
-    indices = np.fromiter(map(positions.__getitem__, chain.from_iterable(xs)), np.int32, len(values))
-    return Sparse(np.array(values, np.float64), indices, np.cumsum([0, *map(len, xs)], dtype=np.int32), names)
+        names, indices = _numbered(xs)
+    return Sparse(
+        np.array(values, np.float64), np.array(indices, np.int32), np.cumsum([0, *map(len, xs)], dtype=np.int32), names
+    )
 
 
 def _indicators(x: dict[str, Any], row: int, dropped: set[str], reading: Reading, faults: Faults) -> dict[str, Any]:

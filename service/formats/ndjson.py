@@ -11,6 +11,7 @@ from algorithms.errors import InvalidInput
 from service.formats.json_records import Records, decode, is_flat, target_field
 from service.formats.json_rows import dropped_keys
 from service.formats.lines import LineDecoder, Recoder
+from service.formats.ndjson_numbers import read_columns
 from service.formats.pieces import Faults
 from service.formats.reading import Format, Piece, Reading
 from service.formats.roles import Plan
@@ -36,7 +37,7 @@ class NdjsonDecoder(LineDecoder):
     def _uniform(self, block: bytes) -> Iterator[Piece] | None:
         """The block, if all its lines have the fields and types of the first few."""
         reading = self.reading
-        count = _count_objects(block)
+        count = int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
         sample = block[: block.find(b"\n", _SAMPLE) + 1 or _SAMPLE].split(b"\n")[:-1]
         try:
             documents = [decode(line) for line in sample]
@@ -53,12 +54,10 @@ class NdjsonDecoder(LineDecoder):
                 # IDs and labels keep their spelling: 1 is not 1.0.
                 if at is not None and type(first.get(name := list(fields)[at])) is int:
                     fields[name] = pa.int64()
-            options = pa.json.ParseOptions(pa.schema(fields), unexpected_field_behavior="error")
-            parsed = pa.json.read_json(pa.py_buffer(block), pa.json.ReadOptions(block_size=1 << 19), options)
+            columns = read_columns(block, fields) or _any_columns(block, fields)
         except (InvalidInput, pa.ArrowException):
             return None
-        columns = [column.combine_chunks() for column in parsed.columns]
-        if parsed.num_rows != count or not self._plain(plan, columns, flat):
+        if not columns or len(columns[0]) != count or not self._plain(plan, columns, flat):
             return None
         if not flat and type(first["x"]) is dict:
             x = columns[plan.features[0]]
@@ -69,7 +68,7 @@ class NdjsonDecoder(LineDecoder):
             columns += x.flatten()
         table = Table(plan, reading, stream=True)
         table.worded = self._records.worded
-        return table.read(dict(enumerate(columns)), parsed.num_rows, Faults())
+        return table.read(dict(enumerate(columns)), count, Faults())
 
     def _plan(self, first: dict[str, Any], fields: dict[str, Any]) -> Plan:
         field = target_field(dict.fromkeys(fields) | first, "x", self.reading)
@@ -126,12 +125,16 @@ def _even(column: pa.Array, nulls: bool) -> bool:
     return bool(0 < lengths.min() == lengths.max() and (nulls or not column.values.null_count))
 
 
-def _count_objects(block: bytes) -> int:
-    """The number of lines if each is in braces, else 0. Arrow would also take objects that share or span lines."""
+def _any_columns(block: bytes, fields: dict[str, Any]) -> list[pa.Array] | None:
+    """By Arrow's reader, if each line is in braces: it would also take objects that share or span lines."""
     data = np.frombuffer(block, np.uint8)
     ends = np.flatnonzero(data == ord("\n"))
     last = np.where(data[ends - 1] == ord("\r"), data[ends - 2], data[ends - 1])
-    return len(ends) if (last == ord("}")).all() and (data[ends[:-1] + 1] == ord("{")).all() else 0
+    if not ((last == ord("}")).all() and (data[ends[:-1] + 1] == ord("{")).all()):
+        return None
+    options = pa.json.ParseOptions(pa.schema(fields), unexpected_field_behavior="error")
+    parsed = pa.json.read_json(pa.py_buffer(block), pa.json.ReadOptions(block_size=1 << 19), options)
+    return [column.combine_chunks() for column in parsed.columns]
 
 
 FORMAT = Format(

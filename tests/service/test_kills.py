@@ -33,9 +33,7 @@ def write(url, models, writer, done, acknowledged):
 
                 def accepted(model=model, body=body, params=params):
                     try:
-                        response = client.post(
-                            f"{model}/learn", params=params, **body
-                        )
+                        response = client.post(f"{model}/learn", params=params, **body)
                     except httpx.TransportError:
                         return time.sleep(0.05)
                     # A gap would mean that acknowledged rows were lost.

@@ -17,9 +17,10 @@ from algorithms.arrays import NO_FLOATS, Array, Floats, Indices, Matrix, OutMatr
 from algorithms.batch.design import Block, Design
 from algorithms.batch.logistic.columns import Frame
 from algorithms.batch.logistic.grams import grams
-from algorithms.compiled import kernel, subroutine
-from algorithms.losses import LOGISTIC, probabilities, row_loss, scalar_loss
+from algorithms.compiled import kernel, lean
+from algorithms.losses import LOGISTIC, probabilities, row_loss
 
+_TILE = 32
 _EVEN_ODDS = math.log(2) - 1e-9
 
 
@@ -45,10 +46,10 @@ class Point(NamedTuple):
     """The mean of pₖpₘ·zzᵀ for each pair of classes k < m, where the Hessian was asked for."""
 
 
-@subroutine
-def _binary_loss(target: float, score: float) -> tuple[float, float, float]:
-    """Handing arrays to `row_loss` counts references, which would show in a row this cheap."""
-    return scalar_loss(LOGISTIC, target, score)
+@lean
+def _loss(y: Floats, scores: Floats, i: int, slope: Floats) -> float:
+    """Apart, so that it counts no references to its arrays, which would show in a row this cheap."""
+    return row_loss(LOGISTIC, y, scores, i, slope)
 
 
 @kernel
@@ -61,37 +62,43 @@ def _sweep(
     center: Vector,
     bias: Vector,
     weights: Matrix,
-    row: OutVector,
+    pushes: OutMatrix,
     slope: OutVector,
     scores: OutMatrix,
     bias_gradient: OutVector,
     gradient: OutMatrix,
 ) -> tuple[float, int]:
-    """Score each row and add its gradient while it is in the cache. Returns the loss and the unsure rows."""
+    """Score rows and add their gradient while they are in the cache. Returns the loss and the unsure rows."""
     sparse, width = len(indptr) > 0, len(center)
     total, unsure = 0.0, 0
-    for i in range(len(y)):
-        start = np.uint64(indptr[i] if sparse else i * width)
-        count = np.uint64(indptr[i + 1] - indptr[i] if sparse else width)
-        for p in range(count):
-            row[p] = values[start + p] - center[np.uint64(indices[start + p]) if sparse else p]
-        for k in range(len(bias)):
-            score = 0.0
-            for p in range(count):
-                score += row[p] * weights[k, np.uint64(indices[start + p]) if sparse else p]
-            scores[i, k] = score + bias[k]
-        if len(bias) == 1:
-            loss, slope[0], _ = _binary_loss(y[i, 0], scores[i, 0])
-        else:
-            loss = row_loss(LOGISTIC, y, scores, i, slope)
-        importance = weight[i] if len(weight) else 1.0
-        total += importance * loss
-        unsure += loss > _EVEN_ODDS
-        for k in range(len(bias)):
-            push = importance * slope[k]
-            bias_gradient[k] += push
-            for p in range(count):
-                gradient[k, np.uint64(indices[start + p]) if sparse else p] += push * row[p]
+    # Rows go a tile at a time through each stage, so that one row's exponential does not hold up the next row.
+    for first in range(0, len(y), len(pushes)):
+        last = min(first + len(pushes), len(y))
+        for i in range(first, last):
+            start = np.uint64(indptr[i] if sparse else i * width)
+            count = np.uint64(indptr[i + 1] - indptr[i] if sparse else width)
+            for k in range(len(bias)):
+                score = 0.0
+                for p in range(count):
+                    j = np.uint64(indices[start + p]) if sparse else p
+                    score += (values[start + p] - center[j]) * weights[k, j]
+                scores[i, k] = score + bias[k]
+        for i in range(first, last):
+            loss = _loss(y, scores, i, slope)
+            importance = weight[i] if len(weight) else 1.0
+            total += importance * loss
+            unsure += loss > _EVEN_ODDS
+            for k in range(len(bias)):
+                pushes[i - first, k] = importance * slope[k]
+        for i in range(first, last):
+            start = np.uint64(indptr[i] if sparse else i * width)
+            count = np.uint64(indptr[i + 1] - indptr[i] if sparse else width)
+            for k in range(len(bias)):
+                push = pushes[i - first, k]
+                bias_gradient[k] += push
+                for p in range(count):
+                    j = np.uint64(indices[start + p]) if sparse else p
+                    gradient[k, j] += push * (values[start + p] - center[j])
     return total, unsure
 
 
@@ -117,7 +124,14 @@ class Neuron(NamedTuple):
         scores, gradients = np.empty((len(block.y), outputs)), (np.zeros(outputs), np.zeros((outputs, width)))
         rows = *flat(block.x), self.labels(block), NO_FLOATS if block.weight is None else self.importance(block)
         sums = _sweep(
-            *rows, self.frame.center, self.bias, self.weights, np.empty(width), np.empty(outputs), scores, *gradients
+            *rows,
+            self.frame.center,
+            self.bias,
+            self.weights,
+            np.empty((_TILE, outputs)),
+            np.empty(outputs),
+            scores,
+            *gradients,
         )
         return scores, [*sums, *gradients]
 
