@@ -23,8 +23,9 @@ lint: .venv-test/ready
 openapi: .venv-serve/ready
 	.venv-serve/bin/python openapi/generate.py
 
-bench: .venv-bench/ready .venv-mlserver/ready
-	VERMIS_BENCH_MLSERVER="$(CURDIR)/.venv-mlserver" .venv-bench/bin/python -m benchmarks $(ARGS)
+bench: .venv-bench/ready .venv-mlserver/ready .venv-serve/ready
+	VERMIS_BENCH_MLSERVER="$(CURDIR)/.venv-mlserver" VERMIS_BENCH_SERVICE="$(CURDIR)/.venv-serve" \
+		.venv-bench/bin/python -m benchmarks $(ARGS)
 
 kills: .venv-test/ready
 	VERMIS_TEST_KILLS=50 .venv-test/bin/python -m pytest tests/service/test_kills.py $(ARGS)

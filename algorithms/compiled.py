@@ -5,6 +5,7 @@ import functools
 import hashlib
 import inspect
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -98,15 +99,24 @@ def _numba_type(hint: Any) -> Any:
 
 @functools.cache
 def _fingerprint(module: str) -> str:
-    """A digest of a module and of those it takes functions from: numba watches only the kernel's own file."""
-    found = [module, __name__]
+    """A digest of a module and of all that it imports: numba watches only the kernel's own file."""
+    found = [module]
     for name in found:
-        for value in vars(sys.modules[name]).values():
-            origin = value.__name__ if inspect.ismodule(value) else getattr(value, "__module__", None) or ""
-            if origin.startswith("algorithms.") and origin not in found:
-                found.append(origin)
-    sources = (Path(inspect.getfile(sys.modules[name])).read_bytes() for name in sorted(found))
-    return hashlib.sha256(b"".join(sources)).hexdigest()[:16]
+        found += _imports(name).difference(found)
+    return hashlib.sha256("".join(map(_source, sorted(found))).encode()).hexdigest()[:16]
+
+
+@functools.cache
+def _source(module: str) -> str:
+    return Path(inspect.getfile(sys.modules[module])).read_text(encoding="utf-8")
+
+
+@functools.cache
+def _imports(module: str) -> set[str]:
+    """The modules of this package that a module imports, or imports from."""
+    whole = (value.__name__ for value in vars(sys.modules[module]).values() if inspect.ismodule(value))
+    parts = re.findall(r"^from (\S+) import", _source(module), re.MULTILINE)
+    return {name for name in (*whole, *parts) if name.startswith("algorithms.")}
 
 
 @functools.cache

@@ -81,7 +81,8 @@ def _check_carry(model: Model, carry: State) -> None:
     if isinstance(spec, GaussianBayesSpec):
         expected = dict(zip(ClassMoments._fields, shapes_of(spec.covariance, width, outputs), strict=True))
     elif spec.algorithm == "linear_regression" and width <= MAX_FACTOR_WIDTH:
-        expected = {"factor": (1 + width + outputs,) * 2, "rows": (1,)}
+        columns = 1 + width + outputs
+        expected = {"factor": (min(max(len(carry.get("factor", ())), 1), columns), columns), "rows": (1,)}
     elif spec.algorithm == "logistic_regression" and carry:
         expected = {"curvature": (outputs, 1 + width, 1 + width)}
     shapes = {name: array.shape for name, array in carry.items() if array.dtype == np.float64}

@@ -51,8 +51,16 @@ def durable_folder() -> Iterator[Path]:
 
 @contextlib.contextmanager
 def vermis() -> Iterator[Server]:
-    """The service with its default settings, durability included."""
-    with durable_folder() as folder, Server("--data-dir", folder) as server:
+    """The service with its default settings, durability included.
+
+    It runs from an environment of its own where there is one: among the peers, Arrow would import their pandas.
+    """
+    python = (
+        Path(environment, "bin", "python")
+        if (environment := os.environ.get("VERMIS_BENCH_SERVICE"))
+        else sys.executable
+    )
+    with durable_folder() as folder, Server("--data-dir", folder, command=(python, "-m", "service")) as server:
         yield server
 
 

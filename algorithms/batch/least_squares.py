@@ -159,8 +159,8 @@ def _polish(design: Design, factored: _Factored, start: Floats, spread: Floats, 
 
 def _carried(summary: Summary, height: Floats, bias: bool) -> Floats:
     """The root of √weight·[1, φ − center, y − height], as `online.rule.Fitted` describes it."""
-    factor = np.zeros((1 + len(summary.origin),) * 2)
-    factor[1 : 1 + len(summary.scatter), 1:] = summary.scatter
+    factor = np.zeros((1 + len(summary.scatter), 1 + len(summary.origin)))
+    factor[1:, 1:] = summary.scatter
     if bias:
         factor[0, 0], factor[0, 1:] = 1.0, summary.offset
         factor[0, -len(height) :] += summary.origin[-len(height) :] - height

@@ -63,6 +63,7 @@ class Rls(Rule):
         width, outputs = line.weights.shape
         self.size(width, outputs)
         factor, penalty = fitted.carry["factor"], self.l2 * fitted.rows
+        factor = np.pad(factor, ((0, factor.shape[1] - len(factor)), (0, 0)))
         state = self.start(width, outputs)
         columns = state["columns"]
         if self.bias:

@@ -51,7 +51,8 @@ class Fitted(Struct):
     """From the solver, where it has them. With A = √weight · [1, φ − predictor.center], whose first column is
     zero without a bias, and no penalty in any of them:
 
-    - `factor`, from least squares: R, square and upper triangular, with RᵀR = [A, √weight·(y − bias)]ᵀ[the same].
+    - `factor`, from least squares: R, upper triangular or its first rows, with RᵀR = BᵀB for
+      B = [A, √weight·(y − bias)].
     - `curvature`, from IRLS: (outputs, 1 + width, 1 + width), AᵀDA with D = diag(p(1 − p)) for each output.
     - Anything that a solver and its own rule agree on.
     """

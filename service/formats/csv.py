@@ -111,7 +111,7 @@ class _Body:
                 pa.csv.ReadOptions(
                     column_names=[str(at) for at in range(len(plan.names))],
                     use_threads=size > _THREADED_BYTES,
-                    block_size=max(1 << 19, 256 * len(plan.names)),
+                    block_size=max(1 << 19, 2_048 * len(plan.names)),
                 ),
                 pa.csv.ParseOptions(delimiter=self._separator, newlines_in_values=quoted),
                 pa.csv.ConvertOptions(

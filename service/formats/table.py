@@ -190,6 +190,9 @@ class Table:
         if is_text(array) and (self.numerals is None or self.numerals.mark(name) == ","):
             return None
         try:
+            if is_text(array):
+                # Arrow tries every cell before it fails, and a column of words shows it in the first few.
+                floats(array[:16])
             return floats(array)
         except pa.ArrowInvalid:
             return None

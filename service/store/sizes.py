@@ -16,13 +16,14 @@ _DEPTH = 24
 
 
 def shape(head: Head) -> Hashable:
-    """What changes whenever the size may have changed much. Measuring at every commit would cost too much."""
+    """What changes whenever the size may have changed much. Measuring is slow, so models of one shape share it."""
     if head.record is None:
         return 0
-    memory = head.record.model.memory
+    model, memory = head.record.model, head.record.model.memory
     # Sizes count in steps of about a fifth.
-    sizes = (int(4 * math.log2(1 + size)) for size in (head.snapshot_bytes, memory.width(), memory.size))
-    return *sizes, memory.learner is None, memory.warm_up is None
+    state = 0 if memory.learner is None else model.recipe.rule.size(memory.width(), memory.outputs)
+    counts = head.snapshot_bytes, state, memory.width(), len(memory.schema.features), memory.size
+    return *(int(4 * math.log2(1 + count)) for count in counts), model.spec.rule, memory.warm_up is None
 
 
 def measure(value: object, seen: set[int] | None = None, depth: int = 0) -> int:

@@ -89,6 +89,8 @@ class Store:
         self.slots: dict[str, Slot] = {}
         self.count = journal.count()
         self.commits = 0
+        self.sizes: dict[Hashable, int] = {}
+        """A model's bytes in memory, by its `sizes.shape`."""
         self.now = time.monotonic()
         """A coarse clock, which upkeep winds."""
         self.trusted_until = 0.0

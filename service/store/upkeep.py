@@ -47,7 +47,9 @@ async def measure(store: Store) -> None:
     pause = time.monotonic() + _SLICE
     for slot in list(store.slots.values()):
         if (shape := sizes.shape(slot.head)) != slot.shape:
-            slot.shape, slot.size = shape, sizes.measure(slot.head)
+            if shape not in store.sizes:
+                store.sizes[shape] = sizes.measure(slot.head)
+            slot.shape, slot.size = shape, store.sizes[shape]
         if time.monotonic() > pause:
             await asyncio.sleep(0)
             pause = time.monotonic() + _SLICE

@@ -1,0 +1,38 @@
+"""What each released format stored opens whole: snapshots, rows in no snapshot, checkpoints and pending rows."""
+
+import contextlib
+import gzip
+import json
+import sqlite3
+
+import pytest
+
+from service.store.files import FORMAT
+from tests.server import Server
+from tests.service.released.make import FOLDER, observe
+
+
+def assert_holds(found, expected, path):
+    """Later releases may add fields, and other processors may round otherwise."""
+    if isinstance(expected, dict):
+        for key, value in expected.items():
+            assert_holds(found[key], value, f"{path}/{key}")
+    elif isinstance(expected, list):
+        for index, pair in enumerate(zip(found, expected, strict=True)):
+            assert_holds(*pair, f"{path}/{index}")
+    else:
+        assert found == pytest.approx(expected, rel=1e-6, abs=1e-9), path
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+def test_a_released_data_folder_opens_and_learns_on(version, tmp_path):
+    stored, expected = (
+        gzip.decompress((FOLDER / f"format-{version}.{part}.gz").read_bytes()) for part in ("db", "json")
+    )
+    (tmp_path / "vermis.db").write_bytes(stored)
+    models = json.loads(expected)
+    with contextlib.closing(sqlite3.connect(tmp_path / "vermis.db")) as db:
+        assert db.execute("SELECT count(DISTINCT uid) FROM entries").fetchone() == (len(models),)
+    with Server("--data-dir", tmp_path) as server:
+        for model, state in models.items():
+            assert_holds(observe(server, model), state, model)
