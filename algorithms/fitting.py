@@ -22,7 +22,7 @@ from algorithms.model import Model, check_magnitude, regression_targets
 from algorithms.partitions import Partitions
 from algorithms.predictors import Predictor
 from algorithms.recipe import Recipe
-from algorithms.rows import Label, Rows, listed
+from algorithms.rows import Label, Rows, listed, spell
 from algorithms.specs import Spec
 
 MAX_TRACE = 1_000
@@ -105,20 +105,21 @@ class _Targets(NamedTuple):
         return _Targets(self.rows + other.rows, self.weight + other.weight, self.outputs, self.labels)
 
 
-def _targets(rows: Rows) -> _Targets:
+def _targets(declared: set[str], rows: Rows) -> _Targets:
     if rows.is_error:
         raise RowError("`fit` needs targets: `error` is relative to a prediction, so only `learn` takes it.")
     if rows.weight is not None:
         check_magnitude(rows.weight, "weight")
     weight = len(rows) if rows.weight is None else float(rows.weight.sum())
     if rows.labels is not None:
-        return _Targets(len(rows), weight, 0, label_weights(rows.labels, rows.weight))
+        return _Targets(len(rows), weight, 0, label_weights(rows.labels, rows.weight, declared))
     return _Targets(len(rows), weight, regression_targets(rows, 0).shape[1], Counter())
 
 
 def _read_targets(recipe: Recipe, memory: Memory, parts: Partitions[Part]) -> Floats:
     """Set the row count and the outputs or classes. Returns `class_weight` by class, if there is one."""
-    found = parts.reduce(partial(on_rows, _targets), _Targets.merge)
+    declared = set(map(spell, recipe.classifier.classes or ())) if recipe.classifier else set()
+    found = parts.reduce(partial(on_rows, partial(_targets, declared)), _Targets.merge)
     memory.rows, memory.targets = found.rows, found.outputs
     if found.weight <= 0:
         raise InvalidInput("Every row has weight 0, so there is nothing to fit.")
@@ -132,7 +133,8 @@ def _read_targets(recipe: Recipe, memory: Memory, parts: Partitions[Part]) -> Fl
     present = np.flatnonzero(classes.totals * (importance if len(importance) else 1))
     if len(present) < 2 and all(text in classes.index for text, _ in found.labels):
         labels = listed([classes.labels[number] for number in present]) or "none"
-        raise InvalidInput(f"`fit` needs rows of two classes or more, but these have only {labels}.", code="one_class")
+        detail = f"`fit` needs two classes or more whose rows have some weight. These have: {labels}."
+        raise InvalidInput(detail, code="one_class")
     return importance
 
 

@@ -77,5 +77,5 @@ class Learner(Struct):
 
 def check_size(rule: Rule, width: int, outputs: int, limits: Limits, start: Fitted | State | None = None) -> None:
     size = rule.size(width, outputs) if start is None else rule.size_after(start, width, outputs)
-    # A commit holds the old version and the new.
-    limits.check_memory(2 * size, f"Learning {width:,} terms by {outputs:,} outputs online")
+    # A commit holds the old version, the new, and three copies on the way to a snapshot.
+    limits.check_memory(5 * size, f"Learning {width:,} terms by {outputs:,} outputs online")

@@ -117,7 +117,13 @@ def coded(values: list[Label | None]) -> Coded:
     """Code typed values. 1 and 1.0 are one level, and True is another."""
     found: dict[tuple[bool, Label], int] = {}
     codes = [-1 if value is None else found.setdefault((type(value) is bool, value), len(found)) for value in values]
-    return Coded(np.array(codes, np.int32), [value for _, value in found])
+    levels = [storable(value) if type(value) is int else value for _, value in found]
+    return Coded(np.array(codes, np.int32), levels)
+
+
+def storable(number: int) -> int | float:
+    """An integer past 64 bits cannot be stored, so it counts as the nearest float."""
+    return number if abs(number) < 2**63 else float(min(max(number, -(10**300)), 10**300))
 
 
 def spell(value: Label) -> str:

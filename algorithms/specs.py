@@ -106,6 +106,9 @@ class ClassifierSpec(Spec):
     def _distinct_classes(self) -> Self:
         if self.classes is not None and not 2 <= len({spell(label) for label in self.classes}) == len(self.classes):
             raise ValueError("`classes` must list two labels or more, each once")
+        weighted = self.class_weight if isinstance(self.class_weight, dict) else {}
+        if self.classes is not None and (strays := weighted.keys() - set(map(spell, self.classes))):
+            raise ValueError(f"`class_weight` names {min(strays)!r:.60}, which is not among `classes`")
         return self
 
 
@@ -201,14 +204,16 @@ class RescorlaWagnerSpec(Spec):
     """Classical conditioning: ΔVᵢ = salienceᵢ · learning_rate · xᵢ · (outcome − V·x)."""
 
     loss = losses.SQUARED
+    default_rate = 0.1
 
     algorithm: Literal["rescorla_wagner"]
     rule: Literal["rescorla_wagner"] = "rescorla_wagner"
     bias: Literal[False] = False
     sparse: Literal[True] = True
-    learning_rate: Positive = 0.1
+    learning_rate: Rate = 0.1
     salience: dict[str, NonNegative] = Field({}, description="By cue; 1 for cues that it does not name.")
 
     @property
     def rates(self) -> dict[str, float]:
-        return {cue: salience * self.learning_rate for cue, salience in self.salience.items()}
+        rates = super().rates
+        return {cue: self.salience.get(cue, 1.0) * rates.get(cue, self.rate) for cue in self.salience | rates}

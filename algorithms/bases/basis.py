@@ -45,10 +45,6 @@ class Basis(Struct, tag_field="kind"):
         """`require` that a basis read from a file is safe for its kernels."""
         raise NotImplementedError
 
-    def describe(self) -> dict[str, object]:
-        """The geometry in the units sent, to report: small arrays and plain values."""
-        return {}
-
     def expand_low(self, x: Floats) -> Floats:
         """What rounding took from `expand(x)`: the two sum to the terms in double-double precision."""
         raise NotImplementedError

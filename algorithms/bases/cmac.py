@@ -15,7 +15,7 @@ from scipy.sparse import csr_array
 from algorithms.arrays import Floats, Matrix, OutIndices, Vector
 from algorithms.bases.basis import Basis, BasisOptions, Context
 from algorithms.bases.checks import MAX_TERMS, check_floats, check_size
-from algorithms.bases.geometry import SMALLEST, Ranges, as_ranges, box, check_box, per_input
+from algorithms.bases.geometry import SMALLEST, Ranges, box, check_box, per_input
 from algorithms.bases.sparse_terms import sparse_terms
 from algorithms.compiled import exact_kernel
 from algorithms.errors import InvalidInput, require
@@ -61,10 +61,6 @@ class Cmac(Basis, tag="cmac"):
         check_floats("the tiles", self.tiles, (inputs,), SMALLEST)
         require(0 < self.tilings <= MAX_TILINGS and self.tilings.bit_count() == 1, "the number of tilings")
         require(self.tilings <= self.size <= MAX_TERMS, "the size of the CMAC's table")
-
-    def describe(self) -> dict[str, object]:
-        ranges = as_ranges(self.middle, self.half)
-        return {"tilings": self.tilings, "tiles": self.tiles, "size": self.size, "ranges": ranges}
 
 
 class CmacOptions(BasisOptions):

@@ -45,9 +45,6 @@ class Fourier(Basis, tag="fourier"):
         check_floats("the Fourier basis' period", self.period, (inputs,), SMALLEST)
         require(0 < self.width <= MAX_TERMS, "the Fourier basis' order")
 
-    def describe(self) -> dict[str, object]:
-        return {"order": self.order, "origin": self.origin, "period": self.period}
-
 
 class FourierOptions(BasisOptions):
     """Sines and cosines of each input."""

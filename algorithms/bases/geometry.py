@@ -84,10 +84,6 @@ def box(context: Context, ranges: list[list[float]] | None = None, reach: float 
     return middle, bounded(np.where(cue, 0.5, np.where(constant, 1.0, (high - low) / 2)))
 
 
-def as_ranges(middle: Floats, half: Floats) -> Floats:
-    return np.column_stack([middle - half, middle + half])
-
-
 def check_box(middle: Floats, half: Floats, inputs: int) -> None:
     check_floats("the basis' ranges", middle, (inputs,))
     check_floats("the basis' ranges", half, (inputs,), SMALLEST)

@@ -20,7 +20,7 @@ from scipy.sparse import csr_array
 from algorithms.arrays import Floats, Indices, Ints, Matrix, OutIndices, OutVector, Vector
 from algorithms.bases.basis import Basis, BasisOptions, Context
 from algorithms.bases.checks import MAX_STORED, MAX_TERMS, check_floats, check_size
-from algorithms.bases.geometry import SMALLEST, Ranges, as_ranges, bounded, box, check_box, spread
+from algorithms.bases.geometry import SMALLEST, Ranges, bounded, box, check_box, spread
 from algorithms.bases.sparse_terms import sparse_terms
 from algorithms.bases.wiring import check_wiring, default_cells, sum_sources, wire
 from algorithms.compiled import jitable, kernel
@@ -77,15 +77,6 @@ class Granule(Basis, tag="granule"):
         require(fibres <= MAX_STORED and SMALLEST <= self.tuning < math.inf, "the mossy fibres")
         check_wiring(self.sources, self.weights, self.bias, fibres)
         require(0 < self.winners < self.width, "the coding level")
-
-    def describe(self) -> dict[str, object]:
-        return {
-            "cells": self.width,
-            "in_degree": len(self.sources),
-            "coding_level": self.winners / self.width,
-            "fibers": len(self.preferred),
-            "ranges": as_ranges(self.middle, self.half),
-        }
 
 
 class GranuleOptions(BasisOptions):

@@ -98,9 +98,6 @@ class Polynomial(Basis, tag="polynomial"):
         check_floats("the polynomial's centre", self.centre, (inputs,))
         check_floats("the polynomial's gain", self.gain, (inputs,))
 
-    def describe(self) -> dict[str, object]:
-        return {"degree": self.degree}
-
 
 class PolynomialOptions(BasisOptions):
     """All monomials up to a degree."""

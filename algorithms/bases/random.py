@@ -12,7 +12,7 @@ from pydantic import Field
 from algorithms.arrays import Floats, Indices, Ints, Matrix, OutMatrix, OutVector, Vector
 from algorithms.bases.basis import Basis, BasisOptions, Context
 from algorithms.bases.checks import MAX_TERMS, check_size
-from algorithms.bases.geometry import Ranges, as_ranges, box, check_box
+from algorithms.bases.geometry import Ranges, box, check_box
 from algorithms.bases.wiring import check_wiring, default_cells, sum_sources, wire
 from algorithms.compiled import kernel
 
@@ -43,9 +43,6 @@ class RandomUnits(Basis, tag="random"):
     def check(self, inputs: int) -> None:
         check_box(self.middle, self.half, inputs)
         check_wiring(self.sources, self.weights, self.bias, inputs)
-
-    def describe(self) -> dict[str, object]:
-        return {"units": self.width, "in_degree": len(self.sources), "ranges": as_ranges(self.middle, self.half)}
 
 
 class RandomOptions(BasisOptions):

@@ -38,7 +38,6 @@ _SAMPLE = 4_096
 _FEW_INPUTS = 6
 _COMPACT = 1e3
 """Within this squared distance of the centres' mean, in scales, expanding the square loses under 1e-12."""
-_DESCRIBED = 4_096
 
 
 class Rbf(Basis, tag="rbf", dict=True):
@@ -70,9 +69,6 @@ class Rbf(Basis, tag="rbf", dict=True):
         require(self.centers.ndim == 2 and len(self.centers) <= MAX_TERMS, "the number of centres")
         check_floats("the centres", self.centers, (len(self.centers), inputs))
         check_floats("the centres' scale", self.scale, (inputs,), SMALLEST)
-
-    def describe(self) -> dict[str, object]:
-        return {"centers": self.centers if self.centers.size <= _DESCRIBED else self.width, "scale": self.scale}
 
     @functools.cached_property
     def _gain(self) -> Floats:

@@ -48,10 +48,6 @@ class TimeCells(Basis, tag="time"):
         check_floats("the time cells' centres", self.centers, (inputs, self.centers.shape[1]))
         check_floats("the time cells' widths", self.sigma, self.centers.shape, SMALLEST)
 
-    def describe(self) -> dict[str, object]:
-        first, last = self.centers[:, 0], self.centers[:, -1]
-        return {"count": self.centers.shape[1], "start": first, "stop": last, "width": self.sigma[:, -1] / last}
-
 
 class TimeOptions(BasisOptions):
     """Gaussians in the time since a cue, wider as they get later. Each input is the time since one cue."""

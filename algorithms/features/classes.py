@@ -1,7 +1,7 @@
 """Class labels. They are numbered as they join, and reported sorted."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 import numpy as np
 from msgspec import Struct, field
@@ -117,13 +117,14 @@ def new_classes(spec: ClassifierSpec, limits: Limits, found: Iterable[Label] = (
     return classes
 
 
-def label_weights(column: Coded, weight: Floats | None) -> Counter[tuple[str, Label]]:
+def label_weights(column: Coded, weight: Floats | None, declared: Container[str]) -> Counter[tuple[str, Label]]:
     """The total weight of each label, under its spelling and its value: True and 1 must not share a key."""
     used, totals = np.bincount(column.codes), np.bincount(column.codes, weight)
     values = column.values()
     found: Counter[tuple[str, Label]] = Counter()
     for code in np.flatnonzero(used).tolist():
-        found[spell(values[code]), values[code]] += totals[code]
+        label = column.levels[code] if spell(column.levels[code]) in declared else values[code]
+        found[spell(label), label] += totals[code]
     return found
 
 

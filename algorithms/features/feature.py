@@ -1,6 +1,7 @@
 """A feature's kind, and how its cells become numbers or named indicators."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -153,7 +154,9 @@ def _clipped(value: float) -> float:
 
 
 def _level(text: Label, value: Label) -> str:
-    """A cell keeps its spelling, as a postcode must, except that `1.0` is `1` and `TRUE` is `true`."""
-    if isinstance(text, str) and (text is value or not (isinstance(value, bool) or _WHOLE.fullmatch(text))):
-        return text
-    return spell(value)
+    """A level keeps its spelling, as a postcode must, except where formats differ: `1.0` is `1`, `TRUE` is `true`."""
+    if not isinstance(text, str) or isinstance(value, bool):
+        return spell(value)
+    if text.lower() in ("true", "false"):
+        return text.lower()
+    return text.partition(".")[0] if _WHOLE.fullmatch(text) else unicodedata.normalize("NFC", text)

@@ -34,6 +34,10 @@ class Schema(Struct):
     plain: tuple[str, ...] | None = None
     """The features' names if all are plain numbers: rows with just these need no more than their gaps filled."""
 
+    def __contains__(self, name: object) -> bool:
+        """Whether this is a feature, or a column such as `island=Dream`."""
+        return isinstance(name, str) and (name in self.features or name in self.columns)
+
     def add(self, new: dict[str, Feature], limits: Limits) -> None:
         """Add features, with a column for each of their numbers. Their origins are left for the caller to set."""
         names: list[str] = []
@@ -98,7 +102,7 @@ class Schema(Struct):
             fits, names = len(sent) == len(spec.features), list(spec.features)
         else:
             known = len(self.features) + self.loose
-            matched = sum(name in self.features or name in self.columns for name in sent)
+            matched = sum(name in self for name in sent)
             length = self.array_length or (len(sent) if self.loose else known)
             fits, names = not known or (matched == known and len(sent) == length), self.some_names()
         if not fits:

@@ -107,15 +107,14 @@ class Rls(Rule):
         weights, width = state["weights"].T, len(state["span"])
         origin, offset = state["columns"][ORIGIN], state["columns"][OFFSET]
         bias = origin[width:] + (offset[width:] - offset[:width] @ weights)
-        with np.errstate(over="ignore", invalid="ignore"):
-            spread = self._spread(state)
-        return Linear(origin[:width], weights, bias, None, spread)
+        return Linear(origin[:width], weights, bias)
 
     def check(self, state: State, width: int, outputs: int) -> None:
         super().check(state, width, outputs)
         require((state["totals"] >= 0).all() and (state["columns"][SQUARES:] >= 0).all(), "the rule's sums")
 
-    def _spread(self, state: State) -> Spread | None:
+    @np.errstate(over="ignore", invalid="ignore")
+    def spread(self, state: State) -> Spread | None:
         weight, count, count_squares, held = state["totals"].tolist()
         if weight == 0:
             return None

@@ -11,7 +11,7 @@ from time import perf_counter
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from algorithms.errors import Cancelled, NotFound
+from algorithms.errors import Cancelled, NotFound, Unavailable
 from service.api import learning, predicting, websocket
 from service.api.access import HEALTH_PATHS, Access
 from service.api.call import Call, Service
@@ -57,6 +57,11 @@ class Front:
                 )
         except Exception as error:
             response = problem_reply(error, path)
+        except asyncio.CancelledError:
+            # Uvicorn cancels what has outlasted the grace of a stop, and would answer it with a bare 500.
+            if not service.stopping or (cycle is not None and cycle.response_started):
+                raise
+            response = problem_reply(_cut_short(), path)
         service.telemetry.observe(
             scope["method"] if route != "other" else "", route, response.status_code, perf_counter() - start
         )
@@ -98,6 +103,14 @@ class Front:
             await websocket.serve(call, found[1], scope, receive, send)
         except Exception as error:
             await problem_reply(error, scope["path"])(scope, receive, send)
+
+
+def _cut_short() -> Unavailable:
+    return Unavailable(
+        "The service stopped before this request was done. A change that it had begun may have been kept, so look at "
+        "the model's version or its stream's offset before sending it again.",
+        code="commit_unknown",
+    )
 
 
 async def _reply_early(call: Call, response: Response, send: Send) -> None:

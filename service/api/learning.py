@@ -1,5 +1,6 @@
 """`learn` and `labels`."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -14,9 +15,17 @@ from algorithms.summary import feature_kinds
 from algorithms.weights import weights
 from service.api.call import Call
 from service.api.inflow import Inflow
-from service.api.problems import row_detail
+from service.api.problems import out_of_memory, row_detail
 from service.api.queries import LearnQuery
-from service.api.reading import left_out_notices, pieces_of, reading_for, remembered, size_setting, small_json
+from service.api.reading import (
+    is_slow_json,
+    left_out_notices,
+    pieces_of,
+    reading_for,
+    remembered,
+    size_setting,
+    small_json,
+)
 from service.api.replies import MAX_WARNINGS, Reply, encode, with_warnings
 from service.formats import catalog, json_body
 from service.formats.reading import Decoder, Piece, Reading
@@ -27,6 +36,7 @@ from service.store.streams import MAX_CAUSES, LearnBlock
 from service.threads import in_bulk, off_loop
 
 MAX_INCLUDED_ROWS = 5_000_000
+_MANY_WEIGHTS = 1_000
 PLAIN = LearnQuery()
 
 
@@ -36,7 +46,7 @@ async def learn(call: Call, model_id: str, query: LearnQuery) -> Reply:
     record = (not query.min_version and store.peek(model_id)) or await store.read(model_id, query.min_version)
     reading = reading_for(call, record, query, labelled=True)
     if query.stream is None and query.on_error == "stop" and (body := await small_json(call)) is not None:
-        rows = json_body.parse(body, reading)
+        rows = await off_loop(json_body.parse, body, reading) if is_slow_json(body) else json_body.parse(body, reading)
         if reading.resolved is None:
             return Reply(encode(await learn_rows(call, model_id, record, rows, query.include, reading.notices)))
         # It was a table, whose roles are to be kept.
@@ -49,9 +59,10 @@ async def learn(call: Call, model_id: str, query: LearnQuery) -> Reply:
         else:
             async with call.spooled(size_setting(call)) as file:
                 await lesson.block(await in_bulk(lambda: list(pieces_of(call, file, reading))), whole=True)
-    except VermisError as error:
+    except (VermisError, MemoryError) as failure:
+        error = failure if isinstance(failure, VermisError) else out_of_memory()
         error.extra = lesson.counts() | error.extra
-        raise
+        raise error from None
     return Reply(await off_loop(lambda: encode(lesson.content())))
 
 
@@ -67,7 +78,8 @@ async def learn_rows(
     loss = outcomes.item(0) if count == 1 else float(outcomes[:, 0].mean())
     content = {"version": version, "n_samples": n_samples, "learned": count, "loss": loss}
     if include:
-        content |= _included(record, include, outcomes, n_samples == count)
+        included = functools.partial(_included, record, include, outcomes, n_samples == count)
+        content |= await off_loop(included) if record.model.memory.width() > _MANY_WEIGHTS else included()
     return with_warnings(content, notices + more) if notices or more else content
 
 

@@ -15,7 +15,7 @@ from algorithms.prediction import Evaluation, predict
 from algorithms.rows import Rows, spell
 from service.api.call import Call
 from service.api.queries import PredictQuery, TableQuery
-from service.api.reading import Blocks, left_out_notices, pieces_of, reading_for, size_setting, small_json
+from service.api.reading import Blocks, is_slow_json, left_out_notices, pieces_of, reading_for, size_setting, small_json
 from service.api.replies import Reply, encode, with_warnings
 from service.formats import json_body, writers
 from service.store.late_labels import Remember
@@ -23,6 +23,8 @@ from service.store.record import Record
 from service.threads import LONG_WORK, in_bulk, off_loop
 
 PLAIN = PredictQuery()
+_QUICK_INTERVAL = 64
+"""Terms up to which the weights' covariance, which costs their cube, is short work."""
 _BLOCK_ROWS = 16_384
 """Making Python numbers holds the GIL, so it is done for this many rows at a time."""
 
@@ -33,7 +35,7 @@ async def predict_body(call: Call, model_id: str, query: PredictQuery) -> Reply:
     reading = reading_for(call, record, query, labelled=False)
     table = _table_type(call.headers.get(b"accept", b"*/*"))
     if table is None and (body := await small_json(call)) is not None:
-        rows = json_body.parse(body, reading)
+        rows = await off_loop(json_body.parse, body, reading) if is_slow_json(body) else json_body.parse(body, reading)
         return Reply(encode(await predict_rows(call, model_id, record, rows, query.interval, reading.notices)))
     answers = _Answers(record.model, query.interval, table, reading.notices)
     async with call.spooled(size_setting(call)) as file, call.watched() as stop:
@@ -49,7 +51,7 @@ async def predict_rows(
 ) -> dict[str, Any]:
     """The answer for a block that is in memory."""
     model = record.model
-    if model.predicting_work(rows) > 4 * LONG_WORK:
+    if model.predicting_work(rows) > 4 * LONG_WORK or (interval is not None and model.memory.width() > _QUICK_INTERVAL):
         fields = await off_loop(predict, model, rows, notices, interval)
     else:
         fields = predict(model, rows, notices, interval)

@@ -45,8 +45,13 @@ _BY_STATUS = {
 }
 
 
+def out_of_memory() -> errors.Unavailable:
+    return errors.Unavailable("The service ran out of memory. Send less at a time.", code="out_of_memory")
+
+
 def problem(error: Exception) -> dict[str, Any]:
     extra: dict[str, Any] = {}
+    error = out_of_memory() if isinstance(error, MemoryError) else error
     if isinstance(error, errors.VermisError):
         status = next(_STATUSES[kind] for kind in type(error).__mro__ if kind in _STATUSES)
         status = 507 if error.code == "storage_full" else status
@@ -58,8 +63,6 @@ def problem(error: Exception) -> dict[str, Any]:
     elif isinstance(error, HTTPException):
         status = 422 if error.status_code == 400 else error.status_code
         code, detail = _BY_STATUS.get(error.status_code, ("error", error.detail))
-    elif isinstance(error, MemoryError):
-        status, code, detail = 503, "out_of_memory", "The service ran out of memory. Nothing changed."
     else:
         logs.event("request_failed", logging.ERROR, error)
         status, code, detail = 500, "internal_error", "The service failed. Its log says where."

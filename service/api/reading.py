@@ -17,14 +17,15 @@ from service.store.record import Columns, Record
 from service.store.streams import piece_length
 
 SMALL_BODY = 1 << 20
-"""JSON up to this size is read from memory and parsed on the event loop."""
+"""JSON up to this size is read from memory."""
+SLOW_JSON = 1 << 15
 
 _JSON_TYPES = frozenset({b"", b"application/json", b"application/x-www-form-urlencoded"})
 
 
 def reading_for(call: Call, record: Record, query: TableQuery, labelled: bool, afresh: bool = False) -> Reading:
     """With `afresh`, as for `fit`, only the spec says what a column is."""
-    recipe, columns = record.model.recipe, record.columns
+    recipe, memory, columns = record.model.recipe, record.model.memory, record.columns
     spec, classifier = recipe.spec, recipe.classifier
     error = query.error if type(query) is LearnQuery else ()
     if afresh and query.target:
@@ -32,7 +33,7 @@ def reading_for(call: Call, record: Record, query: TableQuery, labelled: bool, a
     roles = Roles(
         tuple(query.target) or (() if error else columns.target),
         tuple(query.ignore),
-        query.weight,
+        query.weight or columns.weight,
         query.id,
         tuple(error),
         columns.target + columns.others,
@@ -43,10 +44,14 @@ def reading_for(call: Call, record: Record, query: TableQuery, labelled: bool, a
         roles,
         spec.sparse,
         None if spec.features is None else tuple(spec.features),
-        _word_features(recipe, None if afresh else record.model.memory.schema).__contains__,
+        _word_features(recipe, None if afresh else memory.schema).__contains__,
         tuple(spec.missing),
         call.service.settings.body_limits,
-        () if classifier is None else tuple(classifier.classes or ()),
+        ()
+        if classifier is None or memory.classes is None
+        else tuple(classifier.classes or () if afresh else memory.classes.labels),
+        () if afresh else memory.schema,
+        () if afresh else columns.target,
     )
 
 
@@ -63,7 +68,11 @@ def remembered(reading: Reading) -> Columns | None:
         return None
     target = found.target or reading.roles.target
     others = (*found.remembered, *found.ignore, *found.error, found.weight, found.id)
-    return Columns(target, tuple(name for name in dict.fromkeys(others) if name and name not in target))
+    return Columns(
+        target,
+        tuple(name for name in dict.fromkeys(others) if name and name not in target),
+        found.weight or reading.roles.weight,
+    )
 
 
 async def small_json(call: Call) -> bytes | None:
@@ -84,6 +93,11 @@ async def small_json(call: Call) -> bytes | None:
         call.put_back(body)
         return None
     return body
+
+
+def is_slow_json(body: bytes) -> bool:
+    """Whether it is worth parsing off the loop: a matrix of numbers is quick, and many named values are not."""
+    return len(body) > SLOW_JSON and b'"' in body[100:SLOW_JSON]
 
 
 def size_setting(call: Call) -> str:

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from algorithms.arrays import Array, Floats, Ints
 from algorithms.errors import InvalidInput
-from algorithms.rows import Coded
+from algorithms.rows import Coded, storable
 from service.formats.numerals import Numerals, floats
 from service.formats.pieces import drop_levels
 from service.formats.reading import quote
@@ -56,7 +56,7 @@ class Text(NamedTuple):
         for at in np.flatnonzero(np.isfinite(self.values)).tolist():
             value, digits = float(self.values[at]), levels[at].lstrip("+-")
             whole = digits.isdecimal() and len(digits) < 40
-            readings[at] = bool(value) if self.boolean[at] else int(levels[at]) if whole else value
+            readings[at] = bool(value) if self.boolean[at] else storable(int(levels[at])) if whole else value
         return drop_levels(Coded(self.codes, levels, readings), dropped[:-1].tolist())
 
 

@@ -56,14 +56,17 @@ def _uncommented(cells: list[str]) -> list[str]:
 
 
 def _by_name(splits: Mapping[str, list[list[str]]], reading: Reading) -> Header | None:
-    """The fullest row, and of those the first, that holds the target."""
+    """The fullest row, and of those the first, that holds the target, or a feature where there need be no target."""
     roles = reading.roles
     wanted = roles.error or roles.target or roles.remembered
     best, most = None, 1
     for separator, rows in splits.items():
         for at, cells in enumerate(map(_uncommented, rows)):
             filled = sum(map(bool, cells))
-            if filled > most and any(Names(cells).find(name, optional=True) for name in wanted):
+            if filled > most and (
+                (not reading.labelled and any(cell in reading.known for cell in cells))
+                or any(Names(cells).find(name, optional=True) for name in wanted)
+            ):
                 best, most = Header(separator, at, cells, True), filled
     return best
 

@@ -48,7 +48,7 @@ def read(file: BinaryIO, reading: Reading) -> Iterator[Piece]:
 
 def _one_row(document: Any, reading: Reading) -> Rows | None:
     """The commonest request, with few allocations: one row of numbers. None leaves it to the general reader."""
-    if type(document) is not dict or reading.missing:
+    if type(document) is not dict or reading.missing or reading.roles.need_a_table:
         return None
     x, roles = document.get("x"), reading.roles
     y: Any = document.get("y")
@@ -70,7 +70,7 @@ def _one_row(document: Any, reading: Reading) -> Rows | None:
         rows = Rows(names, np.ndarray((1, len(names)), np.float64, array("d", values)), {}, None, values is x)
         if not reading.labelled:
             return rows
-        if reading.classify and ((y and y == y.strip()) if type(y) is str else math.isfinite(y)):
+        if reading.classify and ((y and y == y.strip()) if type(y) is str else abs(y) < 2**63):
             rows.labels = Coded(_FIRST_LEVEL, [y])
         elif math.isfinite(y):
             rows.y = np.array(y, np.float64, ndmin=2)

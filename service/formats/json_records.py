@@ -54,6 +54,10 @@ def target_field(document: dict[str, Any], features_field: str, reading: Reading
             f"Unknown field {listing(unknown)}. Beside {features_field} there may be y or error, weight and id.",
             code="unknown_field",
         )
+    if reading.roles.need_a_table:
+        raise InvalidInput(
+            f"?weight=, ?id= and ?error= name a table's columns. Beside {features_field}, send them as fields."
+        )
     field = "error" if "error" in document else "y"
     if reading.labelled:
         if field == "error" and ("y" in document or reading.classify):

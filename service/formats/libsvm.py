@@ -30,7 +30,7 @@ class LibsvmDecoder(LineDecoder):
     def __init__(self, reading: Reading) -> None:
         super().__init__(reading, Recoder(reading.charset))
         roles = reading.roles
-        if roles.weight or roles.id or roles.error or set(roles.ignore) - set(roles.remembered):
+        if roles.need_a_table or set(roles.ignore) - set(roles.remembered):
             raise InvalidInput("LIBSVM text has no named columns. Leave out ?ignore=, ?weight=, ?id= and ?error=.")
 
     def consume(self, block: bytes, final: bool) -> Generator[Piece, None, int]:

@@ -1,6 +1,6 @@
 """What every format is given, and what it returns."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass
 from typing import BinaryIO, Protocol, TypeAlias
 
@@ -46,6 +46,11 @@ class Roles(Struct):
     remembered: tuple[str, ...] = ()
     """Columns that earlier requests gave a role: left out where present, and not missed where absent."""
 
+    @property
+    def need_a_table(self) -> bool:
+        """Whether the request gives a role that would be lost on rows without columns."""
+        return bool(self.error or self.id or (self.weight and self.weight not in self.remembered))
+
 
 class Reading(Struct):
     """One request's instructions to its format, and what the format found."""
@@ -66,7 +71,11 @@ class Reading(Struct):
     """The spec's codes for missing values. They apply to features and targets, in every format."""
     limits: BodyLimits = field(default_factory=BodyLimits)
     classes: tuple[Label, ...] = ()
-    """Declared classes. A label spelled like one, such as NA, is that class and not a missing value."""
+    """The model's classes. A label spelled like one, such as NA, is that class and not a missing value."""
+    known: Container[str] = ()
+    """The model's features, and its levels as `name=level`. Such a level, too, is never a missing value."""
+    outputs: tuple[str, ...] = ()
+    """The columns that the model's outputs were learned from, in their order."""
     charset: str | None = None
     decimal: str | None = None
     """The decimal mark of a text table, "." or ",". The catalogue sets this and `charset` from `Content-Type`."""

@@ -85,8 +85,10 @@ def plan_table(header: Sequence[str], reading: Reading, fixed: bool = True) -> P
         raise InvalidInput("Only regression models take ?error=. Name the column of classes with ?target=.")
     error = lookup.distinct(roles.error, not labelled)
     target = lookup.distinct(roles.target, not labelled or bool(error))
-    weight = lookup.distinct([roles.weight], not labelled)
+    weight = lookup.distinct([roles.weight], not labelled or roles.weight in roles.remembered)
     ids = lookup.distinct([roles.id], False)
+    if labelled and not error:
+        target = _in_known_order(names, target, reading)
     taught = (error or target) if labelled else []
     if labelled and not taught:
         raise InvalidInput(f"?target= names no column. The columns are {listing(names)}.", code="no_target")
@@ -113,6 +115,22 @@ def plan_table(header: Sequence[str], reading: Reading, fixed: bool = True) -> P
     return Plan(
         names, features, taught, weight[0] if weight and labelled else None, ids[0] if ids else None, bool(error)
     )
+
+
+def _in_known_order(names: list[str], target: list[int], reading: Reading) -> list[int]:
+    """Targets match the model's outputs by name. Other names are taken in the order given."""
+    sent, outputs = [fold(names[at]) for at in target], list(map(fold, reading.outputs))
+    if sorted(sent) == sorted(outputs) and len(set(sent)) == len(sent):
+        return [target[sent.index(name)] for name in outputs]
+    moved = any(name in outputs and outputs.index(name) != place for place, name in enumerate(sent))
+    if moved or any(names[at] in reading.known for at in target):
+        learned = f"predict {listing(reading.outputs)}" if reading.outputs else "use that column as a feature"
+        raise InvalidInput(
+            f"?target= names {listing([names[at] for at in target])}, but the model has learned to {learned}. "
+            "To change its target, use `fit` or another model.",
+            code="wrong_target",
+        )
+    return target
 
 
 def _number_repeats(names: list[str], features: list[int], reading: Reading) -> None:

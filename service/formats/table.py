@@ -172,7 +172,10 @@ class Table:
             return self._typed(name, array, faults)
         text = read_text(name, array, self.numerals, self._codes)
         if words:
-            return text.coded(text.missing)
+            missing = text.missing.copy()
+            for at in np.flatnonzero(missing[:-1]).tolist():
+                missing[at] = f"{name}={text.levels[at].as_py()}" not in self.reading.known
+            return text.coded(missing)
         first = int((~(text.missing | text.placeholder))[text.codes].argmax())
         if not (text.missing | text.placeholder)[text.codes[first]]:
             self.worded.setdefault(name, bool(text.words[text.codes[first]]))

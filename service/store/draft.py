@@ -1,11 +1,13 @@
 """A model's next commit while it is being put together. Nobody else sees it, and dropping it undoes it."""
 
+import math
 import time
 from collections.abc import Sequence
 from typing import Generic, Protocol, TypeVar
 
-from algorithms.errors import Conflict, NotFound
+from algorithms.errors import Conflict, LimitExceeded, NotFound
 from algorithms.learning import Learned
+from algorithms.rows import Rows
 from service.settings import Settings
 from service.store import files
 from service.store.journal import Item, Journal, Write
@@ -16,6 +18,9 @@ T = TypeVar("T", covariant=True)
 
 MIN_ENTRY_BYTES = 64 << 10
 """Entries give way to a snapshot once they are larger than it, and than this."""
+MAX_SNAPSHOT = 990_000_000
+"""SQLite and PostgreSQL both keep values of up to about 1 GB."""
+_WORK_A_BYTE = 64
 
 
 def existing(model_id: str, head: Head) -> Record:
@@ -104,12 +109,31 @@ class Draft:
         if record is None or not (self.whole or self.steps):
             return write, self.head
         room = max(base.snapshot_bytes, MIN_ENTRY_BYTES) - base.entry_bytes
-        if not self.whole and sum([8 * step.rows.cells for step in self.steps if step.rows is not None]) < room:
+        blocks = [step.rows for step in self.steps if step.rows is not None]
+        # Where a row is far more work than it is bytes, that counts too, so that a replay is never long.
+        work = 0 if base.snapshot_bytes < MIN_ENTRY_BYTES else _replay_bytes(record, blocks)
+        if not self.whole and work + sum([8 * rows.cells for rows in blocks]) < room:
             write.entry = files.seal(files.Entry(follows, record.model.recipe.rule.revision, self.steps))
             if len(write.entry) < room:
-                return write, Head(record.uid, record, "", base.snapshot_bytes, base.entry_bytes + len(write.entry))
-        write.entry, write.snapshot = None, files.dump(record)
+                return write, Head(
+                    record.uid, record, "", base.snapshot_bytes, base.entry_bytes + work + len(write.entry)
+                )
+        write.entry, write.snapshot = None, snapshot(record)
         return write, Head(record.uid, record, "", len(write.snapshot))
+
+
+def snapshot(record: Record) -> bytes:
+    file = files.dump(record)
+    if len(file) > MAX_SNAPSHOT:
+        raise LimitExceeded(
+            f"The model would take {len(file):,} bytes, and the journal holds {MAX_SNAPSHOT:,} at most."
+        )
+    return file
+
+
+def _replay_bytes(record: Record, blocks: list[Rows]) -> int:
+    work = sum(map(record.model.learning_work, blocks))
+    return int(work / _WORK_A_BYTE) if work < math.inf else 0
 
 
 class Change(Generic[T]):

@@ -21,6 +21,7 @@ class Columns(Struct, array_like=True, frozen=True):
     target: tuple[str, ...] = ()
     others: tuple[str, ...] = ()
     """Columns that are not features."""
+    weight: str | None = None
 
 
 class Step(Struct, omit_defaults=True):

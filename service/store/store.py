@@ -74,6 +74,7 @@ class _Prepared(NamedTuple):
     """For each change, what it returned or raised."""
     write: Write
     head: Head
+    postponed: _Waiting = []  # noqa: RUF012
 
 
 class _Refresh(Change[None]):
@@ -258,11 +259,15 @@ class Store:
             results = apply_all(draft, [change for change, _ in waiting])
             return _Prepared(slot, waiting, results, *draft.write())
         except Exception as error:
+            if len(waiting) > 1:
+                # Whose fault it is shows only when they go one at a time.
+                return self._prepare(slot, waiting[:1])._replace(postponed=waiting[1:])
             unchanged = Draft(slot.id, slot.head, self)
             return _Prepared(slot, waiting, _for_each(error, waiting), *unchanged.write())
 
     def _stage(self, prepared: _Prepared) -> None:
-        slot, waiting, results, write, head = prepared
+        slot, waiting, results, write, head, postponed = prepared
+        slot.queue[:0] = postponed
         changed = head is not slot.head or bool(write.items)
         if self._shared:
             # Even a refusal must be checked, since it may rest on a version that is out of date.
@@ -294,7 +299,7 @@ class Store:
             )
         else:
             self.commits += 1
-        for slot, waiting, results, write, head in prepared:
+        for slot, waiting, results, write, head, _ in prepared:
             if isinstance(outcome, Exception):
                 # A commit that fails at its last step may yet have happened.
                 slot.behind = True

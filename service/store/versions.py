@@ -12,8 +12,9 @@ from algorithms.errors import Conflict, LimitExceeded, NotFound
 from algorithms.limits import Limits
 from algorithms.model import Model
 from service.store import files
-from service.store.draft import Change, Draft
+from service.store.draft import Change, Draft, snapshot
 from service.store.journal import Item, Journal
+from service.store.late_labels import LABELLED
 from service.store.record import Columns, Record
 
 KEPT_AUTOMATIC = 5
@@ -62,7 +63,7 @@ class Install(Change[Replaced]):
             raise Conflict(
                 f"{draft.id!r} exists. Choose another ID, or import with ?replace=true.", code="model_exists"
             )
-        return _supersede(draft, self.record)
+        return _go_back(draft, self.record)
 
 
 @dataclass
@@ -81,7 +82,7 @@ class Restore(Change[Replaced]):
 
     def apply(self, draft: Draft) -> Replaced:
         item = _found(self.name, draft.find(_kind(self.name), [self.name]))
-        return _supersede(draft, files.load(item.body, draft.record.uid, draft.settings.limits, trusted=True))
+        return _go_back(draft, files.load(item.body, draft.record.uid, draft.settings.limits, trusted=True))
 
 
 class Delete(Change[None]):
@@ -157,7 +158,14 @@ def _found(name: str, items: dict[str, Item]) -> Item:
 def _keep(draft: Draft, name: str) -> Item:
     record = draft.record
     note = json.dumps({"version": record.version, "n_samples": record.model.memory.rows})
-    return draft.put(_kind(name), name, note, files.dump(record))
+    return draft.put(_kind(name), name, note, snapshot(record))
+
+
+def _go_back(draft: Draft, record: Record) -> Replaced:
+    """Such a record may not have learned the rows that are marked as labelled, so they may be taught again."""
+    replaced = _supersede(draft, record)
+    draft.keep[LABELLED] = 0
+    return replaced
 
 
 def _supersede(draft: Draft, record: Record) -> Replaced:

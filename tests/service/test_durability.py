@@ -134,6 +134,23 @@ def test_a_damaged_record_takes_down_only_its_model_and_is_left_as_it_is(tmp_pat
     assert stored() == before
 
 
+def test_a_request_that_outlasts_a_stop_gets_a_problem():
+    with Server("--in-memory") as server, Upload(server, f"{server.model()}/fit", "application/json") as upload:
+        upload.write('{"X": [[1],')
+        server.get("/healthz")
+        server.stop()
+        assert upload.reply()[0] == 503
+
+
+def test_rows_that_are_slow_to_replay_give_way_to_a_snapshot(tmp_path):
+    with Server("--data-dir", tmp_path) as server:
+        model, (x, y) = server.model(rule="rls", basis={"type": "rbf", "grid": 12}), line_rows(300)
+        for _ in range(12):
+            server.post(f"{model}/learn", {"X": x, "y": y})
+        with database(tmp_path) as db:
+            assert db.execute("SELECT version FROM snapshots").fetchone()[0] > 6
+
+
 def test_in_memory_writes_nothing(tmp_path):
     with Server("--in-memory", "--data-dir", tmp_path / "unused") as server:
         teach(server, server.model(), 0, 3)

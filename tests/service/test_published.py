@@ -59,7 +59,7 @@ def test_nist(server, data, name, record_property):
         for each in (reply, reply["statistics"]["std_errors"])
     )
     found = digits(weights, certified["coefficients"]), digits(errors, certified["coefficient_sd"])
-    record_property("digits", found)
+    record_property("digits", [*map(float, found)])
     assert found[0] >= 12
     assert found[1] >= 7
     assert codes(reply) == []

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from pydantic import Field
 
 from algorithms.bases.polynomial import Polynomial
+from algorithms.bases.rbf import RbfOptions
 from algorithms.errors import LimitExceeded, Notice
 from algorithms.model import Model
 from algorithms.rows import Rows
@@ -45,7 +46,8 @@ class Terms(schemas.Versioned):
 async def terms(call: Reader, model_id: ModelId, query: Annotated[TermsQuery, Query()]) -> Response:
     """The terms that the weights multiply, on up to 2,000 JSON rows."""
     record = await call.store.read(model_id, query.min_version)
-    if getattr(record.model.spec.basis, "centers", None) == "data":
+    basis = record.model.spec.basis
+    if isinstance(basis, RbfOptions) and basis.grid is None and not isinstance(basis.centers, list):
         call.require_write("see basis functions that are centred on stored rows")
     reading = reading_for(call, record, TableQuery(), labelled=False)
     sent = await call.body("max_request")

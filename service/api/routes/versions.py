@@ -111,7 +111,7 @@ async def export(call: Writer, model_id: ModelId, query: Annotated[ExportQuery, 
 )
 async def import_model(call: Writer, model_id: ModelId, query: Annotated[ImportQuery, Query()]) -> Response:
     """Take in a file that `export` wrote. Learning goes on from it exactly."""
-    data = await call.body("max_json")
+    data = await call.body("max_memory")
     record = await in_bulk(lambda: files.load(data, "", call.service.settings.limits, trusted=False))
     change: Change[versions.Replaced] = versions.Install(record, query.replace)
     if query.fitted:

@@ -24,7 +24,6 @@ def test_defaults_make_well_formed_terms(build, rng, kind, rows, inputs):
     assert basis.expand(x[:0]).shape == (0, basis.width)
     assert basis.width <= BASES[kind](type=kind).width(inputs, rows)
     assert len(set(basis.names([f"x{i}" for i in range(inputs)]))) == basis.width
-    assert basis.describe()
     assert np.isfinite(dense(terms)).all()
     np.testing.assert_allclose(dense(basis.expand(x[7:8]))[0], dense(terms)[7], atol=1e-12)
     np.testing.assert_array_equal(dense(build(kind, x[:rows]).expand(x)), dense(terms))

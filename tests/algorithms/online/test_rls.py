@@ -104,6 +104,7 @@ def test_carrying_on_from_a_fit_equals_one_fit(first, rows, bias, l2):
     scores = rule.learn(state, Batch(x[first:], y[first:], weight[first:]))
     assert_allclose(scores, learned(x, y, weight, bias=bias, l2=l2)[1][first:], atol=1e-9)
     line, probes = rule.predictor(state), np.eye(4)
+    line.spread = rule.spread(state)
     assert_allclose(line.scores(probes), whole.predictor.scores(probes), atol=1e-9)
     assert_allclose(line.deviations(probes), whole.predictor.deviations(probes), rtol=1e-8)
     assert line.spread.dof == pytest.approx(whole.predictor.spread.dof)
@@ -121,8 +122,8 @@ def test_a_silent_input_keeps_its_weight_and_wakes(silence, bias):
     rule.learn(state, Batch(x[:-300], y[:-300]))
     line = rule.predictor(state)
     assert_allclose(line.weights[:, 0], [1, 2, 3], atol=0.02)
-    assert np.abs(line.spread.factor).max() < 1e10
-    assert line.spread.noise[0] == pytest.approx(0.01, rel=0.3)
+    assert np.abs(rule.spread(state).factor).max() < 1e10
+    assert rule.spread(state).noise[0] == pytest.approx(0.01, rel=0.3)
     assert_allclose(rule.learn(state, Batch(x[-300:], y[-300:])), y[-300:], atol=0.2)
 
 

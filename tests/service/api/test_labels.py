@@ -60,3 +60,12 @@ def test_refused_labels_leave_their_rows_pending(server, body):
     server.post(f"{model}/predict", {"X": [[1], [2]], "id": ["a", "b"]})
     refusal(server.send(f"{model}/labels", body), 422)
     assert server.post(f"{model}/labels", {"id": ["a", "b"], "y": [0, 1]})["learned"] == 2
+
+
+def test_a_row_that_a_restore_has_forgotten_can_be_taught_again(server):
+    model = server.model()
+    server.post(f"{model}/checkpoints", {"name": "empty"})
+    for _ in range(2):
+        server.post(f"{model}/predict", {"x": [1], "id": "a"})
+        assert server.post(f"{model}/labels", {"id": "a", "y": 1})["learned"] == 1
+        server.post(f"{model}/checkpoints/empty/restore")

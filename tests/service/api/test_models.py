@@ -49,6 +49,7 @@ def test_listing_pages_through_every_model_in_order(server):
         ('{"algorithm": "svm", "rule": "pegasos", "l2": 0}', "l2"),
         ('{"algorithm": "linear_regression", "l2": NaN}', "l2"),
         ('{"algorithm": "linear_regression", "l2": 1e999}', "l2"),
+        ('{"algorithm": "svm", "classes": ["a", "b"], "class_weight": {"A": 3}}', "class_weight"),
         ('{"algorithm": "linear_regression", "forgetting": 0.9}', "rls"),
         ('{"algorithm": "linear_regression", "features": ["\\ud800"]}', "Unicode"),
         ('{"algorithm": "linear_regression", "\\ud800": 1}', "Unicode"),

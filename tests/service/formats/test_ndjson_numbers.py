@@ -27,7 +27,7 @@ def read(lines, at_once, classify):
             found.append(piece.detail)
         else:
             targets = [repr(piece.labels.levels[code]) for code in piece.labels.codes] if classify else piece.y.tolist()
-            found += [(piece.names, row, y) for row, y in zip(piece.numbers.tolist(), targets, strict=True)]
+            found += [(piece.names, repr(row), y) for row, y in zip(piece.numbers.tolist(), targets, strict=True)]
     return found
 
 
