@@ -9,12 +9,13 @@ _ERRORS = {
     401: "`unauthorized`: the token is missing or wrong.",
     403: "`foreign_host`, `foreign_origin` or `read_only`.",
     404: "`model_not_found`, `checkpoint_not_found`, `stream_not_found` or `not_found`.",
-    409: "`model_exists`, `model_replaced`, `checkpoint_exists`, `id_conflict`, `stream_gap` or `stream_mismatch`.",
+    409: "`model_exists`, `model_replaced`, `checkpoint_exists`, `id_conflict`, `stream_gap`, `stream_mismatch` "
+    "or `version_not_reached`.",
     413: "`too_large`: the body is past the limit that `detail` names.",
     415: "`unsupported_media_type`.",
     422: "The request cannot be used: `invalid_request`, `invalid_input`, `invalid_row`, `wrong_shape`, `diverged`, "
     "`limit_exceeded` and others. `detail` says what to send instead.",
-    503: "`stopping`, `storage_error`, `database_unavailable`, `model_damaged`, `version_not_reached` or "
+    503: "`stopping`, `storage_error`, `database_unavailable`, `model_damaged` or "
     "`out_of_memory`: nothing changed. `commit_unknown`: it may have.",
     507: "`storage_full`. Nothing changed.",
 }

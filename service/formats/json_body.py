@@ -72,7 +72,7 @@ def _one_row(document: Any, reading: Reading) -> Rows | None:
             return rows
         if reading.classify and ((y and y == y.strip()) if type(y) is str else abs(y) < 2**63):
             rows.labels = Coded(_FIRST_LEVEL, [y])
-        elif math.isfinite(y):
+        elif not reading.classify and math.isfinite(y):
             rows.y = np.array(y, np.float64, ndmin=2)
         else:
             return None

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from msgspec.structs import replace
 
-from algorithms.errors import LimitExceeded, Unavailable, VermisError
+from algorithms.errors import Conflict, LimitExceeded, Unavailable, VermisError
 from service import logs
 from service.settings import Settings
 from service.store.draft import Change, Draft, existing
@@ -147,7 +147,7 @@ class Store:
         while record.version < min_version:
             if time.monotonic() > deadline:
                 detail = f"{model_id!r} is at version {record.version}, and did not reach {min_version} in time."
-                raise Unavailable(detail, code="version_not_reached")
+                raise Conflict(detail, code="version_not_reached")
             record = existing(model_id, await self.refresh(model_id))
             await asyncio.sleep(0.05 if record.version < min_version else 0)
         return record

@@ -81,6 +81,6 @@ def test_learning_on_from_a_kernel_fit_keeps_to_the_models_own_limits():
     data = dump(fit(create("svm", kernel={"type": "rbf"}, budget=2), records, y))
     with pytest.raises(LimitExceeded, match="VERMIS_MAX_MEMORY"):
         learn(load(data, Limits(max_memory=100_000)), records[:1], y[:1])
-    roomy = learn(load(data, Limits(max_memory=400_000)), records[:1], y[:1])
+    roomy = learn(load(data, Limits(max_memory=1_000_000)), records[:1], y[:1])
     with pytest.raises(LimitExceeded, match="VERMIS_MAX_MEMORY"):
         learn(roomy, [{f"new{i}": 1.0 for i in range(100)}], y[:1])

@@ -18,7 +18,7 @@ SPECS = [
 
 
 def teach(server, model, start, stop):
-    x, y = line_rows(stop)
+    x, y = line_rows(40)
     for row in range(start, stop):
         body = {"x": {"a": x[row][0], "b": x[row][1], "c": "uvw"[row % 3]}, "y": round(y[row] / 3)}
         server.post(f"{model}/learn", body, stream="s", offset=row)

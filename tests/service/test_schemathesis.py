@@ -16,6 +16,8 @@ values = ["regression", "classifier", "untrained"]
 
 [parameters]
 "path.model_id" = { dictionary = "models", probability = 0.9 }
+# A version that never comes is waited for.
+"query.min_version" = 0
 
 [[operations]]
 include-name = "DELETE /v1/models/{model_id}"

@@ -107,7 +107,7 @@ async def export(call: Writer, model_id: ModelId, query: Annotated[ExportQuery, 
     status_code=201,
     response_model=schemas.Summary,
     responses={200: {"model": schemas.Summary, "description": "An existing model was replaced."}},
-    openapi_extra=body({files.MEDIA_TYPE: BINARY}),
+    openapi_extra=body({"application/octet-stream": BINARY}),
 )
 async def import_model(call: Writer, model_id: ModelId, query: Annotated[ImportQuery, Query()]) -> Response:
     """Take in a file that `export` wrote. Learning goes on from it exactly."""

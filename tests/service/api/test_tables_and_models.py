@@ -18,7 +18,8 @@ def test_a_cell_spelled_like_the_target_does_not_make_its_row_the_header(server,
 def test_targets_match_outputs_by_name(server):
     model, table = server.model(), "a,p,q,r\n1,1,2,0\n2,2,4,0\n3,3,6,0\n"
     server.post(f"{model}/fit", table, target="p,q", ignore="r")
-    assert server.post(f"{model}/learn", table, target="q,p")["loss"] == pytest.approx(0, abs=1e-12)
+    assert server.post(f"{model}/evaluate", table, target="q,p")["metrics"]["r2"] == pytest.approx(1)
+    assert server.post(f"{model}/learn", table, target="q,p", include="losses")["losses"][0] == pytest.approx(0)
     for target in ("q,r", "a,q"):
         refusal(server.send(f"{model}/learn", table, target=target), 422, "wrong_target")
 

@@ -13,15 +13,15 @@ from tests.service.released.make import FOLDER, observe
 
 
 def assert_holds(found, expected, path):
-    """Later releases may add fields, and other processors may round otherwise."""
+    """Later releases may add fields and reword messages, and other processors may round otherwise."""
     if isinstance(expected, dict):
-        for key, value in expected.items():
-            assert_holds(found[key], value, f"{path}/{key}")
+        for key in expected.keys() - {"detail"}:
+            assert_holds(found[key], expected[key], f"{path}/{key}")
     elif isinstance(expected, list):
         for index, pair in enumerate(zip(found, expected, strict=True)):
             assert_holds(*pair, f"{path}/{index}")
     else:
-        assert found == pytest.approx(expected, rel=1e-6, abs=1e-9), path
+        assert found == (pytest.approx(expected, rel=1e-6, abs=1e-9) if type(expected) is float else expected), path
 
 
 @pytest.mark.parametrize("version", range(1, FORMAT + 1))
