@@ -70,7 +70,7 @@ def _completed(document: dict[str, Any]) -> dict[str, Any]:
     return document
 
 
-def create_app(service: Service, journal: Journal, direct: bool = True) -> Front:
+def create_app(service: Service, journal: Journal) -> Front:
     @contextlib.asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         store = service.store = Store(journal, service.settings)
@@ -85,7 +85,7 @@ def create_app(service: Service, journal: Journal, direct: bool = True) -> Front
         store.close()
         logs.event("stopped")
 
-    return Front(routes(lifespan), service, direct)
+    return Front(routes(lifespan), service)
 
 
 async def _run(service: Service) -> None:

@@ -46,7 +46,7 @@ def open_journal(settings: Settings) -> tuple[Journal, str]:
     return SqliteJournal(settings.data_dir), f"Data folder: {settings.data_dir.resolve()}"
 
 
-def serve(settings: Settings, direct: bool = True) -> None:
+def serve(settings: Settings) -> None:
     """Run until a signal stops it. Raises `VermisError` if it cannot start."""
     logs.configure()
     journal, where = open_journal(settings)
@@ -63,7 +63,7 @@ def serve(settings: Settings, direct: bool = True) -> None:
     gc.set_threshold(20_000, 20, 100)
     service = Service(settings)
     config = uvicorn.Config(
-        create_app(service, journal, direct),
+        create_app(service, journal),
         http=Protocol,
         lifespan="on",
         log_config=None,

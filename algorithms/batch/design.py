@@ -99,7 +99,9 @@ def stack(blocks: list[Block]) -> Block:
 
 def scatter(start: int, count: int) -> Floats:
     """A number in [0, 1) for each row from `start`, evenly spread and blind to cycles in the data."""
-    return np.arange(start, start + count, dtype=np.float64) * 0.6180339887498949 % 1.0
+    turns = np.arange(start, start + count, dtype=np.float64) * 0.6180339887498949
+    turns -= np.floor(turns)
+    return turns
 
 
 def _blocks(

@@ -18,6 +18,9 @@ ROWS, TOTAL, CLOCK, LENGTH, MIX, MIX_SURENESS, TALLIES = range(7)
 Z, STEP, TARGET, SCORE, SHIFT, GRADIENT, WORK = range(7)
 """Rows of the scratch array: two by present term, then four by output."""
 
+SCALED = 4.5
+"""A numeric term learns once it has this many values. Among many terms, some open with two or three that happen to
+lie close together, and a step on that scale would make the next score wild."""
 YOUNG = 16.0
 """A term seen fewer times than this may yet prove to have quite another scale."""
 MATURE = 256.0
@@ -56,6 +59,8 @@ def standardise(
             if terms[j, SQUARE] > 0:
                 terms[j, INVERSE] = 1.0 / moments.scale(terms, present[n], least)
             z -= move
+            if least == 0 and terms[j, NUMERIC] != 0 and terms[j, COUNT] < SCALED:
+                z = 0.0
         work[Z, n] = z * terms[j, INVERSE]
         length += work[Z, n] ** 2
     tally[LENGTH] += weight * length

@@ -28,9 +28,8 @@ _DRAIN_BYTES, _DRAIN_SECONDS = 64 << 20, 2.0
 
 
 class Front:
-    def __init__(self, app: ASGIApp, service: Service, direct: bool = True) -> None:
-        """Without `direct`, FastAPI routes every HTTP request: the tests compare the two ways."""
-        self._app, self._service, self._direct = app, service, direct
+    def __init__(self, app: ASGIApp, service: Service) -> None:
+        self._app, self._service = app, service
         self._access = Access(service.settings)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -44,7 +43,7 @@ class Front:
             call.may_write = self._access.check(path, call.headers)
             if not service.ready and path not in HEALTH_PATHS:
                 await service.started.wait()
-            found = _DIRECT.fullmatch(path) if scope["method"] == "POST" and self._direct else None
+            found = _DIRECT.fullmatch(path) if scope["method"] == "POST" else None
             if found is None or found[2] == "ws":
                 return await self._delegate(call, scope, send, start)
             model_id, action = found.groups()
