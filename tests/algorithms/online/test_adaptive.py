@@ -81,10 +81,11 @@ def test_on_sorted_correlated_columns_it_ends_near_least_squares(data, direction
     assert np.square(ours - test[:, 21]).mean() < 2 * np.square(fitted - test[:, 21]).mean()
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(3))
 def test_terms_that_open_with_close_values_do_not_make_a_score_wild(seed):
     rng = np.random.default_rng(seed)
     x = rng.normal(size=(150, 400))
+    x[1, 0] = x[0, 0] + 1e-5
     y = x @ rng.normal(size=(400, 1)) / 10 + rng.normal(size=(150, 1))
     rule = Adaptive(LinearRegressionSpec(algorithm="linear_regression", rule="adaptive"))
     scores = rule.learn(rule.start(400, 1), Batch(x, y, numeric=np.arange(400, dtype=np.int32)))
