@@ -5,7 +5,6 @@ import contextlib
 import gc
 import logging
 import os
-import signal
 import threading
 from collections.abc import AsyncIterator
 from importlib.metadata import version
@@ -97,7 +96,7 @@ async def _run(service: Service) -> None:
             compile_all()
         except Exception as error:
             logs.event("compilation_failed", logging.CRITICAL, error)
-            os.kill(os.getpid(), signal.SIGTERM)
+            os._exit(1)
         else:
             loop.call_soon_threadsafe(service.started.set)
 

@@ -1,6 +1,8 @@
 """`vermis serve`: open the journal, settle the token, and run uvicorn."""
 
 import gc
+import os
+import signal
 import socket
 import sys
 
@@ -76,6 +78,9 @@ def serve(settings: Settings) -> None:
         ws_max_size=settings.max_request,
         ws_per_message_deflate=False,
     )
+    # Uvicorn raises the signal again once it has stopped. All is on disk by then, so no thread need be waited for.
+    for stop in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(stop, lambda *_: os._exit(0))
     _Server(config, service).run([listener])
 
 

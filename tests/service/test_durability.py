@@ -61,6 +61,7 @@ def test_sigterm_ends_open_streams_with_their_counts_and_snapshots_every_model(t
             log = server.stop()
             status, problem = upload.reply()
     assert (status, problem["code"], problem["learned"]) == (503, "stopping", 2)
+    assert server.process.returncode == 0
     assert [json.loads(line)["event"] for line in log.splitlines() if line.startswith("{")] == ["ready", "stopped"]
     with database(tmp_path) as db:
         assert db.execute("SELECT (SELECT count(*) FROM entries), version FROM snapshots").fetchall() == [(0, 1)]
