@@ -16,7 +16,7 @@ from algorithms.learner import check_size
 from algorithms.limits import MAX_MAGNITUDE, Limits
 from algorithms.memory import Memory
 from algorithms.predictors import Linear, Predictor
-from algorithms.recipe import Recipe
+from algorithms.recipe import Recipe, shared_recipe
 from algorithms.rows import Rows
 from algorithms.specs import Spec
 
@@ -32,7 +32,7 @@ class Model:
 
     @staticmethod
     def create(spec: Spec, limits: Limits | None = None) -> "Model":
-        recipe = Recipe(spec, limits or Limits())
+        recipe = shared_recipe(spec, limits or Limits())
         memory = Memory(warm_up=[] if spec.basis is not None or recipe.scales(fitting=False) else None)
         if recipe.classifier is not None:
             memory.classes = new_classes(recipe.classifier, recipe.limits)

@@ -1,6 +1,7 @@
-"""What follows from a spec alone, worked out once for all versions of a model."""
+"""What follows from a spec alone, worked out once for all the models that have it."""
 
 from functools import cached_property
+from weakref import WeakValueDictionary
 
 from algorithms.catalog import ALGORITHMS
 from algorithms.features.feature import WORD_KINDS
@@ -36,3 +37,11 @@ class Recipe:
         if isinstance(spec, SvmSpec) and spec.nonlinear:
             return spec.kernel is not None and spec.kernel.gamma is None
         return fitting and spec.penalty is None and not spec.textbook
+
+
+_in_use: WeakValueDictionary[tuple[str, Limits, float | None], Recipe] = WeakValueDictionary()
+
+
+def shared_recipe(spec: Spec, limits: Limits, l2: float | None = None) -> Recipe:
+    """Thousands of models often have one spec, and a copy for each would be a tenth of their memory."""
+    return _in_use.setdefault((spec.model_dump_json(), limits, l2), Recipe(spec, limits, l2))

@@ -17,7 +17,7 @@ from algorithms.errors import InvalidInput, require
 from algorithms.limits import Limits
 from algorithms.memory import Memory
 from algorithms.model import Model
-from algorithms.recipe import Recipe
+from algorithms.recipe import shared_recipe
 from service.store.record import Columns, Position, Record, Step
 
 T = TypeVar("T")
@@ -80,7 +80,7 @@ def load(data: bytes, uid: str, limits: Limits, *, trusted: bool) -> Record:
         raise InvalidInput(
             f"The file's spec is not valid: {error.errors()[0]['msg']}.", code="invalid_model_file"
         ) from None
-    model = Model(Recipe(spec, limits, saved.memory.l2), saved.memory)
+    model = Model(shared_recipe(spec, limits, saved.memory.l2), saved.memory)
     if not trusted:
         counts = saved.version, *(position.offset for position in saved.streams.values())
         require(all(0 <= count < 2**53 for count in counts), "its version or offsets")
