@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from algorithms import catalog, expansion, losses, metrics, sample
-from algorithms.arrays import NO_FLOATS, Floats, Ints
+from algorithms.arrays import NO_FLOATS, Array, Floats, Ints
 from algorithms.batch.design import BLOCK_VALUES, Block, Design
 from algorithms.errors import InvalidInput, Notice, RowError
 from algorithms.features import encoding, moments
@@ -58,6 +58,10 @@ def fit(recipe: Recipe, parts: Partitions[Part]) -> Model:
 
     rates = memory.rates(recipe.rates, spec.rate) if recipe.rates else NO_FLOATS
     solution, l2 = catalog.solve(design, spec, rates)
+    if "support" in solution.statistics and design.rows < memory.rows:
+        # The design has no rows of weight 0, so the solver's row numbers are not the caller's.
+        kept = np.concatenate(parts.reduce(partial(_kept_rows, memory, importance), operator.add))
+        solution.statistics["support"] = kept[solution.statistics["support"]].tolist()
     predictor = solution.predictor
     assert isinstance(predictor, catalog.StoredPredictor)
     # Where the terms are the numbers as they were surveyed, their moments are known already.
@@ -150,6 +154,13 @@ def _block(spec: Spec, memory: Memory, importance: Floats, dense: bool, part: Pa
     start, rows = part
     encoded = encoding.encode(memory.schema, spec, rows)
     x = (encoded if memory.scaler is None else memory.scaler.apply(encoded)).terms(memory.schema, dense)
+    y, weight = _targets_and_weights(memory, importance, part)
+    block = Block(x, y, weight, start)
+    return block if weight is None or weight.all() else block.take(np.flatnonzero(weight))
+
+
+def _targets_and_weights(memory: Memory, importance: Floats, part: Part) -> tuple[Floats, Floats | None]:
+    start, rows = part
     y, weight = rows.y, rows.weight
     if memory.classes is not None and rows.labels is not None:
         y = memory.classes.targets(rows.labels)
@@ -159,8 +170,12 @@ def _block(spec: Spec, memory: Memory, importance: Floats, dense: bool, part: Pa
         if len(importance):
             weight = importance[y[:, 0].astype(np.intp)] * (1 if weight is None else weight)
     assert y is not None
-    block = Block(x, y, weight, start)
-    return block if weight is None or weight.all() else block.take(np.flatnonzero(weight))
+    return y, weight
+
+
+def _kept_rows(memory: Memory, importance: Floats, part: Part) -> list[Array]:
+    y, weight = _targets_and_weights(memory, importance, part)
+    return [part[0] + (np.arange(len(y)) if weight is None else np.flatnonzero(weight))]
 
 
 def _extent(block: Block) -> Ints:

@@ -108,8 +108,12 @@ def _parameters(model: Model) -> dict[str, Any]:
     assert memory.classes is not None
     shift, scale = memory.scaler.by_column(memory.schema) if memory.scaler else (0.0, 1.0)
     if isinstance(predictor, KernelExpansion):
-        if isinstance(vectors := found.pop("support_vectors"), np.ndarray):
+        if isinstance(vectors := found["support_vectors"], np.ndarray):
             found["support_vectors"] = vectors * scale + shift
+        elif memory.scaler:
+            # Only numeric columns are shifted, and every row stores those.
+            columns = vectors["indices"]
+            vectors["values"] = vectors["values"] * np.take(scale, columns) + np.take(shift, columns)
         for name in ("dual_coefficients", "bias"):
             values = memory.classes.in_order(np.asarray(found[name]))
             found[name] = values[..., 0] if memory.outputs == 1 else values
@@ -120,4 +124,8 @@ def _parameters(model: Model) -> dict[str, Any]:
             "means": found["means"][order] * scale + shift,
             "variances": found["variances"][order] * np.square(scale),
         }
-    return {"terms": memory.term_names()} | {name: np.asarray(value).tolist() for name, value in found.items()}
+    return {"terms": memory.term_names()} | _plain(found)
+
+
+def _plain(found: dict[str, Any]) -> dict[str, Any]:
+    return {name: _plain(each) if isinstance(each, dict) else np.asarray(each).tolist() for name, each in found.items()}
