@@ -8,9 +8,10 @@ from msgspec.structs import replace
 from scipy.special import stdtrit
 
 from algorithms import losses, metrics
-from algorithms.arrays import NO_FLOATS, Floats
+from algorithms.arrays import Floats
 from algorithms.errors import InvalidInput, Notice
 from algorithms.features.classes import Classes
+from algorithms.features.encoding import row_weights
 from algorithms.model import Model, check_magnitude, regression_targets
 from algorithms.predictors import Linear
 from algorithms.rows import Label, Rows, listed
@@ -94,10 +95,12 @@ class Evaluation:
             outcomes = metrics.outcomes_of(kind, y, scores if model.is_trained else np.zeros_like(y))
         else:
             y = self._class_numbers(self._classes, rows)
-            scored = max(2, model.memory.size)
+            scored = model.memory.size or 2
             outcomes = metrics.outcomes_of(kind, np.minimum(y, scored - 1), scores)
             outcomes[y[:, 0] >= scored, 0] = np.nan
-        metrics.count_rows(kind, y, outcomes, NO_FLOATS if rows.weight is None else rows.weight, self._tally)
+            # With one class known, `predict` gives it whatever the score.
+            outcomes[:, 1] = np.minimum(outcomes[:, 1], scored - 1)
+        metrics.count_rows(kind, y, outcomes, row_weights(rows), self._tally)
 
     def _class_numbers(self, classes: Classes, rows: Rows) -> Floats:
         recipe = self._model.recipe
