@@ -18,7 +18,8 @@ from algorithms.rows import Coded, Label, Rows, array_name, coded, spell
 DAY = 86_400.0
 CYCLES = {"day": DAY, "week": 7 * DAY, "year": 365.2425 * DAY}
 TIME_KINDS = ("date", "date_dmy", "date_mdy", "time")
-WORD_KINDS = ("category", "text", *TIME_KINDS)
+INDICATOR_KINDS = ("category", "text")
+WORD_KINDS = (*INDICATOR_KINDS, *TIME_KINDS)
 OMITTED = -2
 """The column of a category's reference level, which has none."""
 
@@ -126,7 +127,7 @@ def as_coded(rows: Rows, name: str) -> Coded | None:
 
 def kind_of_words(name: str, words: list[str], row: int) -> str:
     """What a column of these words is, when nothing declares it."""
-    if words[0] in _NOT_A_NUMBER:
+    if _NOT_A_NUMBER.issuperset(words):
         return "number"
     kind = dates.detect(words) or "category"
     if kind == "date_ambiguous":

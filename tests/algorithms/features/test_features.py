@@ -68,6 +68,13 @@ def test_a_category_is_reported_against_its_first_level_in_sorted_order(train, r
     assert_allclose(scores(model, [{"a": 0, "kind": None}, {"a": 0, "kind": "unseen"}]), 0, atol=1e-3)
 
 
+def test_a_level_that_spells_no_number_is_a_word_among_words():
+    cars = [{"make": make} for make in ("Infinity", "Nissan", "Toyota")]
+    assert_allclose(scores(fit(create(), cars, [1, 2, 4]), cars)[:, 0], [1, 2, 4])
+    with pytest.raises(RowError, match="not a number"):
+        fit(create(), [{"a": "NaN"}, {"a": "Infinity"}], [1, 2])
+
+
 def test_a_penalty_is_in_the_units_sent_unless_standardised():
     for standardize, scale in (None, 1), (True, X.std(axis=0)):
         peer = Ridge(alpha=0.5 * 300).fit(X / scale, Y)
