@@ -7,8 +7,9 @@ from msgspec import Struct
 from algorithms.arrays import NO_INDICES, Floats, Ints, Terms, dense
 from algorithms.bases.basis import Context
 from algorithms.bases.catalog import StoredBasis
-from algorithms.errors import InvalidInput, require
+from algorithms.errors import LimitExceeded, require
 from algorithms.features import moments
+from algorithms.features.feature import INDICATOR_KINDS
 from algorithms.features.schema import Schema
 from algorithms.limits import Limits
 from algorithms.specs import Spec
@@ -62,7 +63,7 @@ def select(x: Terms, columns: Ints) -> Floats:
 
 def basis_inputs(schema: Schema, spec: Spec) -> Ints:
     assert spec.basis is not None
-    words = [name for name, f in schema.features.items() if f.kind in ("category", "text") and spec.basis.numbers_only]
+    words = [name for name, f in schema.features.items() if f.kind in INDICATOR_KINDS and spec.basis.numbers_only]
     bypass = np.concatenate([NO_INDICES, *map(schema.columns_of, words)])
     return np.delete(np.arange(schema.columns.size, dtype=np.int32), bypass)
 
@@ -72,10 +73,9 @@ def check_size(spec: Spec, limits: Limits, inputs: int, rows: int) -> None:
     assert spec.basis is not None
     width = spec.basis.width(inputs, rows)
     if width > limits.max_features:
-        raise InvalidInput(
+        raise LimitExceeded(
             f"On {inputs:,} inputs this basis has more than {limits.max_features:,} terms. Ask for a smaller basis, "
-            "or raise VERMIS_MAX_FEATURES.",
-            code="limit_exceeded",
+            "or raise VERMIS_MAX_FEATURES."
         )
     limits.check_memory(8 * inputs * min(rows, spec.basis.sample_rows() or rows), "Choosing this basis")
 

@@ -17,7 +17,7 @@ from algorithms import metrics, sample, warm_up
 from algorithms.arrays import NO_FLOATS, NO_INDICES, Floats, Ints, Terms
 from algorithms.errors import Notice, RowError
 from algorithms.features import growth
-from algorithms.features.encoding import Encoded
+from algorithms.features.encoding import Encoded, row_weights
 from algorithms.learner import Learner, check_size
 from algorithms.memory import Memory
 from algorithms.model import Model, check_magnitude, expanded, regression_targets
@@ -134,9 +134,7 @@ def _learn_piece(
     if served:
         scores = np.array([_as_scores(memory, each) for each in served])
     progress = memory.progress or Progress.start(recipe.loss, memory.size)
-    memory.progress, outcomes = progress.record(
-        recipe.loss, y, scores, NO_FLOATS if rows.weight is None else rows.weight
-    )
+    memory.progress, outcomes = progress.record(recipe.loss, y, scores, row_weights(rows))
     memory.rows += len(y)
     return outcomes
 
@@ -155,12 +153,7 @@ def _replay(recipe: Recipe, memory: Memory, earlier: list[tuple[Rows, Terms]]) -
     memory.learner = None
     try:
         for rows, x in earlier:
-            _update(
-                recipe,
-                memory,
-                Batch(x, _targets(memory, rows), NO_FLOATS if rows.weight is None else rows.weight),
-                NO_INDICES,
-            )
+            _update(recipe, memory, Batch(x, _targets(memory, rows), row_weights(rows)), NO_INDICES)
     except RowError as error:
         raise RowError(error.detail, code=error.code) from None
 

@@ -10,6 +10,7 @@ from algorithms.catalog import StoredPredictor
 from algorithms.errors import Notice
 from algorithms.expansion import Expansion
 from algorithms.features.classes import Classes
+from algorithms.features.feature import INDICATOR_KINDS
 from algorithms.features.scaler import Scaler
 from algorithms.features.schema import Schema
 from algorithms.learner import Learner
@@ -34,7 +35,7 @@ class FitReport(Struct):
 
 
 class Memory(Struct):
-    """A version shares its parts with its parent, and replaces those that change. None is ever altered."""
+    """A version shares its parts with its parent, and replaces those that change. No part is ever altered."""
 
     schema: Schema = field(default_factory=Schema)
     classes: Classes | None = None
@@ -66,9 +67,9 @@ class Memory(Struct):
         """The outputs of a regression, or the number of classes."""
         return self.targets if self.classes is None else len(self.classes.labels)
 
-    def width(self, columns: int | None = None) -> int:
-        """The number of terms, now or when there were this many columns."""
-        columns = self.schema.columns.size if columns is None else columns
+    def width(self) -> int:
+        """The number of terms."""
+        columns = self.schema.columns.size
         return columns if self.expansion is None else self.expansion.width(columns)
 
     def numeric_terms(self) -> Ints:
@@ -83,9 +84,7 @@ class Memory(Struct):
         schema = self.schema
         if self.expansion is not None:
             return np.array([named.get(name, default) for name in self.term_names()])
-        wholes = [
-            name for name in named if name in schema.features and schema.features[name].kind in ("category", "text")
-        ]
+        wholes = [name for name in named if name in schema.features and schema.features[name].kind in INDICATOR_KINDS]
         columns = schema.columns.find(list(named))
         rates = np.full(schema.columns.size if wholes else columns.max() + 1, default)
         for name in wholes:

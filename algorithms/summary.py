@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from algorithms.features.feature import INDICATOR_KINDS
 from algorithms.features.hints import id_notices
 from algorithms.model import Model
 from algorithms.prediction import by_row
@@ -77,7 +78,7 @@ def feature_kinds(model: Model) -> dict[str, str]:
     kinds = {name: feature.kind for name, feature in schema.features.items()}
     if 0 < schema.loose <= MAX_LISTED_FEATURES and schema.columns.size <= 100 * MAX_LISTED_FEATURES:
         owned = {
-            column for name, kind in kinds.items() if kind in ("category", "text") for column in schema.columns_of(name)
+            column for name, kind in kinds.items() if kind in INDICATOR_KINDS for column in schema.columns_of(name)
         }
         owned.update(schema.numeric)
         kinds |= {name: "number" for column, name in enumerate(schema.columns.names()) if column not in owned}

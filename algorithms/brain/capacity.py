@@ -16,7 +16,7 @@ from algorithms.arrays import dense
 from algorithms.brain.experiment import Lab, Parameters, Report, check_cost
 from algorithms.model import Model
 from algorithms.partitions import LocalPartitions
-from algorithms.rows import Coded, Rows
+from algorithms.rows import Coded, Rows, array_name
 
 Cells = Annotated[int, Field(ge=4, le=400)]
 InDegree = Annotated[int, Field(ge=1, le=200)]
@@ -95,7 +95,7 @@ def run(options: Cerebellum, lab: Lab) -> tuple[CerebellumReport, Model]:
 def patterns(fibers: int, count: int, seed: int) -> Rows:
     """A seed gives the same first patterns for any count."""
     bits = (np.random.default_rng(seed).random((count, fibers + 1)) < 0.5).astype(np.int32)
-    names = tuple(f"x{fiber + 1}" for fiber in range(fibers))
+    names = tuple(map(array_name, range(fibers)))
     return Rows(names, bits[:, 1:].astype(float), labels=Coded(bits[:, 0].copy(), [-1, 1]))
 
 

@@ -219,9 +219,13 @@ def _is_loose(schema: Schema, spec: Spec, name: str) -> bool:
     return spec.sparse or name in schema.columns if feature is None else feature.kind == "number" and feature.slot < 0
 
 
+def _left_out(names: list[str]) -> Notice:
+    return Notice("unknown_feature", f"Not known to the model, and so left out: {listed(names)}.")
+
+
 def _report_names(schema: Schema, spec: Spec, rows: Rows, notices: list[Notice]) -> None:
     sent = [*rows.names, *rows.coded]
-    unknown = [name for name in sent if name not in schema.features and name not in schema.columns]
+    unknown = [name for name in sent if name not in schema]
     refuse_undeclared(spec, unknown)
     if not schema.columns.size:
         return
@@ -235,7 +239,7 @@ def _report_names(schema: Schema, spec: Spec, rows: Rows, notices: list[Notice])
             detail = f"it has none of the model's features, which are {listed(schema.some_names(), 50)}."
             raise RowError(detail, int(np.argmax(lost)), code="no_known_feature")
     if unknown and not spec.sparse:
-        notices.append(Notice("unknown_feature", f"Not known to the model, and so left out: {listed(unknown)}."))
+        notices.append(_left_out(unknown))
     report_absent(schema, spec, rows, notices)
 
 
@@ -245,6 +249,6 @@ def _report_unknown(spec: Spec, part: Entries, columns: Ints, notices: list[Noti
         names = [part.name(index) for index in indices.tolist()]
         if part.feature is None:
             refuse_undeclared(spec, names, part.rows[unknown][first].tolist())
-            notices.append(Notice("unknown_feature", f"Not known to the model, and so left out: {listed(names)}."))
+            notices.append(_left_out(names))
         else:
             notices.append(Notice("unknown_category", f"Not known to the model, and so missing: {listed(names)}."))

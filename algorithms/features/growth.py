@@ -37,8 +37,8 @@ def aligned(schema: Schema, spec: Spec, rows: Rows) -> Rows:
 def first_rows(schema: Schema, spec: Spec, rows: Rows) -> dict[str, int]:
     """The row at which each feature that is new to the model first has a value."""
     present = {} if spec.sparse else dict(zip(rows.names, rows.numbers.T, strict=True))
-    new = {name: ~np.isnan(values) for name, values in present.items() if _is_new(schema, name)}
-    new |= {name: column.codes >= 0 for name, column in rows.coded.items() if _is_new(schema, name)}
+    new = {name: ~np.isnan(values) for name, values in present.items() if name not in schema}
+    new |= {name: column.codes >= 0 for name, column in rows.coded.items() if name not in schema}
     return {name: int(has.argmax()) for name, has in new.items() if has.any()}
 
 
@@ -58,7 +58,7 @@ def admit(
         order = {name: position for position, name in enumerate(spec.features)}
         names = sorted(names, key=lambda name: order.get(name, 0))
     if schema.columns.size:
-        notices.append(Notice("new_feature", f"New to the model, and learned from here on: {listed(names)}."))
+        notices.append(_joined(names))
     known = len(schema.numeric)
     schema.add(
         {name: new_feature(declared_kind(spec, name) or _kind(rows, name, block), spec) for name in names}, limits
@@ -109,8 +109,8 @@ def filled(schema: Schema, numbers: Floats, rows: Rows, notices: list[Notice]) -
     return numbers
 
 
-def _is_new(schema: Schema, name: str) -> bool:
-    return name not in schema.features and name not in schema.columns
+def _joined(names: list[str]) -> Notice:
+    return Notice("new_feature", f"New to the model, and learned from here on: {listed(names)}.")
 
 
 def _kind(rows: Rows, name: str, block: dict[str, Coded]) -> str:
@@ -141,9 +141,7 @@ def _add_columns(
         if part.feature is None:
             refuse_undeclared(spec, list(new), part.rows[list(new.values())].tolist())
             if new and schema.columns.size:
-                notices.append(
-                    Notice("new_feature", f"New to the model, and learned from here on: {listed(list(new))}.")
-                )
+                notices.append(_joined(list(new)))
             schema.loose += sum(name not in schema.features for name in new)
         elif schema.features[part.feature].kind == "category":
             new = _new_levels(schema, spec, part.feature, new)

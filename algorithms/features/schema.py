@@ -8,7 +8,7 @@ from msgspec import Struct, field
 from algorithms.arrays import NO_FLOATS, NO_INDICES, Floats, Ints
 from algorithms.errors import InvalidInput, RowError, require
 from algorithms.features import moments
-from algorithms.features.feature import CYCLES, TIME_KINDS, WORD_KINDS, Feature
+from algorithms.features.feature import CYCLES, OMITTED, TIME_KINDS, WORD_KINDS, Feature
 from algorithms.features.vocabulary import Vocabulary
 from algorithms.limits import Limits
 from algorithms.rows import Rows, array_name, listed
@@ -127,9 +127,8 @@ class Schema(Struct):
             if feature.kind == "category":
                 head, counts = feature.head, feature.counts
                 fits = head is not None and counts is not None and head.shape == counts.shape == (head.size,)
-                require(
-                    fits and head is not None and ((head >= -2) & (head != -1) & (head < self.columns.size)).all(), name
-                )
+                inside = head is not None and ((head >= OMITTED) & (head != -1) & (head < self.columns.size)).all()
+                require(fits and inside, name)
         require(slots == count, "the numeric columns")
 
 

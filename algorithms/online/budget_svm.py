@@ -20,6 +20,7 @@ from algorithms.arrays import Floats, Matrix, OutMatrix, OutVector, Vector, dens
 from algorithms.compiled import kernel, subroutine
 from algorithms.errors import require
 from algorithms.kernels import TILE_VALUES, Kernel, KernelExpansion, overflow, squared_norms
+from algorithms.online.moments import MAX_SCORE, more_classes
 from algorithms.online.rule import Batch, Fitted, Rule, State
 from algorithms.specs import PEGASOS_L2, SvmSpec
 
@@ -28,7 +29,6 @@ _FIRST_RATE = 0.5
 _BIAS_SHARE = 0.02
 """Under `auto`, the part of a step that the bias takes: it moves every score, so a whole step would be noise."""
 _SETTLED_ROWS = 100
-_MAX_SCORE = 1e150
 
 
 class BudgetSvm(Rule):
@@ -67,12 +67,10 @@ class BudgetSvm(Rule):
         # A gamma chosen from the first rows' width is chosen again while they prove to be a poor guide.
         if not scalars[_SEEN] or (scalars[_SEEN] < _SETTLED_ROWS and scalars[_GAMMA] * width > 2):
             scalars[_GAMMA] = self._kernel(1 / max(1, width)).gamma
-        if len(bias) == 1 < outputs:
-            coefficients, bias = np.hstack([-coefficients, coefficients]), np.hstack([-bias, bias])
         return {
             "vectors": np.pad(vectors, ((0, 0), (0, width - vectors.shape[1]))),
-            "coefficients": np.pad(coefficients, ((0, 0), (0, outputs - len(bias)))),
-            "bias": np.pad(bias, (0, outputs - len(bias))),
+            "coefficients": more_classes(coefficients, outputs, 1.0),
+            "bias": more_classes(bias, outputs, 1.0),
             "scalars": scalars,
         }
 
@@ -202,7 +200,7 @@ def _learn_rows(
                 scores[i, k] += value * coefficients[j, k]
         size = _value(x, i, x, i, gamma, degree, coef0)
         for k in range(outputs):
-            if not abs(scores[i, k]) + size < _MAX_SCORE:
+            if not abs(scores[i, k]) + size < MAX_SCORE:
                 return count, i
         if weight[i] == 0:
             continue
