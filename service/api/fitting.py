@@ -3,7 +3,6 @@
 import threading
 from bisect import bisect_right
 from collections.abc import Iterator
-from itertools import groupby
 
 from algorithms import fitting
 from algorithms.errors import RowError
@@ -16,7 +15,7 @@ from service.api.call import Call
 from service.api.queries import TableQuery
 from service.api.reading import Blocks, left_out_notices, pieces_of, reading_for, remembered, size_setting
 from service.api.replies import Reply, described, encode, with_warnings
-from service.formats.merge import layout, merge
+from service.formats.merge import joined
 from service.store.record import Columns
 from service.store.versions import Refit
 from service.threads import in_bulk, off_loop
@@ -64,10 +63,3 @@ def _fit(recipe: Recipe, blocks: Blocks, stop: threading.Event) -> Model:
     except RowError as error:
         block = bisect_right(kept, error.index) - 1
         raise error.shifted(sent[block] - kept[block]) from None
-
-
-def joined(blocks: Iterator[Rows]) -> Iterator[Rows]:
-    """Join runs of small blocks, such as the gaps of a sparse target leave."""
-    for shape, run in groupby(blocks, layout):
-        alike = list(run)
-        yield from alike if shape is None else [merge(alike)]

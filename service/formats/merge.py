@@ -1,6 +1,6 @@
-"""Joins small blocks into one, so that waiting requests are learned together."""
+"""Joins small blocks into one: the rows of waiting requests, or those of a table with gaps in its target."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable, Iterator
 from itertools import chain
 from typing import Any
 
@@ -10,6 +10,8 @@ from algorithms.rows import Coded, Rows, Sparse
 
 _LARGE = 1 << 16
 """Cells past which a block gains nothing from being copied into another."""
+_JOINED = 1 << 20
+"""Cells at which `joined` ends a block, so that it never holds a whole file."""
 
 
 def form(rows: Rows) -> Hashable:
@@ -55,6 +57,22 @@ def merge(blocks: list[Rows]) -> Rows:
         None if first.ids is None else list(chain.from_iterable(rows.ids for rows in parts)),
         first.order,
     )
+
+
+def joined(blocks: Iterable[Rows]) -> Iterator[Rows]:
+    """The same rows, with each run of small blocks of one layout as one block."""
+    run: list[Rows] = []
+    cells, shape = 0, None
+    for rows in blocks:
+        previous, shape = shape, layout(rows)
+        if run and (cells >= _JOINED or shape is None or shape != previous):
+            yield merge(run)
+            run, cells = [], 0
+        run.append(rows)
+        # A block takes room of its own, however few its rows.
+        cells += rows.cells + len(rows) + 64
+    if run:
+        yield merge(run)
 
 
 def _coded(columns: list[Coded]) -> Coded:

@@ -14,10 +14,9 @@ from algorithms.features.survey import Part
 from algorithms.fitting import numbered
 from algorithms.rows import Rows
 from service.cli.media_types import MEDIA_TYPES, format_of
-from service.formats import arrow, catalog
-from service.formats.merge import layout, merge
+from service.formats import arrow, catalog, parquet
+from service.formats.merge import joined
 from service.formats.reading import Piece, Reading
-from service.formats.table import BLOCK_CELLS
 from service.store.streams import piece_length
 
 SPAN_CELLS = 1 << 21
@@ -50,7 +49,7 @@ class Span:
 
     def __iter__(self) -> Iterator[Part]:
         blocks = (piece for _, piece in self._pieces(self._fresh()) if isinstance(piece, Rows))
-        return numbered(_joined(blocks), self.start)
+        return numbered(joined(blocks), self.start)
 
     def census(self) -> Census:
         reading, rows, left_out, size = self._fresh(), 0, 0, 0
@@ -94,16 +93,8 @@ class Span:
 
     def _read(self, file: BinaryIO, reading: Reading) -> Iterator[Piece]:
         if self.groups is None:
-            yield from catalog.read_body(file, MEDIA_TYPES[_format(self.path)], None, reading)
-            return
-        with arrow.refusing("Parquet"):
-            source = pq.ParquetFile(file, buffer_size=1 << 16, pre_buffer=False)
-            table = arrow.typed_table(source.schema_arrow, reading, stream=False)
-            groups = [source.metadata.row_group(at) for at in self.groups]
-            step = BLOCK_CELLS * sum(group.num_rows for group in groups) // max(sum(map(_cells, groups)), 1)
-            for batch in source.iter_batches(max(step, 1), list(self.groups), use_threads=False):
-                batch.validate(full=True)
-                yield from table.read_batch(batch)
+            return catalog.read_body(file, MEDIA_TYPES[_format(self.path)], None, reading)
+        return parquet.read(file, reading, self.groups)
 
 
 def spans_of(reading: Reading, path: str) -> list[Span]:
@@ -116,7 +107,7 @@ def spans_of(reading: Reading, path: str) -> list[Span]:
     spans: list[Span] = []
     first = first_row = rows = cells = 0
     for at in range(footer.num_row_groups):
-        rows, cells = rows + footer.row_group(at).num_rows, cells + _cells(footer.row_group(at))
+        rows, cells = rows + footer.row_group(at).num_rows, cells + parquet.cells_in(footer.row_group(at))
         if cells >= SPAN_CELLS or at + 1 == footer.num_row_groups:
             spans.append(replace(whole, groups=range(first, at + 1), first_row=first_row))
             first, first_row, cells = at + 1, rows, 0
@@ -132,10 +123,6 @@ def _format(path: str) -> str:
 def _stamp(path: str) -> tuple[int, int]:
     status = os.stat(path)
     return status.st_size, status.st_mtime_ns
-
-
-def _cells(group: pq.RowGroupMetaData) -> int:
-    return sum(group.column(at).num_values for at in range(group.num_columns))
 
 
 def _size(rows: Rows) -> int:
@@ -164,17 +151,3 @@ def _in_file(path: str, error: VermisError) -> VermisError:
         row = error.index + 1
         return InvalidInput(f"{path}, row {row}: {error.detail}", code=error.code, file=path, row=row)
     return type(error)(f"{path}: {error.detail}", code=error.code, file=path, **error.extra)
-
-
-def _joined(blocks: Iterator[Rows]) -> Iterator[Rows]:
-    """Join the small blocks that gaps in the target leave, but never into more than a block's worth of memory."""
-    run: list[Rows] = []
-    cells = 0
-    for rows in blocks:
-        if run and (cells >= BLOCK_CELLS or layout(rows) is None or layout(rows) != layout(run[0])):
-            yield merge(run)
-            run, cells = [], 0
-        run.append(rows)
-        cells += rows.cells + len(rows) + 64
-    if run:
-        yield merge(run)
