@@ -12,7 +12,7 @@ from service.api.call import Call
 from service.api.queries import LearnQuery, TableQuery
 from service.formats import catalog, json_body
 from service.formats.gunzip import MAGIC
-from service.formats.reading import LeftOut, Piece, Reading, Roles
+from service.formats.reading import BodyLimits, LeftOut, Piece, Reading, Roles
 from service.store.record import Columns, Record
 from service.store.streams import piece_length
 
@@ -24,6 +24,10 @@ _JSON_TYPES = frozenset({b"", b"application/json", b"application/x-www-form-urle
 
 
 def reading_for(call: Call, record: Record, query: TableQuery, labelled: bool, afresh: bool = False) -> Reading:
+    return reading_within(call.service.settings.body_limits, record, query, labelled, afresh)
+
+
+def reading_within(limits: BodyLimits, record: Record, query: TableQuery, labelled: bool, afresh: bool) -> Reading:
     """With `afresh`, as for `fit`, only the spec says what a column is."""
     recipe, memory, columns = record.model.recipe, record.model.memory, record.columns
     spec, classifier = recipe.spec, recipe.classifier
@@ -46,7 +50,7 @@ def reading_for(call: Call, record: Record, query: TableQuery, labelled: bool, a
         None if spec.features is None else tuple(spec.features),
         _word_features(recipe, None if afresh else memory.schema).__contains__,
         tuple(spec.missing),
-        call.service.settings.body_limits,
+        limits,
         ()
         if classifier is None or memory.classes is None
         else tuple(classifier.classes or () if afresh else memory.classes.labels),

@@ -39,7 +39,6 @@ class Client:
             timeout=httpx.Timeout(None, connect=10),
             # A proxy's loopback is not this machine's.
             trust_env=address.host not in _LOOPBACK,
-            event_hooks={"response": [self._check]},
         )
 
     @contextlib.contextmanager
@@ -49,6 +48,8 @@ class Client:
         """A successful reply whose body is still to be read."""
         sent = {name: value for name, value in (query or {}).items() if value is not None}
         with self.reaching(), self.http.stream(method, path, params=sent, **request) as response:
+            if not response.is_success:
+                raise self._refusal(response)
             yield response
 
     def call(self, method: str, path: str, query: dict[str, Any] | None = None, **request: Any) -> dict[str, Any]:
@@ -60,8 +61,11 @@ class Client:
 
     @contextlib.contextmanager
     def reaching(self) -> Iterator[None]:
+        """Turn what httpx raises into this command's errors."""
         try:
             yield
+        except httpx.HTTPStatusError as error:
+            raise self._refusal(error.response) from None
         except (httpx.ConnectError, httpx.ConnectTimeout) as error:
             raise Unreachable(
                 f"No service answers at {self._shown} ({error}). Start one with `vermis serve`, "
@@ -70,18 +74,16 @@ class Client:
         except httpx.RequestError as error:
             raise Unreachable(f"The connection to {self._shown} was lost ({error}).", code="connection_lost") from None
 
-    def _check(self, response: httpx.Response) -> None:
-        if response.is_success:
-            return
+    def _refusal(self, response: httpx.Response) -> Refused | Unreachable:
         problem = _document(response) or {}
         if "code" not in problem or "detail" not in problem:
-            raise Unreachable(f"{self._shown} answered {response.status_code}, not as Vermis does. Check the address.")
+            return Unreachable(f"{self._shown} answered {response.status_code}, not as Vermis does. Check the address.")
         detail = str(problem.pop("detail"))
         for parameter, option in _OPTIONS.items():
             detail = detail.replace(parameter, option)
         if response.status_code == 401:
             detail = "The token is missing or wrong. Set VERMIS_TOKEN to the service's token."
-        raise Refused(detail, **problem)
+        return Refused(detail, **problem)
 
 
 @contextlib.contextmanager

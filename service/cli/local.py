@@ -10,14 +10,14 @@ from service.settings import Settings
 
 
 def serve(options: Namespace) -> None:
-    settings = _settings(options)
+    settings = settings_of(options)
     from service import server
 
     server.serve(settings)
 
 
 def migrate(options: Namespace) -> None:
-    settings = _settings(options)
+    settings = settings_of(options)
     if settings.store is None:
         raise Misuse("Say where the models are to go, with --store postgresql://... or VERMIS_STORE.")
     from service.store import migration
@@ -26,7 +26,8 @@ def migrate(options: Namespace) -> None:
     print(json.dumps({"models": count}) if options.json else f"Models moved from {settings.data_dir}: {count:,}")
 
 
-def _settings(options: Namespace) -> Settings:
+def settings_of(options: Namespace) -> Settings:
+    """The environment's settings, under those that the options give."""
     given = {name: value for name, value in vars(options).items() if name in Settings.model_fields}
     given = {name: value for name, value in given.items() if value is not None}
     try:

@@ -24,7 +24,7 @@ _LONG_NUMBER = re.compile(r"-?\d+\.\d{6,}(e[+-]?\d+)?")
 def predict(options: Namespace) -> None:
     output = options.output or "-"
     kind = "json" if options.json else format_of(output) or "csv"
-    if kind not in ("csv", "json", "arrow") or output.endswith(".gz"):
+    if kind not in ("csv", "json", "arrow") or output.lower().endswith(".gz"):
         raise Misuse("Predictions are written as .csv, .json or .arrow. Give the output one of these extensions.")
     path, query = model_path(options, "predict"), given(options, "ignore", "interval", "id")
     with connect(options) as client, rows_of(options) as source, ExitStack() as stack:

@@ -38,14 +38,18 @@ def _fit_on_dask(options: Namespace) -> Reply:
     if options.format or options.decimal or options.charset:
         raise Misuse("With --scheduler, files go by their extensions. Leave out --format, --decimal and --charset.")
     with connect(options) as client, model_for(client, options) as summary:
-        roles = given(options, *_ROLES)
-        if not options.target:
-            roles["target"] = summary["target"]
         with needing("dask", "dask", "distributed"), progress("Fitting"):
             from service.api.replies import encode
+            from service.cli.local import settings_of
             from service.partitioned import fit_files
+            from service.store import files
 
-            file, results = fit_files(summary["spec"], paths, roles, options.scheduler)
+            limits, earlier = settings_of(options).limits, None
+            if not options.target:
+                # The summary does not say which column is the weight, but the model's file does.
+                with client.stream("GET", model_path(options, "export")) as response:
+                    earlier = files.load(response.read(), "", limits, trusted=True).columns
+            file, results = fit_files(summary["spec"], paths, given(options, *_ROLES), options.scheduler, earlier)
         placed = client.call("PUT", model_path(options, "import"), {"fitted": True}, content=file)
     fitted: Reply = json.loads(encode(results))
     return placed | fitted

@@ -5,14 +5,16 @@ from typing import Any
 from algorithms.catalog import ALGORITHMS, SPECS
 from algorithms.errors import InvalidInput
 from service.partitioned import cluster, fitting
+from service.store.record import Columns
 
 
 def fit_files(
-    spec: dict[str, Any], paths: list[str], roles: dict[str, Any], scheduler: str
+    spec: dict[str, Any], paths: list[str], roles: dict[str, Any], scheduler: str, earlier: Columns | None = None
 ) -> tuple[bytes, dict[str, Any]]:
     """Fit the files' rows, in order, at a scheduler's address or on "local". Returns a model file and the results.
 
-    `spec` is from a model's summary. `roles` has the lists `target` and `ignore`, and `weight`.
+    `spec` is from a model's summary. `roles` has the lists `target` and `ignore`, and `weight`. Without a target
+    there, the roles that the model remembers apply, as in any `fit`: they are `earlier`.
     """
     model_spec = SPECS.validate_python(spec)
     if not ALGORITHMS[model_spec.algorithm].in_passes:
@@ -23,4 +25,4 @@ def fit_files(
             code="not_partitionable",
         )
     with cluster.connected(scheduler) as client:
-        return fitting.fit(client, model_spec, paths, roles)
+        return fitting.fit(client, model_spec, paths, roles, earlier or Columns())

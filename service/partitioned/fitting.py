@@ -13,14 +13,13 @@ from distributed import Client
 
 from algorithms import fitting
 from algorithms.errors import InvalidInput, Notice, RowError
-from algorithms.features.feature import WORD_KINDS
 from algorithms.model import Model
 from algorithms.recipe import Recipe
 from algorithms.rows import listed
 from algorithms.specs import Spec
 from algorithms.summary import fit_results
-from service.api.reading import left_out_notices, remembered
-from service.formats.reading import BodyLimits, Reading, Roles
+from service.api.queries import TableQuery
+from service.api.reading import left_out_notices, reading_within, remembered
 from service.partitioned.cluster import memory_limits
 from service.partitioned.files import Census, Span, spans_of
 from service.partitioned.partitions import partitions_of
@@ -35,16 +34,20 @@ _KEPT_SHARE = 1 / 8
 """Of the workers' memory, for rows. Their terms may take twice as much again."""
 
 
-def fit(client: Client, spec: Spec, paths: list[str], roles: dict[str, Any]) -> tuple[bytes, dict[str, Any]]:
+def fit(
+    client: Client, spec: Spec, paths: list[str], roles: dict[str, Any], earlier: Columns
+) -> tuple[bytes, dict[str, Any]]:
     settings = Settings()
-    recipe = Recipe(spec, settings.limits)
-    reading = _reading(recipe, roles, settings.body_limits)
+    blank = Record("", 0, Model.create(spec, settings.limits), {}, earlier)
+    # A file is read a block at a time, so its length needs no limit.
+    limits = replace(settings.body_limits, max_cells=sys.maxsize, max_decompressed=sys.maxsize)
+    reading = reading_within(limits, blank, TableQuery(**roles), labelled=True, afresh=True)
     spans = [span for found in _each(client, partial(spans_of, reading), paths) for span in found]
     counted = _each(client, Span.census, spans)
     filled = [census for census in counted if census.rows]
     if not filled:
         raise InvalidInput("No row of these files has a target.", code="no_target")
-    model = _fit(client, recipe, filled)
+    model = _fit(client, blank.model.recipe, filled)
 
     left_out = sum(census.left_out for census in counted)
     by_code = {notice.code: notice for census in reversed(counted) for notice in census.reading.notices}
@@ -63,23 +66,6 @@ def _fit(client: Client, recipe: Recipe, counted: list[Census]) -> Model:
     except RowError as error:
         span = spans[bisect_right(starts, error.index) - 1]
         raise _each(client, span.located, [error])[0] from None
-
-
-def _reading(recipe: Recipe, roles: dict[str, Any], limits: BodyLimits) -> Reading:
-    spec = recipe.spec
-    kinds = spec.features if isinstance(spec.features, dict) else {}
-    return Reading(
-        labelled=True,
-        classify=recipe.classifier is not None,
-        roles=Roles(tuple(roles.get("target") or ()), tuple(roles.get("ignore") or ()), roles.get("weight")),
-        sparse=spec.sparse,
-        array_names=None if spec.features is None else tuple(spec.features),
-        is_words=partial(operator.contains, {name for name, kind in kinds.items() if kind in WORD_KINDS}),
-        missing=tuple(spec.missing),
-        # A file is read a block at a time, so its length needs no limit.
-        limits=replace(limits, max_cells=sys.maxsize, max_decompressed=sys.maxsize),
-        classes=tuple(getattr(spec, "classes", None) or ()),
-    )
 
 
 def _each(client: Client, function: Callable[[A], T], items: Sequence[A]) -> list[T]:

@@ -19,7 +19,7 @@ from algorithms.catalog import ALGORITHMS
 from service.cli import arguments, files
 from service.cli.media_types import MEDIA_TYPES
 from service.formats import catalog
-from tests.server import ROOT
+from tests.server import ROOT, Server
 
 REGRESSION = ("--algorithm", "linear_regression", "--target", "y")
 
@@ -73,6 +73,11 @@ def test_predictions_in_a_table_still_warn(vermis, name, line):
     assert "absent_feature" in vermis("predict", name, "part.csv").err
 
 
+@pytest.mark.parametrize("output", ["out.parquet", "out.csv.gz", "OUT.CSV.GZ"])
+def test_predictions_are_not_written_under_another_format_s_name(vermis, name, line, output):
+    assert vermis("predict", name, line, "-o", output).code == 2
+
+
 def test_the_format_comes_from_the_extension_or_the_option(vermis, name, line):
     pyarrow.parquet.write_table(pyarrow.csv.read_csv(line), "line.parquet")
     Path("LINE.CSV.GZ").write_bytes(gzip.compress(Path(line).read_bytes()))
@@ -119,11 +124,12 @@ def test_with_no_service_it_says_how_to_start_one(vermis, name, line):
     assert "`vermis serve`" in failed.err
 
 
-def test_an_invalid_setting_is_one_line(vermis, monkeypatch):
+def test_an_invalid_setting_is_one_line(vermis, name, line, monkeypatch):
     failed = vermis("serve", "--port", "http")
     assert (failed.code, failed.err.count("\n"), "--port is not valid" in failed.err) == (2, 1, True)
     monkeypatch.setenv("VERMIS_MAX_BODY", "-1")
     assert "VERMIS_MAX_BODY is not valid" in vermis("migrate").err
+    assert "VERMIS_MAX_BODY is not valid" in vermis("fit", name, line, *REGRESSION, "--scheduler", "local").err
 
 
 def on_a_terminal(*words):
@@ -159,6 +165,19 @@ def test_export_import_and_plot(vermis, name, line):
     assert vermis("plot", "absent").code == 1
 
 
+def test_plot_with_the_read_only_token_leaves_out_the_rows(vermis, name, line, monkeypatch):
+    with Server("--in-memory", token="full", read_token="read") as guarded:
+        monkeypatch.setenv("VERMIS_URL", guarded.url)
+        monkeypatch.setenv("VERMIS_TOKEN", "full")
+        assert vermis("fit", name, line, *REGRESSION).code == 0
+        monkeypatch.setenv("VERMIS_TOKEN", "read")
+        plotted = vermis("plot", name)
+        assert plotted.code == 0, plotted.err
+        assert '"sample": null' in Path(f"{name}.html").read_text()
+        monkeypatch.setenv("VERMIS_TOKEN", "wrong")
+        assert "Set VERMIS_TOKEN" in vermis("plot", name).err
+
+
 def test_a_failed_export_leaves_the_old_file_and_no_other(vermis):
     def cut_short():
         yield b"half"
@@ -182,11 +201,20 @@ def test_fit_on_dask_equals_fit(vermis, name, line):
     assert (shown["n_samples"], shown["weights"]) == (40, pytest.approx({"a": 2, "b": -3}))
 
 
+def test_fit_on_dask_keeps_the_roles_that_the_model_remembers(vermis, name):
+    Path("rows.csv").write_text("a,leak,w,y\n1,2,1,2\n2,4,2,4\n3,6,1,6\n4,1000,0,1000\n")
+    vermis("fit", name, "rows.csv", *REGRESSION, "--ignore", "leak", "--weight", "w")
+    done = process("fit", name, "rows.csv", "--scheduler", "local", "--json", capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    fitted = json.loads(done.stdout)
+    assert (fitted["weights"], fitted["ignored"]) == (pytest.approx({"a": 2}), ["leak", "w"])
+
+
 @pytest.mark.parametrize(
     ("words", "packages", "extra"),
     [
         (["fit", "no-dask", "line.csv", *REGRESSION, "--scheduler", "local"], ["dask", "distributed"], "dask"),
-        (["migrate", "--data-dir", ".", "--store", "postgresql://"], ["psycopg", "psycopg_pool"], "postgres"),
+        (["migrate", "--data-dir", ".", "--store", "postgresql://"], ["psycopg"], "postgres"),
     ],
 )
 def test_a_missing_extra_is_named(vermis, line, words, packages, extra):

@@ -18,6 +18,7 @@ from distributed import Client, SchedulerPlugin
 
 from algorithms.catalog import SPECS
 from algorithms.errors import VermisError
+from service.formats.reading import Reading, Roles
 from service.partitioned import cluster as clusters
 from service.partitioned import files, fit_files, fitting
 from service.partitioned.partitions import partitions_of
@@ -233,7 +234,7 @@ def test_files_without_targets_or_without_a_column(cluster, tmp_path):
 def test_a_file_that_changes_is_refused(tmp_path):
     path = tmp_path / "a.csv"
     path.write_text("x,y\n1,2\n")
-    [span] = files.spans_of(fitting.Reading(True, False, fitting.Roles(("y",))), str(path))
+    [span] = files.spans_of(Reading(True, False, Roles(("y",))), str(path))
     assert span.census().rows == 1
     path.write_text("x,y\n1,2\n3,4\n")
     with pytest.raises(VermisError, match=r"a\.csv: The file changed"):
