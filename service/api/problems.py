@@ -105,5 +105,6 @@ def _explain(faults: Sequence[Mapping[str, Any]]) -> str:
             if fault["type"] == "extra_forbidden"
             else fault["msg"][:300].removeprefix("Value error, ")
         )
-        lines.append(f"{'.'.join(path) or 'The body'}: {message}")
+        whole = "The body" if "body" in fault["loc"] else "The request"
+        lines.append(f"{'.'.join(path) or whole}: {message}")
     return "; ".join(dict.fromkeys(lines)) + "."

@@ -1,6 +1,7 @@
 """Replies, written with msgspec. A number that is undefined is sent as null."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Container, Iterable
 from typing import Any
 
 import msgspec
@@ -13,6 +14,7 @@ from service.store.record import Record
 
 JSON = (b"content-type", b"application/json")
 MAX_WARNINGS = 32
+_QUALITY = re.compile(r";\s*q=([01](\.\d*)?)")
 
 
 def _plain(value: Any) -> Any:
@@ -36,6 +38,17 @@ class Reply(Response):
 
 def reply(content: object, status: int = 200) -> Reply:
     return Reply(encode(content), status)
+
+
+def preferred(accept: str, offered: Container[str]) -> str | None:
+    """Of the offered media types that `Accept` names, the one of highest quality; of equals, the first named."""
+    best, highest = None, 0.0
+    for part in accept.lower().split(","):
+        media_type = part.partition(";")[0].strip()
+        quality = float(found[1]) if (found := _QUALITY.search(part)) else 1.0
+        if media_type in offered and quality > highest:
+            best, highest = media_type, quality
+    return best
 
 
 def with_warnings(content: dict[str, Any], notices: Iterable[Notice]) -> dict[str, Any]:

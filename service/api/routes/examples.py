@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from algorithms.brain import examples
 from service.api.call import Call, Reader
-from service.api.replies import Reply, encode, reply
+from service.api.replies import Reply, encode, preferred, reply
 from service.formats.writers import CSV, write_table
 from service.threads import off_loop
 
@@ -81,8 +81,8 @@ def _route(name: str) -> dict[str, Any]:
 
 
 async def _drawn(call: Call, query: ExampleQuery) -> Response:
-    accepted = (part.partition(";")[0].strip().lower() for part in call.header(b"accept").split(","))
-    media_type = _TYPES.get(query.format or "") or next((t for t in accepted if t in _TYPES.values()), _TYPES["json"])
+    accepted = preferred(call.header(b"accept"), _TYPES.values())
+    media_type = _TYPES[query.format] if query.format else accepted or _TYPES["json"]
     return Reply(await off_loop(_written, query, media_type), content_type=(b"content-type", media_type.encode()))
 
 

@@ -78,3 +78,16 @@ def test_every_form_pipes_into_fit_and_learn(server, name):
 @pytest.mark.parametrize("query", ["rows=0", "rows=100001", "noise=nan", "sed=1", "format=xml", "rows=100000&dt=1"])
 def test_bad_parameters_are_refused(server, query):
     assert server.client.get(f"/v1/examples/arm?{query}").status_code == 422
+
+
+@pytest.mark.parametrize(
+    ("accept", "expected"),
+    [
+        ("text/html, TEXT/CSV, application/json", "text/csv"),
+        ("text/csv;q=0.1, application/json", "application/json"),
+        ("application/json; q=0.5, text/csv; charset=utf-8; q=0.9", "text/csv"),
+        ("text/csv;q=0", "application/json"),
+    ],
+)
+def test_accept_is_read_by_quality_and_then_by_order(server, accept, expected):
+    assert server.client.get("/v1/examples/xor", headers={"accept": accept}).headers["content-type"] == expected

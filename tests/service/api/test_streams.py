@@ -179,3 +179,8 @@ def test_events_follow_commits_and_end_with_the_model(server):
         assert next(events)["metrics"]["mse"] == 9
         server.client.delete(model)
         assert [event["code"] for event in events] == ["model_not_found"]
+
+
+def test_an_offset_without_a_stream_is_not_blamed_on_the_body(server):
+    response = server.send(f"{server.model()}/learn", {"x": [1], "y": 1}, offset=1)
+    assert response.json()["detail"].startswith("The request: `offset` needs `stream`")
