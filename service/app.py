@@ -22,13 +22,13 @@ from service.api.call import Service
 from service.api.documenting import ERRORS
 from service.api.front import Front
 from service.api.problems import problem_reply
-from service.api.routes import experiments, health, inference, models, rows, streams, terms, versions
+from service.api.routes import examples, experiments, health, inference, models, rows, streams, terms, versions
 from service.dashboard import routes as dashboard
 from service.store import following, upkeep
 from service.store.journal import Journal
 from service.store.store import Store
 
-_ROUTE_MODULES = (models, rows, terms, streams, versions, experiments, inference, health, dashboard)
+_ROUTE_MODULES = (models, rows, terms, streams, versions, examples, experiments, inference, health, dashboard)
 
 
 def routes(lifespan: Any = None) -> FastAPI:

@@ -88,6 +88,7 @@ class Inflow:
         except Exception as error:
             await self._blocks.put(error)
 
+    # These two are generators so that none of the decoder's work starts on the event loop.
     def _feed(self, chunks: list[bytes]) -> Iterator[Piece]:
         yield from self._decoder.feed(b"".join(chunks))
 

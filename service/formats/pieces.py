@@ -1,13 +1,13 @@
 """The last step of every format: check a block's numbers, and cut it around the rows that cannot be used."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from algorithms.arrays import Array, Floats
+from algorithms.arrays import Array
 from algorithms.errors import RowError
 from algorithms.rows import Coded, Rows, Sparse
 from service.formats.reading import LeftOut, Piece, Reading, quote
@@ -22,20 +22,13 @@ class Faults(dict[int, str]):
                 self[row] = describe(row)
 
 
-def missing_numbers(reading: Reading) -> list[float]:
+def missing_numbers(codes: Iterable[float | str]) -> list[float]:
     """The spec's missing codes that are numbers, or spell one."""
     found = []
-    for code in reading.missing:
+    for code in codes:
         with contextlib.suppress(ValueError):
             found.append(float(code))
     return found
-
-
-def blank_codes(values: Floats, reading: Reading) -> Floats:
-    """Turn missing codes into NaN, in place."""
-    for code in missing_numbers(reading):
-        values[values == code] = np.nan
-    return values
 
 
 def drop_levels(column: Coded, dropped: list[bool]) -> Coded:
@@ -49,22 +42,11 @@ def drop_levels(column: Coded, dropped: list[bool]) -> Coded:
     return Coded(recode[column.codes], [column.levels[at] for at in kept], readings)
 
 
-def blank_levels(column: Coded, reading: Reading) -> Coded:
-    """Make missing codes missing."""
-    if not reading.missing:
-        return column
-    codes = {*reading.missing, *missing_numbers(reading)}
-    spelled = zip(column.levels, column.values(), strict=True)
-    return drop_levels(
-        column, [type(value) is not bool and (text in codes or value in codes) for text, value in spelled]
-    )
-
-
 def cut(rows: Rows, faults: Faults, reading: Reading) -> Iterator[Piece]:
     """A drafted block as pieces. In a draft, a missing target is NaN or code −1, and missing codes are still there."""
     _check(rows, faults)
     if reading.missing:
-        _blank(rows, reading)
+        _blank(rows, reading.missing)
     absent: Array = np.zeros(len(rows), bool)
     if rows.y is not None:
         absent = np.isnan(rows.y.T).sum(axis=0) > 0
@@ -102,14 +84,25 @@ def _check(rows: Rows, faults: Faults) -> None:
         )
 
 
-def _blank(rows: Rows, reading: Reading) -> None:
-    blank_codes(rows.numbers, reading)
-    rows.coded = {name: blank_levels(column, reading) for name, column in rows.coded.items()}
-    if rows.y is not None:
-        blank_codes(rows.y, reading)
+def _blank(rows: Rows, codes: tuple[float | str, ...]) -> None:
+    """Make missing codes missing, in place."""
+    numbers = missing_numbers(codes)
+    for number in numbers:
+        rows.numbers[rows.numbers == number] = np.nan
+        if rows.y is not None:
+            rows.y[rows.y == number] = np.nan
+    either = {*codes, *numbers}
+    rows.coded = {name: _without(column, either) for name, column in rows.coded.items()}
     if rows.labels is not None:
-        rows.labels = blank_levels(rows.labels, reading)
+        rows.labels = _without(rows.labels, either)
     if (sparse := rows.sparse) is not None:
-        kept = ~np.isin(sparse.values, missing_numbers(reading))
+        kept = ~np.isin(sparse.values, numbers)
         indptr = np.concatenate([[0], np.cumsum(kept)])[sparse.indptr].astype(np.int32)
         rows.sparse = Sparse(sparse.values[kept], sparse.indices[kept], indptr, sparse.names)
+
+
+def _without(column: Coded, codes: set[float | str]) -> Coded:
+    spelled = zip(column.levels, column.values(), strict=True)
+    return drop_levels(
+        column, [type(value) is not bool and (text in codes or value in codes) for text, value in spelled]
+    )

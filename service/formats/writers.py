@@ -1,4 +1,4 @@
-"""Predictions as a table."""
+"""Replies as tables: predictions, and example data."""
 
 import contextlib
 from collections.abc import Sequence

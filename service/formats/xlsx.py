@@ -22,7 +22,7 @@ from service.formats.table import Table
 _REFERENCE = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]{0,7})(\d{1,10})""")
 _CELL_BYTES = 100
 """What the library and Arrow hold for each cell of a sheet's rectangle, empty or not."""
-_UNREADABLE = (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError)
+_UNREADABLE = (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError)
 
 
 def read(file: BinaryIO, reading: Reading) -> Iterator[Piece]:
@@ -30,7 +30,7 @@ def read(file: BinaryIO, reading: Reading) -> Iterator[Piece]:
         content = file.read()
         _check_size(content, reading)
         header, sheet = _find_table(fastexcel.read_excel(content), reading)
-    except (*_UNREADABLE, ValueError) as error:
+    except _UNREADABLE as error:
         raise InvalidInput(f"The body is not a valid xlsx file ({str(error)[:200]}). Save it again.") from None
     table = Table(plan_table(header.names, reading), reading, False, Numerals(reading.decimal, trust_points=True))
     body = sheet.slice(header.row + 1)

@@ -10,7 +10,6 @@ from algorithms.model import Model
 from algorithms.rows import listed
 from service import signature
 from service.formats.pieces import missing_numbers
-from service.formats.reading import Reading
 from service.onnx_export import bases, predictors
 from service.onnx_export.graph import Graph, Value, inexpressible
 
@@ -44,7 +43,7 @@ def _columns(model: Model, names: list[str], x: Value) -> Value:
     if order != list(range(len(names))):
         x = x.columns(order)
     missing = x.apply("IsNaN")
-    for code in missing_numbers(Reading(False, False, missing=tuple(model.spec.missing))):
+    for code in missing_numbers(model.spec.missing):
         missing = missing.apply("Or", x.apply("Equal", code))
     fill = np.zeros(len(order))
     fill[schema.numeric] = moments.mean(schema.moments)

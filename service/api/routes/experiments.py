@@ -13,13 +13,11 @@ from algorithms.options import Options
 from service.api.call import Call, Reader
 from service.api.queries import NAME
 from service.api.replies import reply
-from service.api.routes import examples
 from service.store.record import Record
 from service.store.versions import Install
 from service.threads import in_bulk
 
-router = APIRouter()
-router.include_router(examples.router)
+router = APIRouter(prefix="/v1/experiments", tags=["Experiments"])
 
 
 class Keeping(Options):
@@ -81,7 +79,7 @@ _CATALOG: dict[str, type[Parameters]] = {
 
 
 def _route(name: str) -> dict[str, Any]:
-    return {"path": f"/v1/experiments/{name}", "description": _CATALOG[name].__doc__, "tags": ["Experiments"]}
+    return {"path": f"/{name}", "description": _CATALOG[name].__doc__}
 
 
 async def _run(call: Call, run: Callable[[Any, Lab], tuple[Report, Model]], request: Keeping) -> Response:
@@ -94,7 +92,7 @@ async def _run(call: Call, run: Callable[[Any, Lab], tuple[Report, Model]], requ
     return reply({"model_id": request.model_id} | report.model_dump())
 
 
-@router.get("/v1/experiments", response_model=ExperimentList, tags=["Experiments"])
+@router.get("", response_model=ExperimentList)
 async def list_experiments(call: Reader) -> Response:
     """The experiments, with their parameters' defaults."""
     entries = [
