@@ -23,6 +23,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 _SCALARS = {float: numba.float64, int: numba.int64, bool: numba.boolean}
 # Sums may be reordered and fused, but NaN and infinity keep their meaning.
 _REORDER = {"reassoc", "contract", "nsz"}
+_LEAN: dict[str, Any] = {"_nrt": False, "forceinline": True, "error_model": "numpy"}
 _builders: list[Callable[[], object]] = []
 _lock = threading.Lock()
 
@@ -44,10 +45,15 @@ def subroutine(function: F) -> F:
 def lean(function: F) -> F:
     """A `subroutine` that makes no array, for kernels whose whole row takes under a microsecond.
 
-    It counts no references to its arguments, which costs two atomic operations an array a call. Nor does it reorder
-    sums: over strided values the compiler would vectorise them with gathers, which are slower than the plain loop.
+    LLVM inlines it, and it counts no references to its arguments, which costs two atomic operations an array a call.
+    Nor does it reorder sums: over strided values, that gives gathers, which are slower than the plain loop.
     """
-    return cast(F, register_jitable(_nrt=False, error_model="numpy", fastmath={"contract", "nsz"})(function))
+    return cast(F, register_jitable(**_LEAN, fastmath=_REORDER - {"reassoc"})(function))
+
+
+def lean_sums(function: F) -> F:
+    """A `lean` function whose sums may be reordered, so that they run on vectors."""
+    return cast(F, register_jitable(**_LEAN, fastmath=_REORDER)(function))
 
 
 def kernel(function: F) -> F:
@@ -113,10 +119,10 @@ def _source(module: str) -> str:
 
 @functools.cache
 def _imports(module: str) -> set[str]:
-    """The modules of this package that a module imports, or imports from."""
+    """The project's modules that a module imports, or imports from."""
     whole = (value.__name__ for value in vars(sys.modules[module]).values() if inspect.ismodule(value))
     parts = re.findall(r"^from (\S+) import", _source(module), re.MULTILINE)
-    return {name for name in (*whole, *parts) if name.startswith("algorithms.")}
+    return {name for name in (*whole, *parts) if name.startswith(("algorithms.", "service."))}
 
 
 @functools.cache

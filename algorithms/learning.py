@@ -5,7 +5,6 @@ or basis chosen from the stream is chosen again. So everything between two cuts 
 """
 
 from collections.abc import Sequence
-from copy import copy
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -43,8 +42,8 @@ class Learned(NamedTuple):
 
 def learn(model: Model, rows: Rows, served: Sequence[Served] = ()) -> Learned:
     """One update a row, in order. With `served`, metrics score those predictions. Raises `RowError` at a bad row."""
-    recipe, memory = model.recipe, copy(model.memory)
-    memory.schema = copy(memory.schema)
+    recipe, memory = model.recipe, replace(model.memory)
+    memory.schema = replace(memory.schema)
     notices: list[Notice] = []
     if memory.fitted is not None:
         memory.learner = Learner.resumed(recipe.rule, memory.fitted, memory.width(), memory.outputs, recipe.limits)
@@ -57,7 +56,7 @@ def learn(model: Model, rows: Rows, served: Sequence[Served] = ()) -> Learned:
         features = growth.first_rows(memory.schema, recipe.spec, rows)
     labels: dict[int, Label] = {}
     if memory.classes is not None and rows.labels is not None:
-        memory.classes = copy(memory.classes)
+        memory.classes = replace(memory.classes)
         labels = memory.classes.first_rows(rows.labels)
     if features or labels or memory.warm_up is not None:
         outcomes = _learn_in_pieces(recipe, memory, rows, served, features, labels, notices)

@@ -3,7 +3,8 @@
 import numpy as np
 from msgspec import Struct
 
-from algorithms.arrays import Floats, Terms, dense
+from algorithms.arrays import Floats, Matrix, OutMatrix, Terms, Vector, dense
+from algorithms.compiled import kernel
 from algorithms.errors import require
 
 
@@ -34,6 +35,16 @@ class Spread(Struct):
     """Degrees of freedom of `noise`; positive."""
 
 
+@kernel
+def _score(x: Matrix, center: Vector, weights: Vector, bias: float, scores: OutMatrix) -> None:
+    """One output needs no centred copy of the rows, as BLAS would."""
+    for i in range(len(x)):
+        total = 0.0
+        for j in range(len(weights)):
+            total += (x[i, j] - center[j]) * weights[j]
+        scores[i, 0] = total + bias
+
+
 class Linear(Predictor, tag="linear"):
     """u = bias + (φ − center)·weights. Centring keeps the digits of columns that lie far from zero."""
 
@@ -47,7 +58,11 @@ class Linear(Predictor, tag="linear"):
 
     def scores(self, terms: Terms) -> Floats:
         if isinstance(terms, np.ndarray):
-            return (terms - self.center) @ self.weights + self.bias
+            if self.weights.shape != (terms.shape[1], 1):
+                return (terms - self.center) @ self.weights + self.bias
+            single = np.empty((len(terms), 1))
+            _score(np.ascontiguousarray(terms), self.center, self.weights.ravel(), self.bias.item(), single)
+            return single
         scores: Floats = terms @ self.weights + (self.bias - self.center @ self.weights)
         return scores
 

@@ -21,6 +21,9 @@ from algorithms.online.upkeep import (
 from algorithms.predictors import Linear
 from algorithms.specs import Spec
 
+_MANY_ROWS = 16
+"""Rows that repay turning the state on its side and back."""
+
 
 class Adaptive(Rule):
     def __init__(self, spec: Spec) -> None:
@@ -82,10 +85,14 @@ class Adaptive(Rule):
         terms, outputs = state["terms"], state["outputs"]
         longest = min(len(terms), len(values)) + len(outputs)
         scores = np.empty((len(batch.y), len(outputs)))
-        bad = steps.learn_rows(
-            *self._settings, values, indices, indptr, batch.y, batch.weight, batch.is_error, batch.numeric,
-            terms, outputs, state["tally"], scores, np.empty(longest, np.int32), np.empty((upkeep.WORK, longest)),
-        )  # fmt: skip
+        given = *self._settings, values, indices, indptr, batch.y, batch.weight, batch.is_error
+        rest, work = (outputs, state["tally"], scores), np.empty((upkeep.WORK, longest))
+        if len(batch.y) >= _MANY_ROWS and len(batch.numeric) == len(terms) and not len(indptr):
+            fields = terms.T.copy()
+            bad = steps.learn_full_rows(*given, fields, *rest, work)
+            terms[:] = fields.T
+        else:
+            bad = steps.learn_rows(*given, batch.numeric, terms, *rest, np.empty(longest, np.int32), work)
         if bad >= 0:
             raise RowError(moments.DIVERGED, bad, code="diverged")
         return scores

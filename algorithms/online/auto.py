@@ -78,7 +78,7 @@ class Auto(Rule):
         if "terms" in state:
             return self._wide.learn(state, batch)
         bank = state["bank"]
-        outputs = _outputs(bank)
+        outputs = len(state["columns"]) - batch.x.shape[1]
         scores = np.empty((len(batch.y), outputs))
         bad = learn_rows(
             *self._settings, *flat(batch.x), batch.y, batch.weight, batch.is_error, batch.numeric,

@@ -13,8 +13,6 @@ are w + mix·d, with the mix in [0, 1] that has lately given the least loss.
 
 While the rows look sorted, the bias and the uncentred terms, which could follow the target, take steps that fall as
 1/n. A regression's centred terms cannot follow it, so they keep their long steps, and their averages are served.
-
-Indices are cast to unsigned, which spares numba its test for negative ones.
 """
 
 import math
@@ -22,7 +20,7 @@ import math
 import numpy as np
 
 from algorithms.arrays import Floats, Indices, Ints, Matrix, OutIndices, OutMatrix, OutVector, Vector
-from algorithms.compiled import kernel, lean
+from algorithms.compiled import kernel, lean, lean_sums, subroutine
 from algorithms.losses import LOGISTIC, SQUARED, row_loss
 from algorithms.online import moments, upkeep
 from algorithms.online.moments import COUNT, MAX_SCORE, MEAN, NUMERIC, REACH, SQUARE, TINY
@@ -46,7 +44,9 @@ from algorithms.online.upkeep import (
     TARGET,
     TOTAL,
     WEIGHT,
+    Present,
     Z,
+    term,
 )
 
 RATE = 2.0
@@ -72,9 +72,31 @@ def learn_rows(
     terms: OutMatrix, outputs: OutMatrix, tally: OutVector, scores: OutMatrix, present: OutIndices, work: OutMatrix,
 ) -> int:  # fmt: skip
     """Returns the row that cannot be scored, or −1."""
-    label, score, gradient = work[TARGET:], work[SCORE][: len(outputs)].reshape((1, len(outputs))), work[GRADIENT]
     for j in numeric:
         terms[j, NUMERIC] = 1.0
+    given = kind, bias, penalty, least, values, indices, indptr, y, weights, is_error
+    return _learn(*given, terms, outputs, tally, scores, present, work)
+
+
+@kernel
+def learn_full_rows(
+    kind: int, bias: bool, penalty: float, least: float,
+    values: Vector, indices: Indices, indptr: Indices, y: Matrix, weights: Vector, is_error: bool,
+    fields: OutMatrix, outputs: OutMatrix, tally: OutVector, scores: OutMatrix, work: OutMatrix,
+) -> int:  # fmt: skip
+    """`learn_rows` where every term is numeric. `fields` is `terms` transposed, so that the loops run on vectors."""
+    fields[NUMERIC] = 1.0
+    given = kind, bias, penalty, least, values, indices, indptr, y, weights, is_error
+    return _learn(*given, fields.T, outputs, tally, scores, None, work)
+
+
+@subroutine
+def _learn(
+    kind: int, bias: bool, penalty: float, least: float,
+    values: Floats, indices: Ints, indptr: Ints, y: Floats, weights: Floats, is_error: bool,
+    terms: Floats, outputs: Floats, tally: Floats, scores: Floats, present: Present, work: Floats,
+) -> int:  # fmt: skip
+    label, score, gradient = work[TARGET:], work[SCORE][: len(outputs)].reshape((1, len(outputs))), work[GRADIENT]
     for i in range(len(y)):
         count = _gather(values, indices, indptr, i, terms, present, work)
         if not _score(terms, outputs, tally, present, count, work, scores, i):
@@ -104,14 +126,18 @@ def learn_rows(
         for k in range(len(outputs)):
             _step(kind, bias, penalty, terms, outputs, k, tally, present, count, work, weight, ordered)
         for n in range(count if penalty > 0 else 0):
-            terms[np.uint32(present[n]), PAID] = tally[CLOCK]
+            terms[term(present, n), PAID] = tally[CLOCK]
     return -1
 
 
 @lean
-def _gather(values: Floats, indices: Ints, indptr: Ints, i: int, terms: Floats, present: Ints, work: Floats) -> int:
+def _gather(values: Floats, indices: Ints, indptr: Ints, i: int, terms: Floats, present: Present, work: Floats) -> int:
     """List row i's numeric and non-zero terms in `present`, with their z in Z. Returns how many there are."""
     width, sparse, count = len(terms), len(indptr) > 0, 0
+    if present is None:
+        for n in range(width):
+            work[Z, n] = values[np.uint64(i * width + n)] - terms[n, MEAN]
+        return width
     first, last = (indptr[i], indptr[i + 1]) if sparse else (i * width, (i + 1) * width)
     for at in range(last - first):
         value = values[np.uint64(first + at)]
@@ -123,16 +149,16 @@ def _gather(values: Floats, indices: Ints, indptr: Ints, i: int, terms: Floats, 
     return count
 
 
-@lean
+@lean_sums
 def _score(
-    terms: Floats, outputs: Floats, tally: Floats, present: Ints, count: int, work: Floats, scores: Floats, i: int
+    terms: Floats, outputs: Floats, tally: Floats, present: Present, count: int, work: Floats, scores: Floats, i: int
 ) -> bool:
     """Set SCORE to w·z, SHIFT to d·z, and row i's scores. Returns whether they are small enough to learn from."""
     for k in range(len(outputs)):
         total, shift = outputs[k, BIAS], outputs[k, BIAS_OFFSET]
         for n in range(count):
-            total += terms[np.uint32(present[n]), np.uint64(WEIGHT + 3 * k)] * work[Z, n]
-            shift += terms[np.uint32(present[n]), np.uint64(OFFSET + 3 * k)] * work[Z, n]
+            total += terms[term(present, n), np.uint64(WEIGHT + 3 * k)] * work[Z, n]
+            shift += terms[term(present, n), np.uint64(OFFSET + 3 * k)] * work[Z, n]
         if not abs(total) + abs(shift) < MAX_SCORE:
             return False
         work[SCORE, k], work[SHIFT, k], scores[i, k] = total, shift, total + tally[MIX] * shift
@@ -141,7 +167,7 @@ def _score(
 
 @lean
 def _observe_targets(
-    bias: bool, terms: Floats, outputs: Floats, present: Ints, count: int, work: Floats, weight: float
+    bias: bool, terms: Floats, outputs: Floats, present: Present, count: int, work: Floats, weight: float
 ) -> None:
     """Count a regression's targets in their moments, and set GRADIENT. The first target becomes the bias."""
     for k in range(len(outputs)):
@@ -177,10 +203,10 @@ def _remix(kind: int, gradient: float, shift: float, tally: Floats, weight: floa
     tally[MIX] = min(max(tally[MIX] - slope / (tally[MIX_SURENESS] + gradient * gradient + 1e-300), 0.0), 1.0)
 
 
-@lean
+@lean_sums
 def _step(
     kind: int, bias: bool, penalty: float, terms: Floats, outputs: Floats, k: int, tally: Floats,
-    present: Ints, count: int, work: Floats, weight: float, ordered: bool,
+    present: Present, count: int, work: Floats, weight: float, ordered: bool,
 ) -> None:  # fmt: skip
     gradient, score = work[GRADIENT, k], work[SCORE, k]
     unit = max(moments.scale(outputs, k, 0.0), TINY) if kind == SQUARED else 1.0
@@ -195,8 +221,8 @@ def _step(
     surprise = weight * (gradient / unit) ** 2
     own, offset, gradients = np.uint64(WEIGHT + 3 * k), np.uint64(OFFSET + 3 * k), np.uint64(GRADIENTS + 3 * k)
     for n in range(count):
-        terms[np.uint32(present[n]), gradients] += surprise * work[Z, n] ** 2
-        work[STEP, n] = terms[np.uint32(present[n]), gradients]
+        terms[term(present, n), gradients] += surprise * work[Z, n] ** 2
+        work[STEP, n] = terms[term(present, n), gradients]
     for n in range(count):
         work[STEP, n] = rate / math.sqrt(FIRST_GRADIENTS + work[STEP, n])
     outputs[k, BIAS_GRADIENTS] += surprise
@@ -207,8 +233,8 @@ def _step(
         flatness = SORTED_RATE if kind == SQUARED else SORTED_CLASS_RATE
         bias_step = min(bias_step, flatness / tally[CLOCK])
         for n in range(count):
-            if not (anchored and terms[present[n], NUMERIC] != 0):
-                exposure = terms[present[n], SQUARE] * terms[present[n], INVERSE] ** 2
+            if not (anchored and terms[term(present, n), NUMERIC] != 0):
+                exposure = terms[term(present, n), SQUARE] * terms[term(present, n), INVERSE] ** 2
                 work[STEP, n] = min(work[STEP, n], flatness * rate / (1.0 + exposure))
     leverage = bias_step
     for n in range(count):
@@ -220,7 +246,7 @@ def _step(
         outputs[k, BIAS] -= push * bias_step
         outputs[k, BIAS_OFFSET] = (outputs[k, BIAS_OFFSET] + push * bias_step) * max(1.0 - averaging * bias_step, 0.0)
     for n in range(count):
-        j, step = np.uint32(present[n]), work[STEP, n]
+        j, step = term(present, n), work[STEP, n]
         before = terms[j, own]
         after = before - push * step * work[Z, n] * terms[j, INVERSE]
         if penalty > 0:
@@ -236,11 +262,11 @@ def _step(
 
 
 @lean
-def _anchor(terms: Floats, outputs: Floats, k: int, present: Ints, count: int, work: Floats, weight: float) -> None:
+def _anchor(terms: Floats, outputs: Floats, k: int, present: Present, count: int, work: Floats, weight: float) -> None:
     """Keep the bias at the mean of what the uncentred terms leave: centred ones average 0, whatever their weights."""
     left = work[TARGET, k] - outputs[k, BIAS]
     for n in range(count):
-        j = present[n]
+        j = term(present, n)
         if terms[j, NUMERIC] == 0 and terms[j, INVERSE] > 0:
             left -= terms[j, WEIGHT + 3 * k] * work[Z, n] / terms[j, INVERSE]
     outputs[k, BIAS] += left * weight / max(outputs[k, COUNT], weight)

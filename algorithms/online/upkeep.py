@@ -1,11 +1,12 @@
 """The state of `adaptive`, and how each term's centre, scale and weight keep up with its values."""
 
 import math
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from algorithms.arrays import Floats, Ints
-from algorithms.compiled import lean
+from algorithms.compiled import lean, lean_sums
 from algorithms.online import moments
 from algorithms.online.moments import COUNT, MEAN, MOMENTS, NUMERIC, REACH, SQUARE, TARGET_MOMENTS, TRIAL_TO
 
@@ -17,6 +18,9 @@ ROWS, TOTAL, CLOCK, LENGTH, MIX, MIX_SURENESS, TALLIES = range(7)
 """Rows learned; their weights as sent and as used; the sum of their squared scaled lengths; the mix; its curvature."""
 Z, STEP, TARGET, SCORE, SHIFT, GRADIENT, WORK = range(7)
 """Rows of the scratch array: two by present term, then four by output."""
+
+Present: TypeAlias = Ints | None
+"""A row's numeric and non-zero terms, or None for all."""
 
 SCALED = 4.5
 """A numeric term learns once it has this many values. Among many terms, some open with two or three that happen to
@@ -33,37 +37,52 @@ CAP = 6.0
 
 
 @lean
+def term(present: Present, n: int) -> Any:
+    """The row's nth term. Unsigned, which spares numba its test for negative indices."""
+    if present is None:
+        return np.uint32(n)
+    return np.uint32(present[n])
+
+
+@lean_sums
 def standardise(
     bias: bool, least: float, terms: Floats, outputs: Floats, tally: Floats,
-    present: Ints, count: int, work: Floats, weight: float, ordered: bool, anchored: bool,
+    present: Present, count: int, work: Floats, weight: float, ordered: bool, anchored: bool,
 ) -> None:  # fmt: skip
     """Count the row in the moments, and turn Z into z/s. An `anchored` bias stays put when a centre moves."""
     # Multiples of the golden ratio pick rows evenly, and are blind to cycles in the data.
     turn = tally[ROWS] * 0.6180339887498949
     stands_for = 1.0 if ordered else 8.0 if turn - math.floor(turn) < 0.125 else 0.0
-    length = 0.0
+    needed = stands_for > 0
     for n in range(count):
-        j, z = np.uint32(present[n]), work[Z, n]
-        far = abs(z) > terms[j, REACH] or abs(z) * terms[j, INVERSE] > FAR
+        needed |= _is_far(terms, term(present, n), work[Z, n]) | (terms[term(present, n), COUNT] < MATURE)
+    for n in range(count if needed else 0):
+        j, z = term(present, n), work[Z, n]
+        far = _is_far(terms, j, z)
         rows = 1.0 if far or terms[j, COUNT] < MATURE else stands_for
         if rows > 0:
             centred = bias and terms[j, NUMERIC] != 0
             if terms[j, COUNT] < TRIAL_TO:
-                z = _meet_early(least, terms, present[n], outputs, z, work, weight, centred)
+                z = _meet_early(least, terms, term(present, n), outputs, z, work, weight, centred)
             if far and terms[j, SQUARE] > 0:
-                z = _meet_far(least, terms, present[n], outputs, z, work)
-            move = moments.observe(terms, present[n], z, rows * weight, centred)
+                z = _meet_far(least, terms, term(present, n), outputs, z, work)
+            move = moments.observe(terms, term(present, n), z, rows * weight, centred)
             for k in range(len(outputs) if centred and not anchored else 0):
                 outputs[k, BIAS] += terms[j, np.uint64(WEIGHT + 3 * k)] * move
                 outputs[k, BIAS_OFFSET] += terms[j, np.uint64(OFFSET + 3 * k)] * move
             if terms[j, SQUARE] > 0:
-                terms[j, INVERSE] = 1.0 / moments.scale(terms, present[n], least)
-            z -= move
-            if least == 0 and terms[j, NUMERIC] != 0 and terms[j, COUNT] < SCALED:
-                z = 0.0
-        work[Z, n] = z * terms[j, INVERSE]
+                terms[j, INVERSE] = 1.0 / moments.scale(terms, term(present, n), least)
+            work[Z, n] = 0.0 if least == 0 and terms[j, NUMERIC] != 0 and terms[j, COUNT] < SCALED else z - move
+    length = 0.0
+    for n in range(count):
+        work[Z, n] *= terms[term(present, n), INVERSE]
         length += work[Z, n] ** 2
     tally[LENGTH] += weight * length
+
+
+@lean
+def _is_far(terms: Floats, j: int, z: float) -> bool:
+    return bool((abs(z) > terms[j, REACH]) | (abs(z) * terms[j, INVERSE] > FAR))
 
 
 @lean
@@ -109,13 +128,13 @@ def _meet_far(least: float, terms: Floats, j: int, outputs: Floats, z: float, wo
 
 
 @lean
-def blame(terms: Floats, k: int, present: Ints, count: int, work: Floats, error: float, unit: float) -> float:
+def blame(terms: Floats, k: int, present: Present, count: int, work: Floats, error: float, unit: float) -> float:
     """Shrink weights that were learned on a far smaller scale: steps on the new one would take an age to undo them.
 
     Returns what is left of the error.
     """
     for n in range(count):
-        j = present[n]
+        j = term(present, n)
         if terms[j, INVERSE] > 0:
             part = terms[j, WEIGHT + 3 * k] * work[Z, n] / terms[j, INVERSE] / unit
             excess = min(abs(part) - CAP * CAP / max(abs(part), CAP), abs(error))
@@ -127,10 +146,10 @@ def blame(terms: Floats, k: int, present: Ints, count: int, work: Floats, error:
 
 
 @lean
-def start_output_again(terms: Floats, outputs: Floats, k: int, present: Ints, count: int, work: Floats) -> None:
+def start_output_again(terms: Floats, outputs: Floats, k: int, present: Present, count: int, work: Floats) -> None:
     """Drop what an outlier among the first targets taught this row's terms. `blame` sees to the other terms."""
     moments.forget(outputs, k)
     work[SCORE, k] = work[SHIFT, k] = 0.0
     for n in range(count):
         for field in range(WEIGHT, WEIGHT + 3):
-            terms[present[n], field + 3 * k] = 0.0
+            terms[term(present, n), field + 3 * k] = 0.0
