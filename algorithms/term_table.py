@@ -52,8 +52,10 @@ class TermTable:
         node = self._node
         # Whoever holds an old version holds every later note on its array, so a copy ends the chain now and then.
         if touched is None or max(2 * len(touched), self._noted) > length or length > len(node.array):
-            array = np.zeros((length if touched is None else length + length // 2, node.array.shape[1]))
+            spare = 0 if touched is None or 2 * len(touched) > length else length // 2
+            array = np.empty((length + spare, node.array.shape[1]))
             array[: self.length] = self.take() if node.later else node.array[: self.length]
+            array[self.length :] = 0.0
             edited = TermTable(array)
         else:
             if undos := node.undos():

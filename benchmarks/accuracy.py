@@ -166,7 +166,7 @@ def _listed(peers: dict[str, float]) -> str:
 
 def _read(folder: Path, source: Source) -> Rows:
     roles = Roles((source.target,), source.ignore) if source.target else Roles()
-    reading = Reading(True, source.classify, roles, is_words=lambda name: name == source.text)
+    reading = Reading(True, source.classify, roles, words=frozenset(filter(None, [source.text])))
     with (folder / source.path).open("rb") as file:
         pieces = read_body(file, "text/csv" if source.target else "text/x-libsvm", None, reading)
         return merge([piece for piece in pieces if isinstance(piece, Rows)])

@@ -6,6 +6,7 @@ import signal
 import socket
 import sys
 
+import numpy as np
 import uvicorn
 from pydantic import SecretStr
 from threadpoolctl import threadpool_limits
@@ -20,6 +21,7 @@ from service.settings import Settings
 from service.store.journal import Journal
 from service.store.sqlite import SqliteJournal
 
+IDLE_SECONDS = 75
 _GRACE_SECONDS = 3
 
 
@@ -63,6 +65,8 @@ def serve(settings: Settings) -> None:
     threadpool_limits(1, "blas")
     sys.setswitchinterval(0.0005)
     gc.set_threshold(20_000, 20, 100)
+    # Once glibc has freed a block this large, it reuses the memory of smaller ones and spares their page faults.
+    np.empty(31 << 20, np.uint8)
     service = Service(settings)
     config = uvicorn.Config(
         create_app(service, journal),
@@ -73,7 +77,7 @@ def serve(settings: Settings) -> None:
         proxy_headers=False,
         server_header=False,
         date_header=False,
-        timeout_keep_alive=75,
+        timeout_keep_alive=IDLE_SECONDS,
         timeout_graceful_shutdown=_GRACE_SECONDS,
         ws_max_size=settings.max_request,
         ws_per_message_deflate=False,

@@ -76,7 +76,10 @@ class Call:
         return {"type": "http.request", "body": body}
 
     async def chunk(self) -> bytes:
-        message = await (self._receive() if self._back is None else self.receive())
+        if (body := self._back) is not None:
+            self._back, self.more = None, False
+            return body
+        message = await self._receive()
         if message["type"] != "http.request":
             self.more = False
             raise Cancelled("The client left before its body ended.")

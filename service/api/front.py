@@ -6,6 +6,7 @@ It serves `learn`, `predict` and the WebSocket itself, since FastAPI's routing w
 import asyncio
 import contextlib
 import re
+from collections.abc import Awaitable
 from time import perf_counter
 
 from starlette.responses import Response
@@ -16,12 +17,13 @@ from service.api import learning, predicting, websocket
 from service.api.access import HEALTH_PATHS, Access
 from service.api.call import Call, Service
 from service.api.problems import problem_reply
-from service.api.protocol import send_whole
 from service.api.queries import NAME, LearnQuery, PredictQuery
+from service.api.replies import Reply
 from service.formats.json_records import decode
 from service.threads import off_loop
 
-_DIRECT = re.compile(f"/v1/models/({NAME[1:-1]})/(learn|predict|ws)")
+DIRECT = re.compile(f"/v1/models/({NAME[1:-1]})/(learn|predict)")
+_SOCKET = re.compile(f"/v1/models/({NAME[1:-1]})/ws")
 _READS_OWN_BODY = re.compile(r"/v1/models/[^/]+/(fit|learn|predict|evaluate|labels|import)|/v2/models/.+/infer")
 _ROUTES = {action: f"/v1/models/{{model_id}}/{action}" for action in ("learn", "predict")}
 _DRAIN_BYTES, _DRAIN_SECONDS = 64 << 20, 2.0
@@ -35,73 +37,99 @@ class Front:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await (self._app if scope["type"] == "lifespan" else self._websocket)(scope, receive, send)
-        service, path, start = self._service, scope["path"], perf_counter()
-        call = Call(service, dict(scope["headers"]), receive)
-        # Taken out, since it refers back to the scope, and a cycle would wait for the garbage collector.
-        route, cycle = "other", scope["state"].pop("cycle", None)
+        call = Call(self._service, dict(scope["headers"]), receive)
+        if route := DIRECT.fullmatch(scope["path"]) if scope["method"] == "POST" else None:
+            response: Reply | None = await self._direct(call, route, scope["query_string"])
+        else:
+            response = await self._routed(call, scope, send)
+        if response is not None:
+            await (_reply_early(call, response, send) if call.more else response(scope, receive, send))
+        return None
+
+    def answer(
+        self, route: re.Match[str], headers: dict[bytes, bytes], body: bytes, receive: Receive
+    ) -> Awaitable[Reply]:
+        """The reply to a request for `DIRECT` whose body is all there."""
+        call = Call(self._service, headers, receive)
+        call.put_back(body)
+        return self._direct(call, route, b"")
+
+    async def _direct(self, call: Call, route: re.Match[str], query: bytes) -> Reply:
+        service, start = self._service, perf_counter()
+        model_id, action = route.groups()
         try:
-            call.may_write = self._access.check(path, call.headers)
-            if not service.ready and path not in HEALTH_PATHS:
+            call.may_write = self._access.check(route.string, call.headers)
+            if not service.ready:
                 await service.started.wait()
-            found = _DIRECT.fullmatch(path) if scope["method"] == "POST" else None
-            if found is None or found[2] == "ws":
-                return await self._delegate(call, scope, send, start)
-            model_id, action = found.groups()
-            route, query = _ROUTES[action], scope["query_string"]
             if action == "learn":
                 response = await learning.learn(call, model_id, LearnQuery.parse(query) if query else learning.PLAIN)
             else:
                 response = await predicting.predict_body(
                     call, model_id, PredictQuery.parse(query) if query else predicting.PLAIN
                 )
-        except Exception as error:
-            response = problem_reply(error, path)
-        except asyncio.CancelledError:
-            # Uvicorn cancels what has outlasted the grace of a stop, and would answer it with a bare 500.
-            if not service.stopping or (cycle is not None and cycle.response_started):
-                raise
-            response = problem_reply(_cut_short(), path)
-        service.telemetry.observe(
-            scope["method"] if route != "other" else "", route, response.status_code, perf_counter() - start
-        )
-        if call.more:
-            return await _reply_early(call, response, send)
-        if route == "other" or not send_whole(cycle, response):
-            await response(scope, receive, send)
-        return None
+        except (Exception, asyncio.CancelledError) as error:
+            response = self._refusal(error, route.string)
+        service.telemetry.observe("POST", _ROUTES[action], response.status_code, perf_counter() - start)
+        return response
 
-    async def _delegate(self, call: Call, scope: Scope, send: Send, start: float) -> None:
-        if call.more and not _READS_OWN_BODY.fullmatch(scope["path"]):
-            if body := await call.body("max_request"):
-                # FastAPI's parser lets through strings that are not Unicode, and says less about what it refuses.
-                await off_loop(decode, body)
-            call.put_back(body)
-            # These bodies are JSON whatever their type says, as curl's default does. The access check, and not
-            # the type, is what stops other sites' forms.
-            headers = [pair for pair in scope["headers"] if pair[0] != b"content-type"]
-            scope["headers"] = [*headers, (b"content-type", b"application/json")]
-        scope["vermis.call"] = call
+    async def _routed(self, call: Call, scope: Scope, send: Send) -> Reply | None:
+        """Let FastAPI answer. Returns the reply that is still to be sent, if it did not."""
+        service, path, start, started = self._service, scope["path"], perf_counter(), False
 
         async def observed(message: Message) -> None:
+            nonlocal started
             if message["type"] == "http.response.start":
+                started = True
                 route = getattr(scope.get("route"), "path", None) if message["status"] != 405 else None
                 method = scope["method"] if route else ""
-                call.service.telemetry.observe(method, route or "other", message["status"], perf_counter() - start)
+                service.telemetry.observe(method, route or "other", message["status"], perf_counter() - start)
             await send(message)
 
-        await self._app(scope, call.receive, observed)
+        try:
+            call.may_write = self._access.check(path, call.headers)
+            if not service.ready and path not in HEALTH_PATHS:
+                await service.started.wait()
+            await _prepare_body(call, scope)
+            scope["vermis.call"] = call
+            await self._app(scope, call.receive, observed)
+        except (Exception, asyncio.CancelledError) as error:
+            if started:
+                raise
+            response = self._refusal(error, path)
+            service.telemetry.observe("", "other", response.status_code, perf_counter() - start)
+            return response
+        return None
+
+    def _refusal(self, error: Exception | asyncio.CancelledError, path: str) -> Reply:
+        if isinstance(error, Exception):
+            return problem_reply(error, path)
+        if not self._service.stopping:
+            raise error
+        # Uvicorn cancels what has outlasted the grace of a stop, and would answer it with a bare 500.
+        return problem_reply(_cut_short(), path)
 
     async def _websocket(self, scope: Scope, receive: Receive, send: Send) -> None:
         call = Call(self._service, dict(scope["headers"]), receive)
         try:
             call.may_write = self._access.check(scope["path"], call.headers, scope.get("subprotocols", ()))
             await self._service.started.wait()
-            found = _DIRECT.fullmatch(scope["path"])
-            if found is None or found[2] != "ws":
+            if (found := _SOCKET.fullmatch(scope["path"])) is None:
                 raise NotFound("The WebSocket is at /v1/models/{id}/ws.")
             await websocket.serve(call, found[1], scope, receive, send)
         except Exception as error:
             await problem_reply(error, scope["path"])(scope, receive, send)
+
+
+async def _prepare_body(call: Call, scope: Scope) -> None:
+    if call.more and not _READS_OWN_BODY.fullmatch(scope["path"]):
+        if body := await call.body("max_request"):
+            # FastAPI's parser lets through strings that are not Unicode, and says less about what it refuses.
+            await off_loop(decode, body)
+        call.put_back(body)
+        # These bodies are JSON whatever their type says, as curl's default does. The access check, and not
+        # the type, is what stops other sites' forms.
+        headers = [pair for pair in scope["headers"] if pair[0] != b"content-type"]
+        scope["headers"] = [*headers, (b"content-type", b"application/json")]
 
 
 def _cut_short() -> Unavailable:

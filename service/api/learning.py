@@ -112,7 +112,7 @@ class _Lesson:
         if self._query.offset:
             # A gap is refused before the producer has sent anything.
             await self.block([])
-        async with Inflow(self._call, decoder) as inflow:
+        async with Inflow(self._call, decoder, lambda: self._call.store.snapshot_bytes(self._id)) as inflow:
             while (pieces := await inflow.next()) is not None:
                 await self.block(pieces)
         if not self._rows and self._query.stream is None:

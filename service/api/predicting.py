@@ -16,7 +16,7 @@ from algorithms.rows import Rows, spell
 from service.api.call import Call
 from service.api.queries import PredictQuery, TableQuery
 from service.api.reading import Blocks, is_slow_json, left_out_notices, pieces_of, reading_for, size_setting, small_json
-from service.api.replies import Reply, encode, with_warnings
+from service.api.replies import Reply, encode, preferred, with_warnings
 from service.formats import json_body, writers
 from service.store.late_labels import Remember
 from service.store.record import Record
@@ -98,8 +98,7 @@ def _table_type(accept: bytes) -> str | None:
     """The table format that the client puts first, if it puts one before JSON."""
     if accept == b"*/*":
         return None
-    wanted = (part.partition(";")[0].strip().lower() for part in accept.decode("latin-1").split(","))
-    first = next((each for each in wanted if each in (*writers.MEDIA_TYPES, "application/json")), None)
+    first = preferred(accept.decode("latin-1"), (*writers.MEDIA_TYPES, "application/json"))
     return first if first in writers.MEDIA_TYPES else None
 
 

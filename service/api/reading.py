@@ -12,9 +12,8 @@ from service.api.call import Call
 from service.api.queries import LearnQuery, TableQuery
 from service.formats import catalog, json_body
 from service.formats.gunzip import MAGIC
-from service.formats.reading import BodyLimits, LeftOut, Piece, Reading, Roles
+from service.formats.reading import BodyLimits, LeftOut, Piece, Reading, Roles, piece_length
 from service.store.record import Columns, Record
-from service.store.streams import piece_length
 
 SMALL_BODY = 1 << 20
 """JSON up to this size is read from memory."""
@@ -48,7 +47,7 @@ def reading_within(limits: BodyLimits, record: Record, query: TableQuery, labell
         roles,
         spec.sparse,
         None if spec.features is None else tuple(spec.features),
-        _word_features(recipe, None if afresh else memory.schema).__contains__,
+        _word_features(recipe, None if afresh else memory.schema),
         tuple(spec.missing),
         limits,
         ()

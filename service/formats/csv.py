@@ -8,8 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
+from algorithms.arrays import Floats
 from algorithms.errors import InvalidInput
 from service.formats.cells import MISSING
+from service.formats.csv_numbers import read_columns
 from service.formats.csv_records import Records, split_records
 from service.formats.header import LOOK_AHEAD, extent, find_header
 from service.formats.lines import LineDecoder, Recoder
@@ -73,6 +75,10 @@ class _Body:
         used = len(block) if records is None else records.used
         if not self._numerals.known and self._studied < _STUDIED_ROWS:
             self._study(split_records(block, self._separator, _STUDIED_ROWS))
+        if records is None and (numbers := self._all_numbers(block)) is not None:
+            columns = {at: pa.array(numbers[at]) for at in self._table.plan.used}
+            yield from self._table.read(columns, numbers.shape[1], Faults())
+            return used
         clean = self._parse(block, used, records is not None)
         if clean is not None and clean.num_rows and (records is None or len(records.ends) == clean.num_rows):
             columns = {
@@ -93,13 +99,23 @@ class _Body:
             if not self._numerals.known and not self._table.is_words(plan.names[at]):
                 self._numerals.observe(plan.names[at], records.cells.take(whole + at))
 
-    def _parse(self, block: bytes, size: int, quoted: bool) -> pa.Table | None:
-        """The block by Arrow's reader, if every row is whole and its numbers plain."""
+    def _numeric(self) -> list[int]:
+        """The columns that a library may read as numbers."""
         table, plan, mark = self._table, self._table.plan, self._numerals.usual
         numeric = [at for at in plan.features if not table.is_words(plan.names[at])]
         numeric += [] if table.reading.classify else plan.target
         numeric = [at for at in numeric if self._numerals.mark(plan.names[at]) == mark]
-        numeric = [at for at in numeric if at not in self._textual]
+        return [at for at in numeric if at not in self._textual]
+
+    def _all_numbers(self, block: bytes) -> Floats | None:
+        plan = self._table.plan
+        if self._numerals.usual != "." or self._width < len(plan.names) or len(self._numeric()) < len(plan.used):
+            return None
+        return read_columns(block, self._separator.encode(), self._width)
+
+    def _parse(self, block: bytes, size: int, quoted: bool) -> pa.Table | None:
+        """The block by Arrow's reader, if every row is whole and its numbers plain."""
+        plan, mark, numeric = self._table.plan, self._numerals.usual, self._numeric()
         if not numeric or (quoted and b' "' in block):
             return None
         types = dict.fromkeys(plan.used, pa.string()) | dict.fromkeys(numeric, pa.float64())

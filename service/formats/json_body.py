@@ -65,7 +65,7 @@ def _one_row(document: Any, reading: Reading) -> Rows | None:
     else:
         return None
     try:
-        if not math.isfinite(sum(values)) or any(map(reading.is_words, names)):
+        if not math.isfinite(sum(values)) or reading.has_words(names):
             return None
         rows = Rows(names, np.ndarray((1, len(names)), np.float64, array("d", values)), {}, None, values is x)
         if not reading.labelled:
@@ -158,7 +158,7 @@ def _matrix(body: bytes, reading: Reading) -> Iterator[Piece] | None:
     data, step = np.frombuffer(body, np.uint8), 1 << 18
     brackets = sum(np.count_nonzero(data[at : at + step] == ord("[")) for at in range(0, len(data), step))
     names = array_names(width, reading)
-    if not width or brackets != lists or any(map(reading.is_words, names)):
+    if not width or brackets != lists or reading.has_words(names):
         return None
     reading.limits.check("max_cells", numbers.size, "X")
     return _complete(Rows(names, numbers, positional=True), document, reading, Faults())

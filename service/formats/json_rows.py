@@ -72,7 +72,7 @@ def features(xs: list[Any], reading: Reading, faults: Faults, worded: dict[str, 
     else:
         sent, indices = _numbered(xs)
         dropped = dropped_keys(sent, reading)
-        keys = [key for key in (filter(reading.is_words, sent) if reading.sparse else sent) if key not in dropped]
+        keys = [key for key in sent if (key in reading.words or not reading.sparse) and key not in dropped]
         if reading.sparse:
             sparse = _sparse(xs, sent, indices, dropped.union(keys), reading, faults)
         reading.limits.check("max_cells", count * len(keys), "The table of all rows by all names")
@@ -86,7 +86,7 @@ def features(xs: list[Any], reading: Reading, faults: Faults, worded: dict[str, 
             plain = str not in set(map(type, values))
         if name not in worded and (first := next((value for value in values if value is not None), None)) is not None:
             worded[name] = type(first) is str
-        if plain and not worded.get(name) and not reading.is_words(name):
+        if plain and not worded.get(name) and name not in reading.words:
             numbers[name] = values
         else:
             words[name] = coded(list(values))

@@ -12,6 +12,7 @@ from service.formats.json_records import Records, decode, is_flat, target_field
 from service.formats.json_rows import dropped_keys
 from service.formats.lines import LineDecoder, Recoder
 from service.formats.ndjson_numbers import read_columns
+from service.formats.ndjson_sparse import SparseLines, with_features
 from service.formats.pieces import Faults
 from service.formats.reading import Format, Piece, Reading
 from service.formats.roles import Plan
@@ -28,11 +29,22 @@ class NdjsonDecoder(LineDecoder):
         charset = reading.charset
         super().__init__(reading, Recoder(charset) if charset and charset != "utf-8" else None)
         self._records = Records(reading)
+        self._sparse = SparseLines(reading) if reading.sparse else None
 
     def consume(self, block: bytes, final: bool) -> Generator[Piece, None, int]:
-        pieces = self._uniform(block) if len(block) >= _SMALL and not self.reading.sparse else None
-        yield from pieces or self._records.read(map(_decode_line, filter(bytes.strip, block.splitlines())))
+        if self._sparse is None:
+            yield from self._read(block)
+        elif len(block) >= _SMALL and (split := self._sparse.split(block)):
+            yield from with_features(self._read(split[1]), split[0])
+        else:
+            yield from self._by_line(block)
         return len(block)
+
+    def _read(self, block: bytes) -> Iterator[Piece]:
+        return (self._uniform(block) if len(block) >= _SMALL else None) or self._by_line(block)
+
+    def _by_line(self, block: bytes) -> Iterator[Piece]:
+        return self._records.read(map(_decode_line, filter(bytes.strip, block.splitlines())))
 
     def _uniform(self, block: bytes) -> Iterator[Piece] | None:
         """The block, if all its lines have the fields and types of the first few."""

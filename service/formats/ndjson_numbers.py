@@ -5,19 +5,16 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import simdjson
 
 from algorithms.arrays import Floats, Indices
 from algorithms.compiled import kernel
 from algorithms.errors import InvalidInput
+from service.formats.json_numbers import NUMERALS, listed_numbers, parts_of
 from service.formats.json_records import decode
 from service.formats.lines import Bytes, OutBytes
 
 _STRING_OR_NUMBER = re.compile(rb'"(?:[^"\\]|\\.)*"|(-?\d[\d.eE+-]*)')
-_NUMERALS = np.isin(np.arange(256), list(b"0123456789.eE+-")).astype(np.uint8)
 _OPEN, _COMMA, _CLOSE = b"[,]"
-_PART = 1 << 19
-"""simdjson holds the GIL, so it is given this many bytes at a time."""
 
 
 def read_columns(block: bytes, fields: dict[str, Any]) -> list[pa.Array] | None:
@@ -36,24 +33,19 @@ def read_columns(block: bytes, fields: dict[str, Any]) -> list[pa.Array] | None:
             _column(np.empty((0, len(spans))), places[name], kind)
         numbers = _numbers(block, between)
         return [_column(numbers, places[name], kind) for name, kind in fields.items()]
-    except (InvalidInput, KeyError, RuntimeError, ValueError):
+    except (InvalidInput, KeyError, ValueError):
         return None
 
 
 def _numbers(block: bytes, between: list[bytes]) -> Floats:
     skeleton, ends = np.frombuffer(b"".join(between), np.uint8), np.cumsum([*map(len, between)], dtype=np.int32)
-    parser, parts, start = simdjson.Parser(), [], 0
-    while start < len(block):
-        stop = block.find(b"\n", start + _PART) + 1 or len(block)
+    parts = []
+    for start, stop in parts_of(block):
         listed = np.empty(stop - start + 1, np.uint8)
-        size = _strip(np.frombuffer(block, np.uint8, stop - start, start), skeleton, ends, _NUMERALS, listed)
+        size = _strip(np.frombuffer(block, np.uint8, stop - start, start), skeleton, ends, NUMERALS, listed)
         if size < 0:
             raise ValueError("the lines differ in more than their numbers")
-        parsed: Any = parser.parse(listed.data[:size])
-        parts.append(np.frombuffer(parsed.as_buffer(of_type="d")))
-        # The parser is free again only once its document is gone.
-        del parsed
-        start = stop
+        parts.append(listed_numbers(listed.data[:size]))
     return np.concatenate(parts).reshape(-1, len(between) - 1)
 
 

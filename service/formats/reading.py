@@ -1,6 +1,6 @@
 """What every format is given, and what it returns."""
 
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import BinaryIO, Protocol, TypeAlias
 
@@ -64,8 +64,8 @@ class Reading(Struct):
     """The model is sparse, so named JSON values go to `Rows.sparse`, a string as `name=value` with value 1."""
     array_names: tuple[str, ...] | None = None
     """What array positions are called, where the model declares `features`; else x1, x2, …"""
-    is_words: Callable[[str], bool] = frozenset().__contains__
-    """Whether the model holds this feature as a category, text or date. Such a column always goes to
+    words: frozenset[str] = frozenset()
+    """The features that the model holds as a category, text or date. Such a column always goes to
     `Rows.coded`, sparse model or not, with its cells as spelled, even if they all look like numbers."""
     missing: tuple[float | str, ...] = ()
     """The spec's codes for missing values. They apply to features and targets, in every format."""
@@ -84,6 +84,9 @@ class Reading(Struct):
     resolved: Roles | None = None
     """Set by a table format: `roles` as the header spells them."""
 
+    def has_words(self, names: Iterable[str]) -> bool:
+        return bool(self.words) and not self.words.isdisjoint(names)
+
     def note(self, code: str, detail: str) -> None:
         """Add a notice, once for each code."""
         if all(notice.code != code for notice in self.notices):
@@ -100,6 +103,11 @@ class LeftOut:
 Piece: TypeAlias = Rows | LeftOut | RowError
 """A body is read as pieces in row order. A `RowError` stands for exactly one data row, and reading goes on
 after it. Blank lines, titles and headers are not data rows. What spoils the whole body is raised instead."""
+
+
+def piece_length(piece: Piece) -> int:
+    """The data rows that a piece stands for."""
+    return len(piece) if isinstance(piece, Rows) else piece.count if isinstance(piece, LeftOut) else 1
 
 
 class Decoder(Protocol):

@@ -50,7 +50,7 @@ class Table:
         self._codes = [code for code in reading.missing if isinstance(code, str)]
 
     def is_words(self, name: str) -> bool:
-        return self.worded.get(name) or self.reading.is_words(name)
+        return self.worded.get(name) or name in self.reading.words
 
     def read_batch(self, batch: pa.RecordBatch) -> Iterator[Piece]:
         """A batch of any length, in blocks."""

@@ -16,8 +16,7 @@ from algorithms.rows import Rows
 from service.cli.media_types import MEDIA_TYPES, format_of
 from service.formats import arrow, catalog, parquet
 from service.formats.merge import joined
-from service.formats.reading import Piece, Reading
-from service.store.streams import piece_length
+from service.formats.reading import Piece, Reading, piece_length
 
 SPAN_CELLS = 1 << 21
 """Row groups are joined up to about this size: enough to hide the cost of a task."""

@@ -1,7 +1,7 @@
 """Learning a request's rows whole, and those of several waiting requests as one block."""
 
 from collections.abc import Hashable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from algorithms.arrays import Floats
 from algorithms.errors import Notice
@@ -30,6 +30,11 @@ class Learn(Change[Taught]):
     def work(self, record: Record) -> float:
         return record.model.learning_work(self.rows)
 
+    def joins(self) -> Hashable | None:
+        """Equal for changes that can be one block; None for one that goes alone."""
+        shape = None if self.alone else layout(self.rows)
+        return shape and (shape, id(self.seen.model.recipe))
+
     def apply(self, draft: Draft) -> Taught:
         draft.same_model(self.seen)
         learned = draft.step(Step(self.rows))
@@ -46,15 +51,14 @@ def apply_all(draft: Draft, changes: list[Change[Any]]) -> list[Any]:
     group: list[Learn] = []
     shape: Hashable = None
     for change in changes:
-        joinable = type(change) is Learn and not change.alone
-        key = (layout(change.rows), id(change.seen.model.recipe)) if joinable and isinstance(change, Learn) else (None,)
+        key = change.joins() if isinstance(change, Learn) else None
         if key != shape and group:
             results += _together(draft, group)
             group = []
-        if isinstance(change, Learn) and key[0] is not None:
-            group.append(change)
-        else:
+        if key is None:
             results.append(_attempt(draft, change))
+        else:
+            group.append(cast(Learn, change))
         shape = key
     return results + _together(draft, group) if group else results
 

@@ -34,6 +34,8 @@ _Waiting: TypeAlias = list[tuple[Change[Any], asyncio.Future[Any]]]
 _LONG_SNAPSHOT = 1 << 20
 _SMALL_WRITE = 1 << 16
 _GATHERING_TURNS = 3
+_FEW, _GROUP = 8, 20
+"""The most models in a commit on the loop, and the most that are drafted in one turn of it."""
 _VERSION_WAIT = 5.0
 _LONGEST_PAUSE, _LEAST_PATIENCE, _MOST_PATIENCE = 0.05, 0.5, 120.0
 
@@ -135,6 +137,10 @@ class Store:
         slot.used = self.now
         return slot.head.record
 
+    def snapshot_bytes(self, model_id: str) -> int:
+        slot = self.slots.get(model_id)
+        return 0 if slot is None else slot.head.snapshot_bytes
+
     async def read(self, model_id: str, min_version: int = 0) -> Record:
         try:
             record = self.peek(model_id) or existing(model_id, await self.refresh(model_id))
@@ -186,19 +192,22 @@ class Store:
         return slot
 
     def _schedule(self) -> None:
-        if not (self._scheduled or self._committing):
+        if not self._scheduled and (not self._committing or len(self._free) >= _GROUP):
             self._scheduled = True
             self._loop.call_soon(self._pump)
 
     def _pump(self) -> None:
-        """Draft every free slot's changes, and start a commit. While that runs, the next ones gather."""
+        """Draft free slots' changes, and start a commit. While that runs, the next ones gather.
+
+        Many slots go in groups, so that one group is drafted while another is written.
+        """
         if self._arrivals > 1 and self._turns < _GATHERING_TURNS:
             # Requests for one model are pouring in, and another turn of the loop makes their block larger.
             self._arrivals, self._turns = 0, self._turns + 1
             self._loop.call_soon(self._loop.call_soon, self._pump)
             return
         self._scheduled, self._arrivals, self._turns = False, 0, 0
-        free, self._free = self._free, []
+        free, self._free = self._free[:_GROUP], self._free[_GROUP:]
         for slot in free:
             waiting, slot.queue = slot.queue, []
             record = slot.head.record
@@ -217,12 +226,14 @@ class Store:
             for slot, waiting, *_ in self._prepared:
                 self._finish(slot, waiting, _for_each(cut_off(), waiting))
             self._prepared = []
-        elif self._prepared:
+        elif self._prepared and not self._committing:
             prepared, self._prepared, self._committing = self._prepared, [], True
-            if self.journal.is_quick() and all(_is_small(each.write) for each in prepared):
+            if len(prepared) <= _FEW and self.journal.is_quick() and all(_is_small(each.write) for each in prepared):
                 self._publish(prepared, self._commit(prepared))
             else:
                 self._committer.submit(self._commit_off_loop, prepared)
+        if self._free:
+            self._schedule()
 
     def spawn(self, work: Coroutine[None, None, None]) -> None:
         task = self._loop.create_task(work)

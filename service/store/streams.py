@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from algorithms.arrays import Floats
 from algorithms.errors import Conflict, LimitExceeded, NotFound, Notice, RowError
 from algorithms.rows import Rows
-from service.formats.reading import LeftOut, Piece
+from service.formats.reading import LeftOut, Piece, piece_length
 from service.store.digests import row_digest
 from service.store.draft import Change, Draft
 from service.store.journal import Journal
@@ -15,11 +15,6 @@ MAX_CAUSES = 10
 _ERROR = "stream_error"
 _AFTER_AN_ERROR = 8
 """Rows to try at once after a bad one. It doubles with each success, so many bad rows still cost linear time."""
-
-
-def piece_length(piece: Piece) -> int:
-    """The data rows that a piece stands for."""
-    return len(piece) if isinstance(piece, Rows) else piece.count if isinstance(piece, LeftOut) else 1
 
 
 @dataclass

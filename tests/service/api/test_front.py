@@ -8,7 +8,7 @@ WITHOUT_THE_FRONT = """
 import re
 from service.api import front
 from service.cli.main import main
-front._DIRECT = re.compile("$^")
+front.DIRECT = re.compile("$^")
 main()
 """
 REQUESTS = [

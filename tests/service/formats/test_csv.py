@@ -77,7 +77,7 @@ def test_rows_of_units_and_totals(reader):
 
 
 def test_words_stay_coded_and_keep_their_spelling(reader):
-    decoder = open_stream("text/csv", None, reader.reading(is_words=lambda name: name == "zip"))
+    decoder = open_stream("text/csv", None, reader.reading(words=frozenset({"zip"})))
     list(decoder.feed(b"seat,zip,a,y\nA1,01234,1,1\n"))
     (rows,) = decoder.feed(b"007,02134,oops,1\n")
     assert [(c.levels, c.readings) for c in rows.coded.values()] == [

@@ -92,7 +92,7 @@ def test_fields(reader):
 def test_sparse_and_dropped_keys(reader):
     roles = Roles(ignore=("NOTE",), remembered=("old",))
     body = b'{"x": {"a": 2, "b": "u", "c": null, "text": "hi", "note": [1], "old": 1}, "y": true}'
-    reading = reader.reading(roles=roles, classify=True, sparse=True, is_words=lambda name: name == "text")
+    reading = reader.reading(roles=roles, classify=True, sparse=True, words=frozenset({"text"}))
     assert reader.plain([parse(body, reading)]) == [({"a": 2, "b=u": 1, "text": "hi"}, True)]
     assert parse(b'{"x": {"a": 2, "old": 1}, "y": 1}', reader.reading(roles=roles)).names == ("a",)
 

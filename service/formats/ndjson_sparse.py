@@ -1,0 +1,176 @@
+"""NDJSON for a sparse model: the names and numbers in each line's `x`, without a Python object for each."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from algorithms.arrays import Indices, Ints, OutIndices
+from algorithms.compiled import kernel, lean
+from algorithms.errors import InvalidInput
+from algorithms.rows import Rows, Sparse
+from service.formats.json_numbers import NUMERALS, listed_numbers
+from service.formats.json_records import decode
+from service.formats.json_rows import dropped_keys
+from service.formats.lines import Bytes, OutBytes, strings
+from service.formats.reading import Piece, Reading, piece_length
+
+_LF, _CR, _SPACE, _QUOTE, _ESCAPE, _COLON, _COMMA, _OPEN, _CLOSE, _X = b'\n\r "\\:,{}x'
+_KEPT_NAMES = 1 << 21
+_ONE = np.uint64(1)
+
+
+class SparseLines:
+    """Takes the features out of one body's lines. A name is decoded only when it first appears."""
+
+    def __init__(self, reading: Reading) -> None:
+        self._reading = reading
+        self._forget()
+
+    def _forget(self) -> None:
+        self._spellings = pa.array([], pa.string())
+        self._names: list[str] = []
+        self._seen: set[str] = set()
+
+    def split(self, block: bytes) -> tuple[Sparse, bytes] | None:
+        """The features, and the lines with `x` left empty; None unless each `x` holds just plain, named numbers."""
+        size = len(block)
+        if self._reading.missing or not block.endswith(b"\n"):
+            return None
+        if len(self._names) > _KEPT_NAMES:
+            self._forget()
+        rest, keys, numbers = np.empty((3, size), np.uint8)
+        key_ends, indptr = np.empty((2, size // 4 + 2), np.int32)
+        count, rest_size, numbers_size = _split(
+            np.frombuffer(block, np.uint8), NUMERALS, rest, keys, key_ends, numbers, indptr
+        )
+        others = rest[:rest_size].tobytes()
+        if count < 0 or not indptr[count] or others.count(b'"x"') != count:
+            return None
+        try:
+            values = listed_numbers(b"".join((b"[", numbers.data[1:numbers_size], b"]")))
+            indices = self._number(strings(key_ends[: indptr[count] + 1], keys))
+        except (InvalidInput, ValueError):
+            return None
+        indptr = indptr[: count + 1].copy()
+        if _repeats(indices, indptr, np.zeros(len(self._names), np.int32)):
+            return None
+        return Sparse(values, indices, indptr, self._names), others
+
+    def _number(self, keys: pa.Array) -> Ints:
+        """Each key's place among the names."""
+        found = pc.index_in(keys, self._spellings)
+        indices: Ints = found.fill_null(-1).to_numpy()
+        if found.null_count:
+            unknown = indices < 0
+            new = keys.filter(unknown).dictionary_encode()
+            names = decode(b'["%b"]' % b'","'.join(new.dictionary.cast(pa.binary()).to_pylist()))
+            # Escapes give one name several spellings.
+            distinct = self._seen.isdisjoint(names) and len(set(names)) == len(names)
+            reading = self._reading
+            if not distinct or reading.has_words(names) or not dropped_keys(names, reading).isdisjoint(names):
+                raise ValueError("a name needs the general reader")
+            indices = indices.copy()
+            indices[unknown] = len(self._names) + new.indices.to_numpy()
+            self._spellings = pa.concat_arrays([self._spellings, new.dictionary])
+            self._names = self._names + names
+            self._seen.update(names)
+        return indices
+
+
+def with_features(pieces: Iterable[Piece], sparse: Sparse) -> Iterator[Piece]:
+    """Give their features back to the rows of lines that were `split`."""
+    start = 0
+    for piece in pieces:
+        stop = start + piece_length(piece)
+        if isinstance(piece, Rows):
+            piece.sparse = sparse[start:stop]
+        start = stop
+        yield piece
+
+
+@lean
+def _past_spaces(data: Bytes, at: np.uint64) -> np.uint64:
+    while data[at] == _SPACE:
+        at += _ONE
+    return at
+
+
+@kernel
+def _split(
+    data: Bytes, numerals: Bytes, rest: OutBytes, keys: OutBytes, key_ends: OutIndices, numbers: OutBytes,
+    indptr: OutIndices,
+) -> tuple[int, int, int]:  # fmt: skip
+    """Returns the lines, or −1 at one of another form; and the sizes of `rest` and `numbers`.
+
+    `data` ends in a line end, at which every scan stops. `numbers` gets a comma before each.
+    """
+    at = rest_size = keys_size = numbers_size = np.uint64(0)
+    lines = entries = indptr[0] = key_ends[0] = 0
+    while at < np.uint64(len(data)):
+        start, braces = at, 0
+        while data[at] != _LF:
+            byte = rest[rest_size] = data[at]
+            at += _ONE
+            rest_size += _ONE
+            braces += byte == _OPEN
+            if byte == _ESCAPE or (byte == _CR and data[at] != _LF) or braces > 2:
+                return -1, 0, 0
+            if byte != _OPEN or braces < 2:
+                continue
+            colon = np.int64(at) - (3 if data[np.int64(at) - 2] == _SPACE else 2)
+            if colon < start + 4 or data[colon] != _COLON or not data[colon - 1] == data[colon - 3] == _QUOTE:
+                return -1, 0, 0
+            if data[colon - 2] != _X:
+                return -1, 0, 0
+            at = _past_spaces(data, at)
+            while data[at] != _CLOSE:
+                if entries > indptr[lines]:
+                    if data[at] != _COMMA:
+                        return -1, 0, 0
+                    at = _past_spaces(data, at + _ONE)
+                if data[at] != _QUOTE:
+                    return -1, 0, 0
+                at += _ONE
+                escaped = False
+                while escaped or data[at] != _QUOTE:
+                    byte = keys[keys_size] = data[at]
+                    if byte == _LF:
+                        return -1, 0, 0
+                    escaped = byte == _ESCAPE and not escaped
+                    keys_size += _ONE
+                    at += _ONE
+                if data[at + _ONE] != _COLON:
+                    return -1, 0, 0
+                at = _past_spaces(data, at + _ONE + _ONE)
+                if not numerals[data[at]]:
+                    return -1, 0, 0
+                numbers[numbers_size] = _COMMA
+                numbers_size += _ONE
+                while numerals[data[at]]:
+                    numbers[numbers_size] = data[at]
+                    numbers_size += _ONE
+                    at += _ONE
+                at = _past_spaces(data, at)
+                entries += 1
+                key_ends[entries] = keys_size
+        if braces < 2:
+            return -1, 0, 0
+        rest[rest_size] = _LF
+        rest_size += _ONE
+        at += _ONE
+        lines += 1
+        indptr[lines] = entries
+    return lines, int(np.int64(rest_size)), int(np.int64(numbers_size))
+
+
+@kernel
+def _repeats(indices: Indices, indptr: Indices, last_row: OutIndices) -> bool:
+    """Whether a row holds an index twice."""
+    for row in range(1, len(indptr)):
+        for index in indices[indptr[row - 1] : indptr[row]]:
+            if last_row[index] == row:
+                return True
+            last_row[index] = row
+    return False
