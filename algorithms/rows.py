@@ -139,6 +139,11 @@ def array_name(position: int) -> str:
     return f"x{position + 1}"
 
 
+def named(indices: Ints, names: Sequence[str] | None) -> list[str]:
+    """What these indices stand for, as in `Sparse`."""
+    return list(map(array_name if names is None else names.__getitem__, indices.tolist()))
+
+
 def listed(names: Sequence[object], most: int = 8) -> str:
     """Names for a message, cut short."""
     shown = ", ".join(f"{name!r:.60}" for name in names[:most])

@@ -33,7 +33,9 @@ def run(quick: bool) -> Iterator[Result]:
         for name, target in ("Arrow", "5x"), ("CSV", "2x"), ("NDJSON", "1x"):
             yield from attempt(f"`adaptive`, 20 features, {name}", _dense, server, folder, rows, name, target)
         for name in "LIBSVM", "NDJSON":
-            yield from attempt(f"`adaptive`, sparse, 50 of 100k, {name}", _sparse, server, folder, rows // 5, name)
+            for count in rows // 5, rows:
+                case = f"`adaptive`, sparse, 50 of 100k, {count:,} rows, {name}"
+                yield from attempt(case, _sparse, server, folder, count, name)
         yield from attempt("`auto`, 20 features, CSV", _auto, server, folder, rows)
 
 
@@ -78,7 +80,7 @@ def _sparse_columns(rows: int) -> tuple[list[tuple[pa.Array, pa.Array]], pa.Arra
 def _sparse_text(folder: Path, rows: int, opening: str) -> Path:
     pairs, y = _sparse_columns(rows)
     features = [part for index, value in pairs for part in (" ", index, ":", value)]
-    return saved(folder / f"sparse{len(opening)}", lines(y, opening, *features))
+    return saved(folder / f"sparse{len(opening)}-{rows}", lines(y, opening, *features))
 
 
 def _sparse(case: str, server: Server, folder: Path, rows: int, name: str) -> Iterator[Result]:

@@ -22,7 +22,7 @@ from algorithms.features.feature import (
 )
 from algorithms.features.schema import Schema, refuse_undeclared
 from algorithms.limits import MAX_MAGNITUDE
-from algorithms.rows import Rows, Sparse, listed
+from algorithms.rows import Rows, Sparse, listed, named
 from algorithms.specs import Spec
 
 MAX_DENSE_WIDTH = 128
@@ -148,10 +148,10 @@ def split(schema: Schema, spec: Spec, rows: Rows) -> tuple[Floats, list[Entries]
 
 def find(schema: Schema, part: Entries, writer: bool = False) -> Ints:
     """The column of each entry: −1 if unknown, or OMITTED."""
-    if part.names is None:
-        return schema.columns.find_positions(part.indices, writer)
+    if part.feature is None or part.names is None:
+        return schema.columns.find_indexed(part.indices, part.names, writer)
     columns = schema.columns.find(part.names)
-    if part.feature is not None and (omitted := schema.features[part.feature].omitted) is not None:
+    if (omitted := schema.features[part.feature].omitted) is not None:
         columns[[name == omitted for name in part.names]] = OMITTED
     return columns[part.indices]
 
@@ -246,7 +246,7 @@ def _report_names(schema: Schema, spec: Spec, rows: Rows, notices: list[Notice])
 def _report_unknown(spec: Spec, part: Entries, columns: Ints, notices: list[Notice]) -> None:
     if (unknown := columns == -1).any():
         indices, first = np.unique(part.indices[unknown], return_index=True)
-        names = [part.name(index) for index in indices.tolist()]
+        names = named(indices, part.names)
         if part.feature is None:
             refuse_undeclared(spec, names, part.rows[unknown][first].tolist())
             notices.append(_left_out(names))

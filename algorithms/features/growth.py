@@ -3,7 +3,7 @@
 import numpy as np
 from msgspec.structs import replace
 
-from algorithms.arrays import NO_INDICES, Floats, Ints
+from algorithms.arrays import NO_INDICES, Array, Floats, Ints
 from algorithms.errors import Notice
 from algorithms.features import dates, encoding, hints, moments
 from algorithms.features.encoding import Cells, Encoded
@@ -17,7 +17,7 @@ from algorithms.features.schema import (
     refuse_undeclared,
 )
 from algorithms.limits import Limits
-from algorithms.rows import Coded, Rows, array_name, listed
+from algorithms.rows import Coded, Rows, array_name, listed, named
 from algorithms.specs import Spec
 
 MAX_ID_LEVELS = 10_000
@@ -134,15 +134,15 @@ def _add_columns(
     owners: dict[str, list[str]] = {}
     for part, columns in zip(entries, found, strict=True):
         unknown = np.flatnonzero(columns == -1)
-        firsts = unknown[np.sort(np.unique(part.indices[unknown], return_index=True)[1])]
+        firsts = _first_places(part.indices[unknown], unknown)
         new: dict[str, int] = {}
-        for at, index in zip(firsts.tolist(), part.indices[firsts].tolist(), strict=True):
-            new.setdefault(part.name(index), at)
+        for name, at in zip(named(part.indices[firsts], part.names), firsts.tolist(), strict=True):
+            new.setdefault(name, at)
         if part.feature is None:
             refuse_undeclared(spec, list(new), part.rows[list(new.values())].tolist())
             if new and schema.columns.size:
                 notices.append(_joined(list(new)))
-            schema.loose += sum(name not in schema.features for name in new)
+            schema.loose += len(new) - len(new.keys() & schema.features.keys())
         elif schema.features[part.feature].kind == "category":
             new = _new_levels(schema, spec, part.feature, new)
             owners[part.feature] = list(new)
@@ -153,6 +153,12 @@ def _add_columns(
     for name, levels in owners.items():
         _extend_head(schema, name, schema.columns.find(levels))
     return np.array(rows, np.int32)
+
+
+def _first_places(indices: Ints, places: Array) -> Array:
+    """The first place of each distinct index, in order. One sort of both together is far quicker than a stable one."""
+    pairs = np.sort(indices.astype(np.int64) << 32 | places)
+    return np.sort(pairs[np.diff(pairs >> 32, prepend=-1) != 0] & 0xFFFFFFFF)
 
 
 def _new_levels(schema: Schema, spec: Spec, name: str, new: dict[str, int]) -> dict[str, int]:

@@ -6,16 +6,18 @@ from itertools import repeat
 import numpy as np
 
 from algorithms.arrays import NO_INDICES, Ints
-from algorithms.rows import array_name
+from algorithms.rows import named
 
-_MAX_CACHED_POSITION = 1 << 24
+_MANY_NAMES = 4_096
+_MAX_CACHED_INDEX = 1 << 24
 
 
 class _Shared:
     def __init__(self, names: list[str]) -> None:
         self.names = names
         self.columns = {name: column for column, name in enumerate(names)}
-        self.by_position = NO_INDICES
+        self.remembered: tuple[Sequence[str] | None, Ints] = None, NO_INDICES
+        """Names, or None for array positions, and their columns as far as known."""
 
 
 class Vocabulary:
@@ -48,22 +50,30 @@ class Vocabulary:
         columns[columns >= self.size] = -1
         return columns
 
-    def find_positions(self, positions: Ints, remember: bool) -> Ints:
-        """`find` for array positions. The writer may `remember` them, which spares making their names again."""
-        cache = self._shared.by_position
-        needed = int(positions.max(initial=-1)) + 1
-        if remember and len(cache) < needed <= _MAX_CACHED_POSITION:
-            cache = self._shared.by_position = np.append(cache, np.full(needed, -1, np.int32))
+    def find_indexed(self, indices: Ints, names: Sequence[str] | None, remember: bool) -> Ints:
+        """`find` for indices into `names`, or for array positions.
+
+        The writer may `remember` them: a stream's next block has the same names, and perhaps more.
+        """
+        if names is not None and len(names) < _MANY_NAMES:
+            return self.find(names)[indices]
+        before, cache = self._shared.remembered
+        if before is not names and (before is None or names is None or names[: len(before)] != before):
+            cache = NO_INDICES
+        needed = int(indices.max(initial=-1)) + 1
+        if remember and needed <= _MAX_CACHED_INDEX:
+            cache = np.append(cache, np.full(needed, -1, np.int32)) if len(cache) < needed else cache
+            self._shared.remembered = names, cache
         cached = needed <= len(cache)
-        columns: Ints = cache.take(positions) if cached else np.full(len(positions), -1, np.int32)
-        if columns.min(initial=0) < 0 or columns.max(initial=-1) >= self.size:
+        columns: Ints = cache.take(indices) if cached else np.full(len(indices), -1, np.int32)
+        if self.size and (columns.min(initial=0) < 0 or columns.max(initial=-1) >= self.size):
             unknown = (columns < 0) | (columns >= self.size)
-            distinct, inverse = np.unique(positions[unknown], return_inverse=True)
-            found = self.find(list(map(array_name, distinct.tolist())))
+            distinct, inverse = np.unique(indices[unknown], return_inverse=True)
+            found = self.find(named(distinct, names))
             columns[unknown] = found[inverse]
             if remember and cached:
                 cache[distinct] = found
-        return columns
+        return columns if self.size else np.full(len(indices), -1, np.int32)
 
     def extended(self, names: Sequence[str]) -> "Vocabulary":
         """A version with these new, distinct names at the end."""
@@ -72,7 +82,7 @@ class Vocabulary:
             for name in shared.names[self.size :]:
                 del shared.columns[name]
             del shared.names[self.size :]
-            shared.by_position = NO_INDICES
+            shared.remembered = None, NO_INDICES
         shared.columns.update(zip(names, range(self.size, self.size + len(names)), strict=True))
         shared.names.extend(names)
         longer = object.__new__(Vocabulary)

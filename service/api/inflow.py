@@ -1,7 +1,8 @@
 """An endless body as blocks of pieces. Reading, parsing and learning overlap, and each holds the one before it back."""
 
 import asyncio
-from collections.abc import Callable, Iterator
+import threading
+from collections.abc import Iterator
 from typing import Self
 
 from algorithms.rows import Rows
@@ -9,8 +10,8 @@ from service.api.call import Call, stopping
 from service.formats.reading import BLOCK, Decoder, Piece
 from service.threads import off_loop
 
-_AHEAD, _MOST_AHEAD, _BYTES_A_BLOCK = 5, 32, 1 << 19
-"""Parsed blocks that may wait: a few, and another for each so many bytes that a commit writes."""
+_AHEAD = 5
+_SOON = 0.025
 _MAX_PIECES = 2_000
 _MAX_CELLS = 1 << 20
 
@@ -18,15 +19,15 @@ _MAX_CELLS = 1 << 20
 class Inflow:
     """A block is whatever arrived while the last was learned: a slow producer's row, or a fast one's megabytes."""
 
-    def __init__(self, call: Call, decoder: Decoder, commit_bytes: Callable[[], int]) -> None:
-        """`commit_bytes` is what a commit now writes at most. The more that is, the more rows may gather for one."""
-        self._call, self._decoder, self._commit_bytes = call, decoder, commit_bytes
+    def __init__(self, call: Call, decoder: Decoder) -> None:
+        self._call, self._decoder = call, decoder
+        self._loop, self._thread = asyncio.get_running_loop(), threading.current_thread()
         self._chunks: list[bytes] = []
         self._size = 0
         self._ended = False
         self._failure: Exception | None = None
-        self._arrived, self._taken, self._passed = asyncio.Event(), asyncio.Event(), asyncio.Event()
-        self._blocks: asyncio.Queue[list[Piece] | Exception | None] = asyncio.Queue()
+        self._arrived, self._taken = asyncio.Event(), asyncio.Event()
+        self._blocks: asyncio.Queue[list[Piece] | Exception | None] = asyncio.Queue(_AHEAD)
         self._last: Exception | list[Piece] | None = []
 
     async def __aenter__(self) -> Self:
@@ -46,10 +47,25 @@ class Inflow:
         while isinstance(self._last, list) and not (pieces and self._blocks.empty()):
             self._last = await self._blocks.get()
             pieces += self._last if isinstance(self._last, list) else ()
-        self._passed.set()
         if not pieces and isinstance(self._last, Exception):
             raise self._last
         return pieces or None
+
+    def more(self) -> list[Piece]:
+        """For the thread that is learning the last block: the next, if it comes at once."""
+        if threading.current_thread() is self._thread:
+            return []
+        return asyncio.run_coroutine_threadsafe(self._soon(), self._loop).result()
+
+    async def _soon(self) -> list[Piece]:
+        if not isinstance(self._last, list):
+            return []
+        try:
+            async with asyncio.timeout(_SOON):
+                self._last = await self._blocks.get()
+        except TimeoutError:
+            return []
+        return self._last if isinstance(self._last, list) else []
 
     def _stop(self) -> None:
         self._tasks[0].cancel()
@@ -87,11 +103,10 @@ class Inflow:
                 await self._pass_on(self._feed(chunks))
             if self._failure is None:
                 await self._pass_on(self._finish())
-            self._blocks.put_nowait(self._failure)
+            await self._blocks.put(self._failure)
         except Exception as error:
-            self._blocks.put_nowait(error)
+            await self._blocks.put(error)
 
-    # These two are generators so that none of the decoder's work starts on the event loop.
     def _feed(self, chunks: list[bytes]) -> Iterator[Piece]:
         yield from self._decoder.feed(b"".join(chunks))
 
@@ -102,11 +117,8 @@ class Inflow:
         full = True
         while full:
             block, full, failure = await off_loop(_some, pieces)
-            while self._blocks.qsize() >= min(_AHEAD + self._commit_bytes() // _BYTES_A_BLOCK, _MOST_AHEAD):
-                self._passed.clear()
-                await self._passed.wait()
             if block:
-                self._blocks.put_nowait(block)
+                await self._blocks.put(block)
             if failure is not None:
                 raise failure
 

@@ -32,7 +32,7 @@ from service.formats.reading import Decoder, Piece, Reading
 from service.store.late_labels import LearnLabels
 from service.store.learning import Learn
 from service.store.record import Position, Record
-from service.store.streams import MAX_CAUSES, LearnBlock
+from service.store.streams import MAX_CAUSES, LearnBlock, More
 from service.threads import in_bulk, off_loop
 
 MAX_INCLUDED_ROWS = 5_000_000
@@ -112,17 +112,17 @@ class _Lesson:
         if self._query.offset:
             # A gap is refused before the producer has sent anything.
             await self.block([])
-        async with Inflow(self._call, decoder, lambda: self._call.store.snapshot_bytes(self._id)) as inflow:
+        async with Inflow(self._call, decoder) as inflow:
             while (pieces := await inflow.next()) is not None:
-                await self.block(pieces)
+                await self.block(pieces, more=inflow.more)
         if not self._rows and self._query.stream is None:
             raise InvalidInput("The body has no rows of data. With curl, use --data-binary: -d strips line ends.")
 
-    async def block(self, pieces: list[Piece], whole: bool = False) -> None:
+    async def block(self, pieces: list[Piece], whole: bool = False, more: More | None = None) -> None:
         query = self._query
         on_error = "refuse" if whole and query.on_error == "stop" else query.on_error
         offset = (query.offset or 0) + self._rows
-        change = LearnBlock(self._seen, pieces, on_error, query.stream, offset, remembered(self._reading))
+        change = LearnBlock(self._seen, pieces, on_error, query.stream, offset, remembered(self._reading), more)
         passed = await self._call.store.submit(self._id, change)
         self._record = passed.record
         self._causes += [cause.shifted(self._rows) for cause in passed.causes[: MAX_CAUSES - len(self._causes)]]

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from algorithms.arrays import Array, OutIndices, OutVector, Vector
-from algorithms.compiled import exact_kernel
+from algorithms.compiled import exact_kernel, lean
 from algorithms.errors import InvalidInput
 from algorithms.rows import Rows, Sparse
 from service.formats.cells import read_text
@@ -34,15 +34,15 @@ class LibsvmDecoder(LineDecoder):
             raise InvalidInput("LIBSVM text has no named columns. Leave out ?ignore=, ?weight=, ?id= and ?error=.")
 
     def consume(self, block: bytes, final: bool) -> Generator[Piece, None, int]:
-        size = len(block)
-        values, indices = np.empty(size // 3 + 1), np.empty(size // 3 + 1, np.int32)
-        indptr, problems, label_ends, hard_ends = np.empty((4, size // 2 + 2), np.int32)
+        size, data = len(block), np.frombuffer(block, np.uint8)
+        pairs, lines = np.count_nonzero(data == _COLON), np.count_nonzero(data <= _CR)
+        values, indices, hard_ends = np.empty(pairs), np.empty(pairs, np.int32), np.empty(pairs + 1, np.int32)
+        indptr, problems, label_ends = np.empty((3, lines + 1), np.int32)
         labels, hard = np.empty((2, size), np.uint8)
-        data = np.frombuffer(block, np.uint8)
         count, left = _scan(data, _POWERS, values, indices, indptr, problems, labels, label_ends, hard, hard_ends)
         if count:
             total = indptr[count]
-            sparse = Sparse(values[:total].copy(), indices[:total].copy(), indptr[: count + 1].copy())
+            sparse = Sparse(values[:total], indices[:total], indptr[: count + 1].copy())
             faults = Faults()
             faults.mark(problems[:count] > _UNSORTED, lambda row: _PROBLEMS[problems[row]])
             if left:
@@ -88,6 +88,17 @@ def _find_repeats(sparse: Sparse, faults: Faults) -> None:
         faults.setdefault(key >> 32, f"Index {(key & _MAX_INDEX) + 1} comes twice. Send each once.")
 
 
+@lean
+def _more_digits(data: Bytes, at: np.uint64, whole: int) -> tuple[int, int, np.uint64]:
+    """`whole` with the digits from `at` on appended, short of overflow; how many they are; and where they end."""
+    digits = 0
+    while _ZERO <= data[at] <= _NINE:
+        whole = whole * 10 + data[at] - _ZERO if whole < 10**17 else whole
+        digits += 1
+        at += np.uint64(1)
+    return whole, digits, at
+
+
 @exact_kernel
 def _scan(
     data: Bytes,
@@ -105,12 +116,15 @@ def _scan(
 
     Up to 15 digits and their power of ten are exact as floats, so their quotient is correctly rounded.
     """
-    rows = count = left = label_size = hard_size = at = tokens = previous = problem = 0
+    rows = left = label_size = hard_size = tokens = previous = problem = 0
+    # Unsigned, which spares numba its test for negative indices.
+    at = count = np.uint64(0)
+    one = np.uint64(1)
     indptr[0] = label_ends[0] = hard_ends[0] = 0
-    while at < len(data):
+    while at < np.uint64(len(data)):
         byte = data[at]
         if byte <= _SPACE:
-            at += 1
+            at += one
             if tokens and (byte == _LF or byte == _CR):  # noqa: SIM109
                 problems[rows] = problem
                 rows += 1
@@ -119,45 +133,43 @@ def _scan(
             continue
         if byte == _HASH:
             while data[at] != _LF and data[at] != _CR:
-                at += 1
+                at += one
             continue
         tokens += 1
-        start, index = at, 0
-        while _ZERO <= data[at] <= _NINE:
-            index = min(index * 10 + data[at] - _ZERO, _MAX_INDEX + 1)
-            at += 1
-        if at == start or data[at] != _COLON:
+        start = at
+        index, digits, at = _more_digits(data, at, 0)
+        if not digits or data[at] != _COLON:
             while data[at] > _SPACE and data[at] != _HASH:
-                at += 1
+                at += one
             if tokens == 1:
                 for source in range(start, at):
                     labels[label_size] = data[source]
                     label_size += 1
-            elif not (byte == _Q and data[start + 1] == _I and data[start + 2] == _D and data[start + 3] == _COLON):
+            elif not (
+                byte == _Q
+                and data[start + one] == _I
+                and data[start + one + one] == _D
+                and data[start + np.uint64(3)] == _COLON
+            ):
                 problem = _MALFORMED
             continue
-        at += 1
+        at += one
         start = at
         negative = data[at] == _MINUS
-        at += negative
-        whole = digits = 0
-        point = -1
-        while _ZERO <= data[at] <= _NINE or (data[at] == _POINT and point < 0):
-            if data[at] == _POINT:
-                point = digits
-            else:
-                whole = whole * 10 + data[at] - _ZERO
-                digits += 1
-            at += 1
-        if 0 < digits <= 15 and data[at] <= _SPACE:
-            value = whole / powers[digits - point if point >= 0 else 0]
+        at += np.uint64(negative)
+        whole, digits, at = _more_digits(data, at, 0)
+        decimals = 0
+        if data[at] == _POINT:
+            whole, decimals, at = _more_digits(data, at + one, whole)
+        if 0 < digits + decimals <= 15 and data[at] <= _SPACE:
+            value = whole / powers[np.uint64(decimals)]
             values[count] = -value if negative else value
         else:
             at = start
             while data[at] > _SPACE and data[at] != _HASH:
                 hard[hard_size] = data[at]
                 hard_size += 1
-                at += 1
+                at += one
             left += 1
             hard_ends[left] = hard_size
             values[count] = np.nan
@@ -167,7 +179,7 @@ def _scan(
         elif index <= previous:
             problem = max(problem, _UNSORTED)
         indices[count], previous = index - 1, index
-        count += 1
+        count += one
     return rows, left
 
 

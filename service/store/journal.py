@@ -154,9 +154,10 @@ def statements(writes: list[Write]) -> Iterator[Statement]:
         if write.entry is not None:
             entries.append((uid, write.version, write.entry))
         if write.snapshot is not None:
-            update = "ON CONFLICT (uid) DO UPDATE SET version = excluded.version, body = excluded.body"
-            yield f"INSERT INTO snapshots VALUES (?, ?, ?) {update}", (uid, write.version, write.snapshot)
-            yield "DELETE FROM entries WHERE uid = ?", (uid,)
+            # The old one goes first, so that the new one takes its pages.
+            for table in ("entries", "snapshots") if write.uid == uid else ():
+                yield f"DELETE FROM {table} WHERE uid = ?", (uid,)
+            yield "INSERT INTO snapshots VALUES (?, ?, ?)", (uid, write.version, write.snapshot)
         if write.items:
             yield from _item_statements(write)
     yield from inserts("entries", entries)

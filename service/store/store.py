@@ -137,10 +137,6 @@ class Store:
         slot.used = self.now
         return slot.head.record
 
-    def snapshot_bytes(self, model_id: str) -> int:
-        slot = self.slots.get(model_id)
-        return 0 if slot is None else slot.head.snapshot_bytes
-
     async def read(self, model_id: str, min_version: int = 0) -> Record:
         try:
             record = self.peek(model_id) or existing(model_id, await self.refresh(model_id))

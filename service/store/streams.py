@@ -1,6 +1,9 @@
 """Learning one block of a stream: the rows before a bad one, or all but the bad ones, each exactly once."""
 
+import time
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 from algorithms.arrays import Floats
 from algorithms.errors import Conflict, LimitExceeded, NotFound, Notice, RowError
@@ -11,7 +14,12 @@ from service.store.draft import Change, Draft
 from service.store.journal import Journal
 from service.store.record import Columns, Position, Record, Step
 
+More: TypeAlias = Callable[[], list[Piece]]
+"""Gives a stream's next pieces, or none."""
+
 MAX_CAUSES = 10
+_MANY_CELLS = 50_000
+_SECONDS_A_BYTE, _LONGEST = 4e-8, 0.4
 _ERROR = "stream_error"
 _AFTER_AN_ERROR = 8
 """Rows to try at once after a bad one. It doubles with each success, so many bad rows still cost linear time."""
@@ -44,6 +52,7 @@ class LearnBlock(Change[Passed]):
     offset: int = 0
     """The block's first row in the named stream."""
     columns: Columns | None = None
+    more: More | None = None
 
     def work(self, record: Record) -> float:
         return sum(
@@ -56,7 +65,7 @@ class LearnBlock(Change[Passed]):
         done = run.passed
         position = before.streams.get(self.stream or "", Position())
         known = self._already_learned(draft, position) if self.stream is not None else 0
-        for piece in self.pieces:
+        for piece in self._arriving(done):
             if (repeated := min(known - done.rows, piece_length(piece))) > 0:
                 done.rows += repeated
                 done.duplicates += repeated
@@ -81,6 +90,20 @@ class LearnBlock(Change[Passed]):
             draft.put(_ERROR, self.stream, stuck, f"At offset {self.offset + error.index}: {error.detail}".encode())
             draft.keep[_ERROR] = draft.settings.max_streams
         return done
+
+    def _arriving(self, done: Passed) -> Iterator[Piece]:
+        """A wide model's commit is long, so its block takes in what arrives meanwhile, for some ten times as long."""
+        start, pieces = time.monotonic(), self.pieces
+        yield from pieces
+        # A slow producer's rows are never held back.
+        while self.more and sum(piece.cells for piece in pieces if isinstance(piece, Rows)) > _MANY_CELLS:
+            model = done.record.model
+            size = model.recipe.rule.size(model.memory.width(), model.memory.outputs)
+            if time.monotonic() - start > min(size * _SECONDS_A_BYTE, _LONGEST):
+                return
+            pieces = self.more()
+            self.pieces = self.pieces + pieces
+            yield from pieces
 
     def _already_learned(self, draft: Draft, position: Position) -> int:
         if self.offset > position.offset:

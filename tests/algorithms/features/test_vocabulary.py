@@ -12,6 +12,15 @@ def test_a_version_sees_only_its_own_names():
 
 def test_abandoned_names_and_their_positions_are_forgotten():
     first, positions = Vocabulary(["x1"]), np.array([0, 1, 2], np.int32)
-    assert first.extended(["x2", "x3"]).find_positions(positions, remember=True).tolist() == [0, 1, 2]
-    assert first.find_positions(positions, remember=False).tolist() == [0, -1, -1]
-    assert first.extended(["x3"]).find_positions(positions, remember=True).tolist() == [0, -1, 1]
+    assert first.extended(["x2", "x3"]).find_indexed(positions, None, remember=True).tolist() == [0, 1, 2]
+    assert first.find_indexed(positions, None, remember=False).tolist() == [0, -1, -1]
+    assert first.extended(["x3"]).find_indexed(positions, None, remember=True).tolist() == [0, -1, 1]
+
+
+def test_remembered_names_never_stand_for_others():
+    names = [f"w{number}" for number in range(6_000)]
+    known, indices = Vocabulary(names[:5_500]), np.array([0, 4_999, 7], np.int32)
+    for sent in names[:5_000], names, names[::-1], None, names[1:], names[:5_000]:
+        for remember in False, True, True:
+            expected = known.find([f"x{at + 1}" if sent is None else sent[at] for at in indices])
+            assert known.find_indexed(indices, sent, remember).tolist() == expected.tolist()
