@@ -27,7 +27,9 @@ def scalar_loss(kind: int, target: float, score: float) -> tuple[float, float, f
         small = math.exp(-abs(margin))
         likely = 1.0 / (1.0 + small)
         wrong = small * likely if margin > 0 else likely
-        return math.log1p(small) + max(-margin, 0.0), -sign * wrong, small * likely * likely
+        # `log1p` takes twice as long, and only a tiny loss needs it.
+        rest = math.log(1.0 + small) if small > 0.01 else math.log1p(small)
+        return rest + max(-margin, 0.0), -sign * wrong, small * likely * likely
     if kind == HINGE:
         return max(0.0, 1.0 - margin), -sign if margin < 1.0 else 0.0, 0.0
     return max(0.0, -margin), -sign if (score > 0) != (sign > 0) else 0.0, 0.0

@@ -10,7 +10,7 @@ from algorithms.compiled import jitable, kernel
 
 OutSingles: TypeAlias = Annotated[Array, Layout("float32", 2, writable=True)]
 
-_PIECE_VALUES = 1 << 16
+_PIECE_VALUES = 1 << 17
 """Values in a piece that stays in the cache between being scaled and being multiplied."""
 _MANY_SETS = 10
 
@@ -66,19 +66,21 @@ def grams(x: Terms, frame: Frame, weights: Floats, single: bool = False) -> Floa
     scale = _scale_singles if single else _scale_doubles
     dtype = np.dtype(np.float32 if single else np.float64)
     step = max(512, _PIECE_VALUES // size)
-    piece: Array = np.empty((min(step, len(x)), size), dtype)
     if len(weights) < _MANY_SETS or size > 256:
+        # BLAS is quicker with a few columns of zeros than with a ragged edge.
+        piece: Array = np.zeros((min(step, len(x)), size + -size % 8 if size > 32 else size), dtype)
         roots = np.sqrt(weights)
         for start in range(0, len(x), step):
             z = piece[: len(x) - start]
             for gram, root in zip(total, roots, strict=True):
                 scale(x[start : start + step], *frame, root[start : start + step], z)
-                gram += z.T @ z
+                gram += (z.T @ z)[:size, :size]
         return total
 
     # With many sets, form each product of two columns once, and weigh them all in one large multiplication.
     first, second = np.triu_indices(size)
-    step = min(len(piece), max(128, 16 * _PIECE_VALUES // len(first)))
+    step = min(step, len(x), max(128, 8 * _PIECE_VALUES // len(first)))
+    piece = np.empty((step, size), dtype)
     products, sums, ones = np.empty((len(first), step), dtype), np.zeros((len(first), len(weights))), np.ones(step)
     for start in range(0, len(x), step):
         count, at = min(step, len(x) - start), 0

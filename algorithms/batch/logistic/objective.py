@@ -5,7 +5,6 @@ have K − 1 orthonormal contrasts: the weights then sum to zero over classes, a
 """
 
 import functools
-import math
 import operator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -13,15 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.linalg
 
-from algorithms.arrays import NO_FLOATS, Array, Floats, Indices, Matrix, OutMatrix, OutVector, Vector, flat
+from algorithms.arrays import NO_FLOATS, Array, Floats
 from algorithms.batch.design import Block, Design
 from algorithms.batch.logistic.columns import Frame
 from algorithms.batch.logistic.grams import grams
-from algorithms.compiled import kernel, lean
-from algorithms.losses import LOGISTIC, probabilities, row_loss
-
-_TILE = 32
-_EVEN_ODDS = math.log(2) - 1e-9
+from algorithms.batch.logistic.sweep import sweep
+from algorithms.losses import probabilities
 
 
 class Classes(NamedTuple):
@@ -46,62 +42,6 @@ class Point(NamedTuple):
     """The mean of pₖpₘ·zzᵀ for each pair of classes k < m, where the Hessian was asked for."""
 
 
-@lean
-def _loss(y: Floats, scores: Floats, i: int, slope: Floats) -> float:
-    """Apart, so that it counts no references to its arrays, which would show in a row this cheap."""
-    return row_loss(LOGISTIC, y, scores, i, slope)
-
-
-@kernel
-def _sweep(
-    values: Vector,
-    indices: Indices,
-    indptr: Indices,
-    y: Matrix,
-    weight: Vector,
-    center: Vector,
-    bias: Vector,
-    weights: Matrix,
-    pushes: OutMatrix,
-    slope: OutVector,
-    scores: OutMatrix,
-    bias_gradient: OutVector,
-    gradient: OutMatrix,
-) -> tuple[float, int]:
-    """Score rows and add their gradient while they are in the cache. Returns the loss and the unsure rows."""
-    sparse, width = len(indptr) > 0, len(center)
-    total, unsure = 0.0, 0
-    # Rows go a tile at a time through each stage, so that one row's exponential does not hold up the next row.
-    for first in range(0, len(y), len(pushes)):
-        last = min(first + len(pushes), len(y))
-        for i in range(first, last):
-            start = np.uint64(indptr[i] if sparse else i * width)
-            count = np.uint64(indptr[i + 1] - indptr[i] if sparse else width)
-            for k in range(len(bias)):
-                score = 0.0
-                for p in range(count):
-                    j = np.uint64(indices[start + p]) if sparse else p
-                    score += (values[start + p] - center[j]) * weights[k, j]
-                scores[i, k] = score + bias[k]
-        for i in range(first, last):
-            loss = _loss(y, scores, i, slope)
-            importance = weight[i] if len(weight) else 1.0
-            total += importance * loss
-            unsure += loss > _EVEN_ODDS
-            for k in range(len(bias)):
-                pushes[i - first, k] = importance * slope[k]
-        for i in range(first, last):
-            start = np.uint64(indptr[i] if sparse else i * width)
-            count = np.uint64(indptr[i + 1] - indptr[i] if sparse else width)
-            for k in range(len(bias)):
-                push = pushes[i - first, k]
-                bias_gradient[k] += push
-                for p in range(count):
-                    j = np.uint64(indices[start + p]) if sparse else p
-                    gradient[k, j] += push * (values[start + p] - center[j])
-    return total, unsure
-
-
 class Neuron(NamedTuple):
     """One set of weights, as it travels to the blocks."""
 
@@ -120,20 +60,8 @@ class Neuron(NamedTuple):
 
     def sweep(self, block: Block) -> tuple[Floats, list[Any]]:
         """The block's scores, and its sums of [loss, unsure rows, bias gradient, gradient]."""
-        outputs, width = self.weights.shape
-        scores, gradients = np.empty((len(block.y), outputs)), (np.zeros(outputs), np.zeros((outputs, width)))
-        rows = *flat(block.x), self.labels(block), NO_FLOATS if block.weight is None else self.importance(block)
-        sums = _sweep(
-            *rows,
-            self.frame.center,
-            self.bias,
-            self.weights,
-            np.empty((_TILE, outputs)),
-            np.empty(outputs),
-            scores,
-            *gradients,
-        )
-        return scores, [*sums, *gradients]
+        importance = NO_FLOATS if block.weight is None else self.importance(block)
+        return sweep(block.x, self.labels(block), importance, self.frame.center, self.bias, self.weights)
 
 
 @functools.lru_cache(maxsize=16)
