@@ -84,8 +84,10 @@ def solve(design: Design, spec: Spec, rates: Floats) -> tuple[Solution, float]:
         return solver(design, spec, 0.0, rates=rates), 0.0
     l2, curve = spec.penalty, None
     if getattr(spec, "l2", None) == "auto":
-        closed_form = least_squares.choose_l2(design, spec) if isinstance(spec, LinearRegressionSpec) else None
-        l2, curve = closed_form or cross_validation.choose_l2(solver, design, spec)
+        linear = isinstance(spec, LinearRegressionSpec)
+        l2, curve = (
+            least_squares.choose_l2(design, spec) if linear else cross_validation.choose_l2(solver, design, spec)
+        )
     elif l2 is None:
         l2 = linear_svm.default_l2(design.rows)
     solution = solver(design, spec, l2)

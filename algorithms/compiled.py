@@ -56,6 +56,11 @@ def lean_sums(function: F) -> F:
     return cast(F, register_jitable(**_LEAN, fastmath=_REORDER)(function))
 
 
+def lean_exact(function: F) -> F:
+    """A `lean` function for an `exact_kernel`."""
+    return cast(F, register_jitable(**_LEAN, fastmath=False)(function))
+
+
 def kernel(function: F) -> F:
     """Compile an entry point, without the GIL, for the argument types in its annotations."""
     return _lazy(function, exact=False)

@@ -4,7 +4,8 @@ import operator
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import partial
-from typing import NamedTuple
+from itertools import accumulate
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,7 +22,7 @@ from algorithms.memory import FitReport, Memory, StoredFitted
 from algorithms.model import Model, check_magnitude, regression_targets
 from algorithms.partitions import Partitions
 from algorithms.predictors import Predictor
-from algorithms.recipe import Recipe
+from algorithms.recipe import Recipe, shared_recipe
 from algorithms.rows import Label, Rows, listed, spell
 from algorithms.specs import Spec
 
@@ -54,14 +55,20 @@ def fit(recipe: Recipe, parts: Partitions[Part]) -> Model:
             largest = parts.reduce(partial(_peaks, memory.schema, spec), np.maximum)
         memory.scaler = new_scaler(memory.schema, spec, largest)
     columns = _design(recipe, memory, parts, importance)
-    design = columns if spec.basis is None else _expanded(recipe, memory, columns)
 
-    rates = memory.rates(recipe.rates, spec.rate) if recipe.rates else NO_FLOATS
-    solution, l2 = catalog.solve(design, spec, rates)
-    if "support" in solution.statistics and design.rows < memory.rows:
-        # The design has no rows of weight 0, so the solver's row numbers are not the caller's.
-        kept = np.concatenate(parts.reduce(partial(_kept_rows, memory, importance), operator.add))
-        solution.statistics["support"] = kept[solution.statistics["support"]].tolist()
+    def as_sent(numbers: Any) -> Any:
+        """The design has no rows of weight 0, so its row numbers may not be the caller's."""
+        if columns.rows == memory.rows:
+            return numbers
+        return np.concatenate(parts.reduce(partial(_kept_rows, memory, importance), operator.add))[numbers].tolist()
+
+    try:
+        design = columns if spec.basis is None else _expanded(recipe, memory, columns)
+        solution, l2 = catalog.solve(design, spec, memory.rates(recipe.rates, spec.rate) if recipe.rates else NO_FLOATS)
+    except RowError as error:
+        raise RowError(error.detail, as_sent(error.index), code=error.code) from None
+    if "support" in solution.statistics:
+        solution.statistics["support"] = as_sent(solution.statistics["support"])
     predictor = solution.predictor
     assert isinstance(predictor, catalog.StoredPredictor)
     # Where the terms are the numbers as they were surveyed, their moments are known already.
@@ -93,7 +100,7 @@ def fit(recipe: Recipe, parts: Partitions[Part]) -> Model:
     memory.l2 = l2 if spec.penalty is None else None
     if spec.keep_sample:
         _keep_samples(spec, memory, columns, design)
-    return Model(Recipe(spec, limits, memory.l2), memory)
+    return Model(shared_recipe(spec, limits, memory.l2), memory)
 
 
 class _Targets(NamedTuple):
@@ -182,8 +189,14 @@ def _extent(block: Block) -> Ints:
     return np.array([len(block.y), block.x.size, block.weight is not None])
 
 
-def _weighted(block: Block) -> Block:
-    return block if block.weight is not None else block._replace(weight=np.ones(len(block.y)))
+def _place(block: Block) -> list[tuple[int, int]]:
+    return [(block.start, len(block.y))]
+
+
+def _weighted(starts: dict[int, int], block: Block) -> Block:
+    """With a weight for each row, and numbered as if the rows of weight 0 had never been sent."""
+    weight = np.ones(len(block.y)) if block.weight is None else block.weight
+    return block._replace(weight=weight, start=starts[block.start])
 
 
 def _design(recipe: Recipe, memory: Memory, parts: Partitions[Part], importance: Floats) -> Design:
@@ -196,7 +209,8 @@ def _design(recipe: Recipe, memory: Memory, parts: Partitions[Part], importance:
     blocks = parts.map(partial(_block, recipe.spec, memory, importance, dense))
     rows, entries, weighted = blocks.reduce(_extent, operator.add).tolist()
     if weighted:
-        blocks = blocks.map(_weighted)
+        starts, counts = zip(*blocks.reduce(_place, operator.add), strict=True)
+        blocks = blocks.map(partial(_weighted, dict(zip(starts, accumulate(counts, initial=0), strict=False))))
     return Design(blocks, rows, width, memory.outputs, not dense, entries, recipe.limits)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from algorithms.arrays import Array
 from algorithms.errors import InvalidInput
-from algorithms.features.feature import WORD_KINDS
+from algorithms.features.feature import INDICATOR_KINDS, WORD_KINDS
 from algorithms.features.schema import declared_kind
 from algorithms.losses import LOGISTIC
 from algorithms.model import Model
@@ -29,7 +29,7 @@ def features(model: Model) -> dict[str, str]:
     if spec.features is not None:
         return {name: kinds.get(name) or declared_kind(spec, name) or "number" for name in spec.features}
     if schema.loose:
-        owned = [schema.columns_of(name) for name, kind in kinds.items() if kind in ("category", "text")]
+        owned = [schema.columns_of(name) for name, kind in kinds.items() if kind in INDICATOR_KINDS]
         names = np.delete(np.array(schema.columns.names(), object), np.concatenate([schema.numeric, *owned]))
         kinds |= dict.fromkeys(names.tolist(), "number")
     if kinds and all(map(_POSITION.fullmatch, kinds)):

@@ -94,7 +94,7 @@ class BasisOptions(Options):
 
     def sample_rows(self) -> int | None:
         """How many of a fit's rows `build` wants to see; None for all."""
-        return 4_096
+        return 1
 
     def width(self, inputs: int, rows: int) -> int:
         """The terms that `build` would make, at most, found without allocating them."""

@@ -85,9 +85,6 @@ class CmacOptions(BasisOptions):
             raise ValueError("`tilings` must be a power of two, such as 8, 16 or 32")
         return tilings
 
-    def sample_rows(self) -> int:
-        return 1
-
     @property
     def memorises(self) -> bool:
         return True

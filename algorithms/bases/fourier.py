@@ -59,9 +59,6 @@ class FourierOptions(BasisOptions):
         "so that curves that are not periodic fit too.",
     )
 
-    def sample_rows(self) -> int:
-        return 1
-
     def width(self, inputs: int, rows: int) -> int:
         return 2 * self.order * inputs
 

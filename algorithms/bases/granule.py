@@ -99,9 +99,6 @@ class GranuleOptions(BasisOptions):
     )
     ranges: Ranges = None
 
-    def sample_rows(self) -> int:
-        return 1
-
     @property
     def memorises(self) -> bool:
         return True

@@ -107,9 +107,6 @@ class PolynomialOptions(BasisOptions):
     type: Literal["polynomial"]
     degree: int = Field(2, ge=1, le=MAX_DEGREE, description="The highest total power.")
 
-    def sample_rows(self) -> int:
-        return 1
-
     def width(self, inputs: int, rows: int) -> int:
         return _count(inputs, self.degree)
 

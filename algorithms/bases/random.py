@@ -59,6 +59,9 @@ class RandomOptions(BasisOptions):
     def memorises(self) -> bool:
         return True
 
+    def sample_rows(self) -> int:
+        return 4_096
+
     def width(self, inputs: int, rows: int) -> int:
         return self.units or default_cells(128, inputs)
 

@@ -73,9 +73,6 @@ class TimeOptions(BasisOptions):
             raise ValueError("`start` must be less than `stop`")
         return self
 
-    def sample_rows(self) -> int:
-        return 1
-
     def width(self, inputs: int, rows: int) -> int:
         return self.count * inputs
 

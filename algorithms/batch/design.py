@@ -3,7 +3,7 @@
 import functools
 import operator
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -18,6 +18,7 @@ T = TypeVar("T")
 
 BLOCK_VALUES = 1 << 20
 """Values in a block, about: enough to hide the cost of a call, and small beside the data."""
+_KEPT_BYTES = 256 << 20
 
 
 class Block(NamedTuple):
@@ -69,10 +70,26 @@ class Design:
         block = stack(pieces)
         return block if self.expand is None else block._replace(x=self.expand(block.x))
 
+    @property
+    def bytes(self) -> int:
+        """What all the terms would take."""
+        return self.entries * (12 if self.sparse else 8)
+
+    def blocks(self) -> list[Block]:
+        """Every block at once, for solvers that cannot work in passes."""
+        self.limits.check_memory(self.bytes, "Holding every row's terms")
+        return self.reduce(_listed, operator.add)
+
     def whole(self) -> Block:
-        """Every row in one block, for solvers that cannot work in passes."""
-        self.limits.check_memory(self.entries * (12 if self.sparse else 8), "Holding every row's terms")
-        return stack(self.reduce(_listed, operator.add))
+        return stack(self.blocks())
+
+    def kept(self) -> "Design":
+        """For a solver of many passes: with the terms made once, unless they are too many to keep."""
+        if self.expand is None or self.bytes > min(_KEPT_BYTES, self.limits.max_memory // 4):
+            return self
+        return replace(
+            self, parts=self.parts.map(functools.partial(_expanded, self.expand, None)), expand=None, expand_low=None
+        )
 
     def poll(self) -> None:
         """Call this often in long work outside `reduce`: it raises once the client has left."""
@@ -88,11 +105,16 @@ def design_of(block: Block, outputs: int, limits: Limits | None = None) -> Desig
     return Design(LocalPartitions(parts), rows, width, outputs, sparse, block.x.size, limits or Limits())
 
 
+def joined(terms: list[Terms]) -> Terms:
+    if len(terms) == 1:
+        return terms[0]
+    return np.concatenate(terms) if isinstance(terms[0], np.ndarray) else scipy.sparse.vstack(terms, format="csr")
+
+
 def stack(blocks: list[Block]) -> Block:
     if len(blocks) == 1:
         return blocks[0]
-    terms = [block.x for block in blocks]
-    x = np.concatenate(terms) if isinstance(terms[0], np.ndarray) else scipy.sparse.vstack(terms, format="csr")
+    x = joined([block.x for block in blocks])
     weights = [block.weight for block in blocks if block.weight is not None]
     return Block(x, np.concatenate([block.y for block in blocks]), np.concatenate(weights) if weights else None)
 
@@ -112,11 +134,14 @@ def _blocks(
         return
     for start in range(0, len(part.y), step):
         block = part.take(slice(start, start + step))
-        try:
-            block = block if expand is None else block._replace(x=expand(block.x), low=low(block.x) if low else None)
-        except RowError as error:
-            raise error.shifted(block.start) from None
-        yield block
+        yield block if expand is None else _expanded(expand, low, block)
+
+
+def _expanded(expand: Callable[[Terms], Terms], low: Callable[[Terms], Floats] | None, block: Block) -> Block:
+    try:
+        return block._replace(x=expand(block.x), low=low(block.x) if low else None)
+    except RowError as error:
+        raise error.shifted(block.start) from None
 
 
 def _fold(

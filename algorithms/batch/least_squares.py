@@ -16,7 +16,7 @@ import numpy as np
 import scipy.linalg
 
 from algorithms.arrays import Floats
-from algorithms.batch import wide_least_squares
+from algorithms.batch import cross_validation, wide_least_squares
 from algorithms.batch.design import Block, Design
 from algorithms.batch.fit_statistics import rank_notice, statistics, total_squares
 from algorithms.batch.pseudoinverse import Pseudoinverse, invert
@@ -38,6 +38,8 @@ _CANCELLING = 30.0
 """Past this, the way to the units sent takes digits that only double-double can spare."""
 _NEAR_PERFECT = 1e-5
 """Below this share of the total, the residual sum of squares needs a pass of its own."""
+_COMPARED = 1e-5
+"""The tolerance of iterative fits that only serve to choose `l2`."""
 
 
 class _Factored(NamedTuple):
@@ -77,10 +79,11 @@ def solve(design: Design, spec: Spec, l2: float) -> Solution:
     return Solution(predictor, [float(objective)], True, reported, notices, carry)
 
 
-def choose_l2(design: Design, spec: Spec) -> tuple[float, dict[str, list[float]]] | None:
-    """The `l2` of least leave-one-out loss, with the curve; None where the terms are too many for a matrix."""
+def choose_l2(design: Design, spec: Spec) -> tuple[float, dict[str, list[float]]]:
+    """The `l2` of least leave-one-out loss, with the curve; by folds where the terms are too many for a matrix."""
     if design.width > MAX_FACTOR_WIDTH:
-        return None
+        roughly = functools.partial(wide_least_squares.solve, tolerance=_COMPARED)
+        return cross_validation.choose_l2(roughly, design, spec)
     factored = _factor(design, spec.bias, 0.0)
     l2, loss = leave_one_out(design, factored.summary, factored.solved.factor.shape[1], spec.bias)
     return float(l2[np.argmin(loss)]), {"l2": l2.tolist(), "loss": loss.tolist()}

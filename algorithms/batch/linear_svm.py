@@ -11,7 +11,7 @@ from algorithms.batch.solution import Solution
 from algorithms.batch.svm import coordinates, newton
 from algorithms.batch.svm.machines import Machine, costs_of, one_against_rest, report
 from algorithms.batch.svm.problem import Problem
-from algorithms.batch.svm.table import Shift, Table, blocks_of
+from algorithms.batch.svm.table import Shift, Table
 from algorithms.predictors import Linear
 from algorithms.specs import SvmSpec
 
@@ -28,7 +28,7 @@ def default_l2(rows: float) -> float:
 def solve(design: Design, spec: SvmSpec, l2: float) -> Solution:
     needed = 8 * (design.outputs + 8) * 2 * (design.rows + design.width)
     design.limits.check_memory(needed, "The SVM's weights and multipliers")
-    blocks = blocks_of(design)
+    blocks = design.blocks()
     labels = np.concatenate([block.y[:, 0] for block in blocks])
     weights = [block.weight for block in blocks if block.weight is not None]
     costs = costs_of(np.concatenate(weights) if weights else None, design.rows, l2)

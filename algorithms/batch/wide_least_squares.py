@@ -37,8 +37,8 @@ class _Centring(NamedTuple):
     weight: float
 
 
-def solve(design: Design, spec: Spec, l2: float) -> Solution:
-    width = design.width
+def solve(design: Design, spec: Spec, l2: float, tolerance: float = _TOLERANCE) -> Solution:
+    design, width = design.kept(), design.width
     design.limits.check_memory(8 * width * (32 + 24 * design.outputs), "Least squares on these terms and outputs")
     summary = design.reduce(functools.partial(summarise, "diagonal"), combine).centred()
     mean, deviation = summary.origin[:width], np.sqrt(summary.squares[:width] / summary.weight)
@@ -49,7 +49,7 @@ def solve(design: Design, spec: Spec, l2: float) -> Solution:
     centring = _Centring(far, origin[:width] - far + offset[:width], origin[width:], summary.weight)
     underdetermined = design.rows < width + spec.bias
     gain = _gain(np.where(deviation > resolution(deviation, mean, 1.0), deviation, 0.0), l2, underdetermined)
-    weights, trace, converged = _descend(design, centring, gain, l2, underdetermined and not l2)
+    weights, trace, converged = _descend(design, centring, gain, l2, tolerance, underdetermined and not l2)
     rss = _pass(design, centring, weights, targets=True)[1] * summary.weight
 
     dof = None if l2 or underdetermined else design.rows - spec.bias - int(np.count_nonzero(gain))
@@ -79,7 +79,7 @@ def _gain(deviation: Floats, l2: float, underdetermined: bool) -> Floats:
 
 
 def _descend(
-    design: Design, centring: _Centring, gain: Floats, l2: float, interpolates: bool
+    design: Design, centring: _Centring, gain: Floats, l2: float, tolerance: float, interpolates: bool
 ) -> tuple[Floats, list[float], bool]:
     """Each output takes its own steps, on scaled terms, and stops by itself."""
     weights = np.zeros((design.width, design.outputs))
@@ -87,7 +87,7 @@ def _descend(
     gradient *= gain
     direction, size = -gradient, column_squares(gradient)
     gains = [np.zeros(design.outputs)]
-    goal, trace = size * _TOLERANCE**2, [float(objective.sum() / 2)]
+    goal, trace = size * tolerance**2, [float(objective.sum() / 2)]
     most = np.clip(_VISITS / ((1 + design.entries + design.width) * design.outputs), *_PASSES)
     while (active := size > goal).any() and len(trace) <= most:
         move = direction * gain

@@ -133,7 +133,7 @@ def kind_of_words(name: str, words: list[str], row: int) -> str:
     if kind == "date_ambiguous":
         raise RowError(
             f"{name!r:.80} holds dates such as {words[0]!r:.40}, which could be day first or month first. "
-            "Declare it as `date_dmy` or `date_mdy` in `features`, or send ISO dates.",
+            "Send ISO dates, or list every feature in `features`, this one as `date_dmy` or `date_mdy`.",
             row,
             code="ambiguous_date",
         )

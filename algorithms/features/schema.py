@@ -166,7 +166,7 @@ def refuse_undeclared(spec: Spec, names: Sequence[str], rows: Sequence[int] = ()
         if name not in declared and not (spec.sparse and name.partition("=")[0] in declared):
             raise RowError(
                 f"{name!r:.80} is not among the declared features, {listed(list(spec.features), 50)}. "
-                "Leave it out, as `?ignore=` does for a table.",
+                "List every feature in `features`, or leave this one out, as `?ignore=` does for a table.",
                 rows[index] if rows else 0,
                 code="undeclared_feature",
             )

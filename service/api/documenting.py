@@ -8,7 +8,7 @@ from service.formats.catalog import FORMATS
 _ERRORS = {
     401: "`unauthorized`: the token is missing or wrong.",
     403: "`foreign_host`, `foreign_origin` or `read_only`.",
-    404: "`model_not_found`, `checkpoint_not_found`, `stream_not_found` or `not_found`.",
+    404: "`model_not_found`, `checkpoint_not_found`, `stream_not_found`, `version_not_found` or `not_found`.",
     409: "`model_exists`, `model_replaced`, `checkpoint_exists`, `id_conflict`, `stream_gap`, `stream_mismatch` "
     "or `version_not_reached`.",
     413: "`too_large`: the body is past the limit that `detail` names.",

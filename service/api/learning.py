@@ -28,7 +28,7 @@ from service.api.reading import (
 )
 from service.api.replies import MAX_WARNINGS, Reply, encode, with_warnings
 from service.formats import catalog, json_body
-from service.formats.reading import Decoder, Piece, Reading
+from service.formats.reading import NO_ROWS, Decoder, Piece, Reading
 from service.store.late_labels import LearnLabels
 from service.store.learning import Learn
 from service.store.record import Position, Record
@@ -116,7 +116,7 @@ class _Lesson:
             while (pieces := await inflow.next()) is not None:
                 await self.block(pieces, more=inflow.more)
         if not self._rows and self._query.stream is None:
-            raise InvalidInput("The body has no rows of data. With curl, use --data-binary: -d strips line ends.")
+            raise InvalidInput(NO_ROWS)
 
     async def block(self, pieces: list[Piece], whole: bool = False, more: More | None = None) -> None:
         query = self._query
@@ -182,6 +182,9 @@ async def labels(call: Call, model_id: str, document: dict[str, Any]) -> dict[st
     ids = document["id"]
     if not ids or None in ids:
         raise InvalidInput("Every label needs the id that its row was predicted with.")
+    for field, values in document.items():
+        if values is not None and (not isinstance(values, list) or len(values) != len(ids)):
+            raise InvalidInput(f"id is a list of {len(ids)}, so {field} must be one too, with an entry for each.")
     reading = reading_for(call, record, PLAIN, labelled=True)
     targets = await off_loop(json_body.from_object, {"X": [{}] * len(ids), **document}, reading)
     if len(targets) < len(ids):

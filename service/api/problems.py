@@ -11,6 +11,7 @@ from starlette.exceptions import HTTPException
 
 from algorithms import errors
 from service import logs
+from service.api.queries import NAME
 from service.api.replies import Reply, encode
 
 MEDIA_TYPE = "application/problem+json"
@@ -100,11 +101,11 @@ def _explain(faults: Sequence[Mapping[str, Any]]) -> str:
     for fault in faults[:6]:
         # Pydantic puts the names of a union's members among the fields.
         path = [str(step)[:60] for step in fault["loc"] if step not in _NOT_FIELDS and "[" not in str(step)]
-        message = (
-            "there is no such field"
-            if fault["type"] == "extra_forbidden"
-            else fault["msg"][:300].removeprefix("Value error, ")
-        )
+        message = fault["msg"][:300].removeprefix("Value error, ")
+        if fault["type"] == "extra_forbidden":
+            message = "there is no such field"
+        elif NAME in message:
+            message = "use up to 128 letters, digits, _ . : and -, and start with a letter, a digit or _"
         whole = "The body" if "body" in fault["loc"] else "The request"
         lines.append(f"{'.'.join(path) or whole}: {message}")
     return "; ".join(dict.fromkeys(lines)) + "."

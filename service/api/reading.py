@@ -134,4 +134,4 @@ class Blocks:
 
 
 def left_out_notices(count: int) -> list[Notice]:
-    return [Notice("missing_target", f"{count:,} rows have no target, and were left out.")] if count else []
+    return [Notice("missing_target", f"Rows with no target were left out: {count:,}.")] if count else []

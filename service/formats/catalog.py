@@ -10,7 +10,7 @@ from algorithms.errors import InvalidInput, UnsupportedFormat
 from algorithms.rows import Rows
 from service.formats import arrow, csv, json_body, libsvm, ndjson, parquet, xlsx
 from service.formats.gunzip import MAGIC, Gunzip, Unpacking
-from service.formats.reading import BLOCK, Decoder, Format, Piece, Reading, quote
+from service.formats.reading import BLOCK, NO_ROWS, Decoder, Format, Piece, Reading, quote
 
 FORMATS = (json_body.FORMAT, ndjson.FORMAT, csv.FORMAT, arrow.FORMAT, parquet.FORMAT, libsvm.FORMAT, xlsx.FORMAT)
 
@@ -47,7 +47,7 @@ def read_body(
         empty = False
         yield piece
     if empty:
-        raise InvalidInput("The body has no rows of data. With curl, use --data-binary: -d strips line ends.")
+        raise InvalidInput(NO_ROWS)
 
 
 def open_stream(content_type: str | None, content_encoding: str | None, reading: Reading) -> Decoder | None:

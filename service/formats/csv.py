@@ -152,12 +152,17 @@ class _Body:
         for part in (slice(start, start + step) for start in range(0, len(starts), step)):
             faults = Faults()
             for row in np.flatnonzero(ragged[part]).tolist():
-                faults[row] = (
-                    f"It has {lengths[part][row]} cells, but the header has {self._width}. "
-                    f"Send one for each column, and quote any cell that holds {self._separator!r}."
-                )
+                faults[row] = self._ragged(lengths[part][row])
             columns = {at: records.cells.take(pa.array(starts[part] + at, mask=ragged[part])) for at in plan.used}
             yield from self._table.read(columns, len(starts[part]), faults)
+
+    def _ragged(self, cells: int) -> str:
+        if cells == 1:
+            return f"It has 1 cell, but the header has {self._width}. If it is a note, delete it; else complete it."
+        return (
+            f"It has {cells} cells, but the header has {self._width}. "
+            f"Send one for each column, and quote any cell that holds {self._separator!r}."
+        )
 
 
 def read(file: BinaryIO, reading: Reading) -> Iterator[Piece]:

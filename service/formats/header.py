@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from algorithms.errors import InvalidInput
-from service.formats.reading import Reading, listing
+from service.formats.reading import CURL_ADVICE, Reading, listing
 from service.formats.roles import Names
 
 LOOK_AHEAD = 50
@@ -44,7 +44,8 @@ def find_header(splits: Mapping[str, list[list[str]]], reading: Reading, final: 
     fractions = not all(map(str.isdigit, numbers))
     if (len(numbers) == len(names) and (fractions or not counted)) or (fractions and not header.matched):
         raise InvalidInput(
-            f"The table has no header: its first row is {listing(names)}. Add a first line that names the columns.",
+            f"The table has no header: its first row is {listing(names)}. Add a first line that names the columns."
+            + (CURL_ADVICE if len(splits[header.separator]) == 1 else ""),
             code="no_header",
         )
     return header

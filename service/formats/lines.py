@@ -77,7 +77,9 @@ class LineDecoder(ABC):
         return self._take(self._recoder.convert(data, False) if self._recoder else data)
 
     def finish(self, data: bytes = b"") -> Iterator[Piece]:
-        yield from self._take((self._recoder.convert(data, True) if self._recoder else data) + b"\n")
+        text = self._recoder.convert(data, True) if self._recoder else data
+        # A blank line would send its whole block the slow way.
+        yield from self._take(text if text.endswith(b"\n") else text + b"\n")
         if self._pending:
             yield from self._consume(bytes(self._pending), True)
 

@@ -11,6 +11,8 @@ from algorithms.rows import Label, Rows, listed
 
 BLOCK = 4 << 20
 """Bytes of a body that are parsed at a time."""
+CURL_ADVICE = " With curl, use --data-binary: -d strips line ends."
+NO_ROWS = "The body has no rows of data." + CURL_ADVICE
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterator
+from string import ascii_letters, digits
 from typing import BinaryIO
 
 import fastexcel
@@ -19,7 +20,14 @@ from service.formats.reading import BLOCK, Format, Piece, Reading, quote
 from service.formats.roles import plan_table
 from service.formats.table import Table
 
-_REFERENCE = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]{0,7})(\d{1,10})""")
+_REFERENCE = re.compile(rb"""r(?<=\sr)\s*=\s*["']([A-Za-z]{0,7}\d{1,10})""")
+_EDITS = (
+    # A fourth decimal keeps a number from being read as thousands among text with decimal commas.
+    (r"^-?[1-9]\d{0,2}\.\d{3}$", r"\00"),
+    (r"^1899-12-3[01] (\d\d:)", r"\1"),
+    (r"^(\d{4}-\d\d-\d\d) 00:00:00$", r"\1"),
+    (r"^(\d{4}-\d\d-\d\d) (\d\d:\d\d:[\d.]+)$", r"\1T\2"),
+)
 _CELL_BYTES = 100
 """What the library and Arrow hold for each cell of a sheet's rectangle, empty or not."""
 _UNREADABLE = (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError)
@@ -50,16 +58,16 @@ def _check_size(content: bytes, reading: Reading) -> None:
             with archive.open(part) as xml:
                 tail = b""
                 while data := xml.read(BLOCK):
-                    found = _REFERENCE.findall(tail + data)
+                    found = pa.array(_REFERENCE.findall(tail + data), pa.string())
                     tail = data[-64:]
-                    height = max([height, *map(int, {row for _, row in found})])
-                    width = max([width, *map(_column_number, {column for column, _ in found})])
+                    height = max(height, pc.max(pc.ascii_ltrim(found, ascii_letters).cast(pa.int64())).as_py() or 0)
+                    width = max([width, *map(_column_number, pc.ascii_rtrim(found, digits).unique().to_pylist())])
             reading.limits.check("max_cells", height * width, "A sheet")
             reading.limits.check("max_decompressed", height * width * _CELL_BYTES, "An unpacked sheet")
 
 
-def _column_number(letters: bytes) -> int:
-    return sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters.upper())))
+def _column_number(letters: str) -> int:
+    return sum((ord(letter) - 64) * 26**place for place, letter in enumerate(reversed(letters.upper())))
 
 
 def _find_table(book: fastexcel.ExcelReader, reading: Reading) -> tuple[Header, pa.RecordBatch]:
@@ -99,17 +107,15 @@ def _load(book: fastexcel.ExcelReader, name: str) -> pa.RecordBatch:
     columns = []
     for text, number in zip(texts.columns, numbers.columns, strict=True):
         text = text.cast(pa.string())
-        filled |= matches(text, r"\S")
+        if not filled.all():
+            filled |= matches(text, r"\S")
         # The library rounds the numbers that it turns into text.
-        spelled, exact = plain_numbers(text), floats(number)
-        text = pc.if_else(
-            (spelled != exact) & np.isfinite(spelled) & np.isfinite(exact), number.cast(pa.string()), text
-        )
-        # A fourth decimal keeps a number from being read as thousands among text with decimal commas.
-        text = pc.replace_substring_regex(text, r"^-?[1-9]\d{0,2}\.\d{3}$", r"\00")
-        text = pc.replace_substring_regex(text, r"^1899-12-3[01] (\d\d:)", r"\1")
-        text = pc.replace_substring_regex(text, r"^(\d{4}-\d\d-\d\d) 00:00:00$", r"\1")
-        columns.append(pc.replace_substring_regex(text, r"^(\d{4}-\d\d-\d\d) (\d\d:\d\d:[\d.]+)$", r"\1T\2"))
+        spelled, exact = plain_numbers(pc.if_else(number.is_valid(), text, None)), floats(number)
+        if (rounded := (spelled != exact) & np.isfinite(spelled) & np.isfinite(exact)).any():
+            text = pc.if_else(rounded, number.cast(pa.string()), text)
+        for pattern, replacement in _EDITS if matches(text, r":|\.\d{3}$").any() else ():
+            text = pc.replace_substring_regex(text, pattern, replacement)
+        columns.append(text)
     return pa.record_batch(columns, names=texts.schema.names).filter(filled)
 
 

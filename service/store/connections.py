@@ -13,7 +13,7 @@ try:
     import psycopg
     from psycopg.conninfo import conninfo_to_dict
 except ImportError:
-    raise Unavailable("PostgreSQL needs the `postgres` extra: pip install 'vermis[postgres]'.") from None
+    raise Unavailable("PostgreSQL needs the `postgres` extra: pip install '.[postgres]'.") from None
 
 Connection: TypeAlias = psycopg.Connection[tuple[Any, ...]]
 DatabaseError = psycopg.Error

@@ -10,7 +10,7 @@ from algorithms.compiled import jitable, kernel
 
 OutSingles: TypeAlias = Annotated[Array, Layout("float32", 2, writable=True)]
 
-_PIECE_VALUES = 1 << 17
+_PIECE_VALUES = 1 << 16
 """Values in a piece that stays in the cache between being scaled and being multiplied."""
 _MANY_SETS = 10
 
@@ -79,7 +79,7 @@ def grams(x: Terms, frame: Frame, weights: Floats, single: bool = False) -> Floa
 
     # With many sets, form each product of two columns once, and weigh them all in one large multiplication.
     first, second = np.triu_indices(size)
-    step = min(step, len(x), max(128, 8 * _PIECE_VALUES // len(first)))
+    step = min(step, len(x), max(128, 16 * _PIECE_VALUES // len(first)))
     piece = np.empty((step, size), dtype)
     products, sums, ones = np.empty((len(first), step), dtype), np.zeros((len(first), len(weights))), np.ones(step)
     for start in range(0, len(x), step):

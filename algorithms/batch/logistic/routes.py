@@ -34,7 +34,7 @@ def minimise(
     needed = 8 * (3 * size**2 + pairs * (12 * (design.width + 1) ** 2 + 2 * CORES * _block_rows(design)))
     if count > _MAX_CLASSES or size > min(MAX_PARAMETERS, max(256, design.rows)) or needed > design.limits.max_memory:
         design.limits.check_memory(8 * size * (2 * HISTORY + 20), "Fitting this many weights")
-        return _without_hessian(design, classes, spec, l2)
+        return _without_hessian(design.kept(), classes, spec, l2)
 
     tol, max_iter = spec.tol or 1e-8, spec.max_iter or 200
     wanted = max(40 * size, min(design.rows // 20, (1 << 22) * design.rows // max(1, design.entries)), 5_000)

@@ -1,15 +1,13 @@
 """The linear SVM's terms: the design's blocks where they lie, with far offsets taken out."""
 
-import operator
 from collections.abc import Callable
 from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
 import numpy as np
-import scipy.sparse
 
 from algorithms.arrays import Array, Floats, Indices, OutVector, Terms, Vector, dense, flat
-from algorithms.batch.design import BLOCK_VALUES, Block, Design
+from algorithms.batch.design import BLOCK_VALUES, joined
 from algorithms.compiled import jitable, kernel
 from algorithms.kernels import squared_norms
 from algorithms.partitions import CORES, in_parallel
@@ -47,12 +45,6 @@ def _add_rows(values: Vector, indices: Indices, indptr: Indices, factors: Vector
     for i in range(len(factors)):
         if factors[i] != 0:
             add_row(values, indices, indptr, i, factors[i], out)
-
-
-def _joined(blocks: list[Terms]) -> Terms:
-    if len(blocks) == 1:
-        return blocks[0]
-    return np.concatenate(blocks) if isinstance(blocks[0], np.ndarray) else scipy.sparse.vstack(blocks, format="csr")
 
 
 class Table:
@@ -98,9 +90,9 @@ class Table:
     def take(self, rows: Array) -> Terms:
         """The rows of these ascending numbers, as one matrix."""
         if len(rows) == self.rows:
-            return _joined(self.blocks)
+            return joined(self.blocks)
         pieces = np.split(rows, np.searchsorted(rows, self.edges[1:-1]))
-        return _joined([x[piece - start] for x, piece, start in zip(self.blocks, pieces, self.edges, strict=False)])
+        return joined([x[piece - start] for x, piece, start in zip(self.blocks, pieces, self.edges, strict=False)])
 
 
 class Shift(NamedTuple):
@@ -156,13 +148,3 @@ class Shift(NamedTuple):
         normal[pivot] += np.sign(normal[pivot])
         reflected: Floats = rows - np.outer(rows @ normal, normal * (2 / (normal @ normal)))
         return reflected
-
-
-def blocks_of(design: Design) -> list[Block]:
-    """Every block, without the copy that joining them would make."""
-    design.limits.check_memory(design.entries * (12 if design.sparse else 8), "Holding every row's terms")
-    return design.reduce(_listed, operator.add)
-
-
-def _listed(block: Block) -> list[Block]:
-    return [block]

@@ -214,7 +214,6 @@ def test_wide_sparse_terms_need_no_matrix(l2, bias, offset):
     assert (solution.converged, codes(solution)) == (True, [] if l2 else ["rank_deficient"])
     objective = weight @ np.square(y - expected).sum(1) / weight.sum() + l2 * np.square(oracle.coef_).sum()
     assert solution.loss_trace[-1] == pytest.approx(objective / 2, abs=1e-9)
-    assert least_squares.choose_l2(design(x, y), spec()) is None
 
 
 def test_running_out_of_passes_is_reported(monkeypatch):

@@ -46,3 +46,17 @@ def test_both_ways_answer_alike(server):
         expected = answers(other)
     assert answers(server) == expected
     assert {status for status, _, _ in expected} == {200, 403, 404, 409, 415, 422}
+
+
+def test_a_table_is_sent_only_where_it_is_preferred(server):
+    model = server.model()
+    for accept, expected in {
+        "text/csv;q=0, application/json": "application/json",
+        "application/json;q=0.5, text/csv": "text/csv",
+    }.items():
+        response = server.client.post(f"{model}/predict", json={"x": [1]}, headers={"accept": accept})
+        assert response.headers["content-type"] == expected
+
+
+def test_a_bad_id_is_told_the_rule_in_words(server):
+    assert "letters, digits" in server.client.put("/v1/models/-a", json={"algorithm": "svm"}).json()["detail"]

@@ -69,3 +69,8 @@ def test_a_row_that_a_restore_has_forgotten_can_be_taught_again(server):
         server.post(f"{model}/predict", {"x": [1], "id": "a"})
         assert server.post(f"{model}/labels", {"id": "a", "y": 1})["learned"] == 1
         server.post(f"{model}/checkpoints/empty/restore")
+
+
+def test_a_list_of_ids_needs_a_list_of_targets(server):
+    response = server.send(f"{server.model()}/labels", {"id": [1, 2], "y": 3})
+    assert "y must be one too" in refusal(response, 422)["detail"]

@@ -1,5 +1,6 @@
 """Uniform NDJSON takes a shorter way, which must give the rows that the line-by-line reader gives."""
 
+import io
 import json
 
 import numpy as np
@@ -7,6 +8,7 @@ import pyarrow as pa
 import pytest
 
 from algorithms.errors import RowError
+from service.formats import ndjson
 from service.formats.catalog import open_stream
 from service.formats.ndjson_numbers import read_columns
 from service.formats.reading import Reading, Roles
@@ -49,3 +51,10 @@ def test_only_lines_that_differ_in_numbers_alone_take_it():
     assert [column.to_pylist() for column in columns] == [[1, 300], [-2.5, 4]]
     for other in (b'{"b": 1, "a": 2}\n', b'{"a": 1}\n', b'{"a": 1, "b": 2}', b"\n", b'{"a": , "b": }\n'):
         assert read_columns(b'{"a": 1, "b": 2}\n' + other, fields) is None
+
+
+@pytest.mark.parametrize("end", ["", "\n"])
+def test_the_end_of_a_whole_body_takes_it_too(end, monkeypatch):
+    monkeypatch.delattr(ndjson.NdjsonDecoder, "_by_line")
+    body = "\n".join(['{"x": [1, 2], "y": 3}'] * 1_000) + end
+    assert sum(map(len, ndjson.FORMAT.read(io.BytesIO(body.encode()), Reading(True, False)))) == 1_000

@@ -201,3 +201,17 @@ async def test_the_size_of_a_model_that_has_grown_is_about_what_was_allocated(tm
         freed = (allocated - tracemalloc.get_traced_memory()[0]) / 2
         tracemalloc.stop()
         assert 0.7 < sizes.measure(store.slots["c"].head) / freed < 1.5
+
+
+async def test_many_models_go_in_groups_and_each_gets_its_own_rows(stores):
+    store, rows = await stores.open(), [sample(6, seed) for seed in range(70)]
+
+    async def client(number):
+        await create(store, f"m{number}")
+        for row in range(6):
+            assert (await teach(store, rows[number][row : row + 1], f"m{number}")).version == row + 1
+
+    await asyncio.gather(*map(client, range(70)))
+    store = await stores.reopen(store)
+    for number in range(70):
+        assert_learned(await store.read(f"m{number}"), rows[number])
