@@ -4,6 +4,8 @@ Each block is shifted by a typical row of its own before anything is squared, so
 summaries then combine as S = S₁ + S₂ + (W₁W₂/W)·δδᵀ, with δ the difference of their means.
 """
 
+import functools
+import operator
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
@@ -12,6 +14,7 @@ import scipy.sparse
 
 from algorithms.arrays import NO_FLOATS, Floats, Matrix, OutMatrix, Terms, Vector, dense
 from algorithms.batch.design import Block
+from algorithms.batch.grams import grams
 from algorithms.compiled import exact_kernel
 from algorithms.triangular import column_squares, merge
 
@@ -19,7 +22,7 @@ Form = Literal["diagonal", "scatter", "root"]
 
 _PIECE_VALUES = 1 << 15
 """Values in a piece, which stays in the cache between its shifting and its product."""
-_SPARSE_BELOW = 0.04
+_SPARSE_BELOW = 0.15
 """The density under which a sparse product beats BLAS."""
 _PROBES = (np.arange(33) + 0.5) / 33
 
@@ -59,9 +62,7 @@ def summarise(form: Form, block: Block) -> Summary:
             root = merge(root, piece)
         offset, scatter = root[0, 1:] / root[0, 0], root[1:, 1:]
     elif form == "scatter":
-        gram = np.zeros((columns, columns))
-        for piece in _pieces(block, origin, keep_sparse=block.x.size < _SPARSE_BELOW * rows * columns):
-            gram += dense(piece.T @ piece)
+        gram = _gram(block, origin)
         offset = gram[0, 1:] / gram[0, 0]
         scatter = gram[1:, 1:] - np.outer(offset, gram[0, 1:])
     else:
@@ -74,6 +75,18 @@ def summarise(form: Form, block: Block) -> Summary:
     if block.weight is None:
         return Summary(form, rows, float(rows), 0.0, origin, offset, scatter)
     return Summary(form, rows, float(block.weight.sum()), float(np.log(block.weight).sum()), origin, offset, scatter)
+
+
+def _gram(block: Block, origin: Floats) -> Floats:
+    """Σ weight·zzᵀ, with z = [1, [x, y] − origin]."""
+    (rows, width), columns = block.x.shape, len(origin)
+    if block.x.size < _SPARSE_BELOW * rows * columns and not isinstance(block.x, np.ndarray):
+        parts = shifted(block.x, origin[:width]), scipy.sparse.csr_array(block.y - origin[width:])
+        weight = np.ones(rows) if block.weight is None else block.weight
+        frame = np.zeros(columns), np.ones(columns)
+        summed: Floats = grams(scipy.sparse.hstack(parts, format="csr"), frame, weight[None])[0]
+        return summed
+    return functools.reduce(operator.iadd, (piece.T @ piece for piece in _pieces(block, origin, keep_sparse=False)))
 
 
 def combine(a: Summary, b: Summary) -> Summary:
@@ -98,7 +111,8 @@ def shifted(x: Terms, origin: Floats) -> Terms:
     if isinstance(x, np.ndarray):
         return x - origin
     rows = x.shape[0]
-    stored = np.tile(origin[columns], rows), np.tile(columns, rows), np.arange(rows + 1) * len(columns)
+    ends = np.arange(rows + 1, dtype=np.int32) * len(columns)
+    stored = np.tile(origin[columns], rows), np.tile(columns.astype(np.int32), rows), ends
     return x - scipy.sparse.csr_array(stored, shape=x.shape)
 
 

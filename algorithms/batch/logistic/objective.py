@@ -14,8 +14,8 @@ import scipy.linalg
 
 from algorithms.arrays import NO_FLOATS, Array, Floats
 from algorithms.batch.design import Block, Design
+from algorithms.batch.grams import grams
 from algorithms.batch.logistic.columns import Frame
-from algorithms.batch.logistic.grams import grams
 from algorithms.batch.logistic.sweep import sweep
 from algorithms.losses import probabilities
 

@@ -215,6 +215,5 @@ def test_no_message_quotes_the_password(postgres, password):
 def test_without_the_driver_the_message_names_the_extra():
     code = "import sys; sys.modules['psycopg'] = None; import service.store.postgres"
     assert (
-        "'.[postgres]'"
-        in subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True).stderr.decode()
+        "'.[postgres]'" in subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True).stderr.decode()
     )

@@ -1,11 +1,13 @@
-"""Σ wᵢzᵢzᵢᵀ over a block's rows, for several sets of row weights at once: the cost of a Hessian."""
+"""Σ wᵢzᵢzᵢᵀ over a block's rows, for several sets of row weights at once: the cost of a Hessian.
+
+z is [1, (x − center)·shrink], and a frame is (center, shrink). Sparse rows are centred only where they store a value.
+"""
 
 from typing import Annotated, TypeAlias
 
 import numpy as np
 
 from algorithms.arrays import Array, Floats, Indices, Layout, Matrix, OutCube, OutMatrix, Terms, Vector, flat
-from algorithms.batch.logistic.columns import Frame
 from algorithms.compiled import jitable, kernel
 
 OutSingles: TypeAlias = Annotated[Array, Layout("float32", 2, writable=True)]
@@ -39,21 +41,23 @@ def _add_stored_products(
     values: Vector, indices: Indices, indptr: Indices, center: Vector, shrink: Vector, weights: Matrix, half: OutCube
 ) -> None:
     """Each pair of a row's entries goes to one side of the diagonal: the sum is `half` plus its transpose."""
+    row = np.empty(len(center))
     for s in range(len(weights)):
         for i in range(weights.shape[1]):
             half[s, 0, 0] += weights[s, i] / 2
-            for p in range(indptr[i], indptr[i + 1]):
+            first = indptr[i]
+            for p in range(first, indptr[i + 1]):
                 j = indices[p]
                 z = (values[p] - center[j]) * shrink[j]
                 weighted, line = weights[s, i] * z, half[s, j + 1]
                 line[0] += weighted
                 line[j + 1] += weighted * z / 2
-                for q in range(indptr[i], p):
-                    other = np.uint32(indices[np.uint64(q)])
-                    line[other + 1] += weighted * (values[np.uint64(q)] - center[other]) * shrink[other]
+                row[np.uint64(p - first)] = z
+                for q in range(p - first):
+                    line[np.uint64(indices[np.uint64(first + q)] + 1)] += weighted * row[q]
 
 
-def grams(x: Terms, frame: Frame, weights: Floats, single: bool = False) -> Floats:
+def grams(x: Terms, frame: tuple[Floats, Floats], weights: Floats, single: bool = False) -> Floats:
     """Sets × (1 + width) × (1 + width), from sets × rows of weights. `single` multiplies dense rows in float32."""
     size = x.shape[1] + 1
     total = np.zeros((len(weights), size, size))
