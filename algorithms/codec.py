@@ -39,7 +39,12 @@ def _decode(kind: Any, stored: Any) -> Any:
         return Vocabulary(msgspec.convert(stored, list[str]))
     if kind is TermTable:
         return TermTable(_array(stored, np.float64))
-    return _array(stored, get_args(get_args(kind)[1])[0])
+    return _array(stored, _dtype(kind))
+
+
+@functools.cache
+def _dtype(kind: Any) -> Any:
+    return get_args(get_args(kind)[1])[0]
 
 
 pack = msgspec.msgpack.Encoder(enc_hook=_encode).encode

@@ -28,9 +28,12 @@ class Coded(Struct, array_like=True):
         if len(self.levels) <= len(codes):
             return Coded(codes, self.levels, self.readings)
         # A few rows cut from a large block must not cost what all its levels do.
-        used, inverse = np.unique(np.append(codes, -1), return_inverse=True)
-        readings = None if self.readings is None else [self.readings[code] for code in used[1:]]
-        return Coded(inverse[:-1].astype(np.int32) - 1, [self.levels[code] for code in used[1:]], readings)
+        sent = codes.tolist()
+        used = sorted(set(sent) - {-1})
+        places = {code: place for place, code in enumerate([-1, *used], -1)}
+        readings = None if self.readings is None else [self.readings[code] for code in used]
+        recoded = np.array([places[code] for code in sent], np.int32)
+        return Coded(recoded, [self.levels[code] for code in used], readings)
 
     def values(self) -> list[Label]:
         """Each level as what it means: the number or boolean that a cell spells, or else the word."""

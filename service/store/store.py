@@ -34,7 +34,7 @@ _Waiting: TypeAlias = list[tuple[Change[Any], asyncio.Future[Any]]]
 _LONG_SNAPSHOT = 1 << 20
 _SMALL_WRITE = 1 << 16
 _GATHERING_TURNS = 3
-_FEW, _GROUP = 8, 20
+_FEW, _GROUP = 8, 32
 """The most models in a commit on the loop, and the most that are drafted in one turn of it."""
 _VERSION_WAIT = 5.0
 _LONGEST_PAUSE, _LEAST_PATIENCE, _MOST_PATIENCE = 0.05, 0.5, 120.0
