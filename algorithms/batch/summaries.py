@@ -86,7 +86,8 @@ def _gram(block: Block, origin: Floats) -> Floats:
         frame = np.zeros(columns), np.ones(columns)
         summed: Floats = grams(scipy.sparse.hstack(parts, format="csr"), frame, weight[None])[0]
         return summed
-    return functools.reduce(operator.iadd, (piece.T @ piece for piece in _pieces(block, origin, keep_sparse=False)))
+    summed = functools.reduce(operator.iadd, (piece.T @ piece for piece in _pieces(block, origin, keep_sparse=False)))
+    return summed
 
 
 def combine(a: Summary, b: Summary) -> Summary:

@@ -58,8 +58,10 @@ class Vocabulary:
         if names is not None and len(names) < _MANY_NAMES:
             return self.find(names)[indices]
         before, cache = self._shared.remembered
-        if before is not names and (before is None or names is None or names[: len(before)] != before):
-            cache = NO_INDICES
+        if before is not names:
+            # Past the names in common, the writer may be filling in others.
+            shared = len(before) if before and names and names[: len(before)] == before else 0
+            cache = cache[:shared]
         needed = int(indices.max(initial=-1)) + 1
         if remember and needed <= _MAX_CACHED_INDEX:
             cache = np.append(cache, np.full(needed, -1, np.int32)) if len(cache) < needed else cache

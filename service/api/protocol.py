@@ -91,7 +91,7 @@ class Protocol(HttpToolsProtocol):
     async def _serve(self, request: _Whole | None) -> None:
         while request is not None:
             reply = await self._front.answer(request.route, request.headers, request.body, self._departure)
-            if self.transport.is_closing():
+            if self.transport.is_closing() or self._lost.is_set():
                 return None
             self.transport.write(_as_sent(reply, request.keep_alive))
             if not request.keep_alive:

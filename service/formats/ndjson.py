@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.json
 
-from algorithms.errors import InvalidInput
+from algorithms.errors import InvalidInput, RowError
 from service.formats.json_records import Records, decode, is_flat, target_field
 from service.formats.json_rows import dropped_keys
 from service.formats.lines import LineDecoder, Recoder
@@ -32,13 +32,16 @@ class NdjsonDecoder(LineDecoder):
         self._sparse = SparseLines(reading) if reading.sparse else None
 
     def consume(self, block: bytes, final: bool) -> Generator[Piece, None, int]:
-        if self._sparse is None:
-            yield from self._read(block)
-        elif len(block) >= _SMALL and (split := self._sparse.split(block)):
-            yield from with_features(self._read(split[1]), split[0])
-        else:
-            yield from self._by_line(block)
+        yield from self._read(block) if self._sparse is None else self._read_sparse(block, self._sparse)
         return len(block)
+
+    def _read_sparse(self, block: bytes, lines: SparseLines) -> Iterator[Piece]:
+        if len(block) >= _SMALL and (split := lines.split(block)):
+            pieces = list(self._read(split[1]))
+            # An error may give a place in the line, and that must be in the line as sent.
+            if not any(isinstance(piece, RowError) for piece in pieces):
+                return with_features(pieces, split[0])
+        return self._by_line(block)
 
     def _read(self, block: bytes) -> Iterator[Piece]:
         return (self._uniform(block) if len(block) >= _SMALL else None) or self._by_line(block)
@@ -101,7 +104,11 @@ class NdjsonDecoder(LineDecoder):
             column = columns[at]
             if at in allowed and (column.type not in allowed[at] or column.null_count):
                 return False
-            if pa.types.is_nested(column.type):
+            # As floats, two long whole numbers could become one class.
+            if self.reading.classify and at in plan.target and column.type == numbers:
+                if np.abs(column.to_numpy()).max() >= 2**53:
+                    return False
+            elif pa.types.is_nested(column.type):
                 if flat or column.null_count or not _even(column, nulls=at in plan.features):
                     return False
             elif not flat and at in plan.features:

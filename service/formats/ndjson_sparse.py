@@ -17,48 +17,19 @@ from service.formats.lines import Bytes, OutBytes, strings
 from service.formats.reading import Piece, Reading, piece_length
 
 _LF, _CR, _SPACE, _QUOTE, _ESCAPE, _COLON, _COMMA, _OPEN, _CLOSE, _X = b'\n\r "\\:,{}x'
-_KEPT_NAMES = 1 << 21
+_NAMES_A_KEY = 4
 _ONE = np.uint64(1)
 
 
-class SparseLines:
-    """Takes the features out of one body's lines. A name is decoded only when it first appears."""
+class _Names:
+    """The names so far. One is decoded only when it first appears."""
 
-    def __init__(self, reading: Reading) -> None:
-        self._reading = reading
-        self._forget()
-
-    def _forget(self) -> None:
+    def __init__(self) -> None:
+        self.names: list[str] = []
         self._spellings = pa.array([], pa.string())
-        self._names: list[str] = []
         self._seen: set[str] = set()
 
-    def split(self, block: bytes) -> tuple[Sparse, bytes] | None:
-        """The features, and the lines with `x` left empty; None unless each `x` holds just plain, named numbers."""
-        size = len(block)
-        if self._reading.missing or not block.endswith(b"\n"):
-            return None
-        if len(self._names) > _KEPT_NAMES:
-            self._forget()
-        rest, keys, numbers = np.empty((3, size), np.uint8)
-        key_ends, indptr = np.empty((2, size // 4 + 2), np.int32)
-        count, rest_size, numbers_size = _split(
-            np.frombuffer(block, np.uint8), NUMERALS, rest, keys, key_ends, numbers, indptr
-        )
-        others = rest[:rest_size].tobytes()
-        if count < 0 or not indptr[count] or others.count(b'"x"') != count:
-            return None
-        try:
-            values = listed_numbers(b"".join((b"[", numbers.data[1:numbers_size], b"]")))
-            indices = self._number(strings(key_ends[: indptr[count] + 1], keys))
-        except (InvalidInput, ValueError):
-            return None
-        indptr = indptr[: count + 1].copy()
-        if _repeats(indices, indptr, np.zeros(len(self._names), np.int32)):
-            return None
-        return Sparse(values, indices, indptr, self._names), others
-
-    def _number(self, keys: pa.Array) -> Ints:
+    def number(self, keys: pa.Array, reading: Reading) -> Ints:
         """Each key's place among the names."""
         found = pc.index_in(keys, self._spellings)
         indices: Ints = found.fill_null(-1).to_numpy()
@@ -68,15 +39,46 @@ class SparseLines:
             names = decode(b'["%b"]' % b'","'.join(new.dictionary.cast(pa.binary()).to_pylist()))
             # Escapes give one name several spellings.
             distinct = self._seen.isdisjoint(names) and len(set(names)) == len(names)
-            reading = self._reading
             if not distinct or reading.has_words(names) or not dropped_keys(names, reading).isdisjoint(names):
                 raise ValueError("a name needs the general reader")
             indices = indices.copy()
-            indices[unknown] = len(self._names) + new.indices.to_numpy()
+            indices[unknown] = len(self.names) + new.indices.to_numpy()
             self._spellings = pa.concat_arrays([self._spellings, new.dictionary])
-            self._names = self._names + names
+            self.names = self.names + names
             self._seen.update(names)
         return indices
+
+
+class SparseLines:
+    """Takes the features out of one body's lines."""
+
+    def __init__(self, reading: Reading) -> None:
+        self._reading, self._known = reading, _Names()
+
+    def split(self, block: bytes) -> tuple[Sparse, bytes] | None:
+        """The features, and the lines with `x` left empty; None unless each `x` holds just plain, named numbers."""
+        size = len(block)
+        if self._reading.missing or not block.endswith(b"\n"):
+            return None
+        rest, keys, numbers = np.empty((3, size), np.uint8)
+        key_ends, indptr = np.empty((2, size // 4 + 2), np.int32)
+        count, rest_size, numbers_size = _split(
+            np.frombuffer(block, np.uint8), NUMERALS, rest, keys, key_ends, numbers, indptr
+        )
+        others = rest[:rest_size].tobytes()
+        if count < 0 or not indptr[count] or others.count(b'"x"') != count:
+            return None
+        # A look-up costs as much as there are names, so a block that is small beside them numbers its own.
+        known = self._known if len(self._known.names) <= _NAMES_A_KEY * indptr[count] else _Names()
+        try:
+            values = listed_numbers(b"".join((b"[", numbers.data[1:numbers_size], b"]")))
+            indices = known.number(strings(key_ends[: indptr[count] + 1], keys), self._reading)
+        except (InvalidInput, ValueError):
+            return None
+        indptr = indptr[: count + 1].copy()
+        if _repeats(indices, indptr, np.zeros(len(known.names), np.int32)):
+            return None
+        return Sparse(values, indices, indptr, known.names), others
 
 
 def with_features(pieces: Iterable[Piece], sparse: Sparse) -> Iterator[Piece]:

@@ -54,7 +54,7 @@ def plain_numbers(cells: pa.Array) -> Floats:
         return floats(pc.if_else(matches(cells, _PLAIN), cells, None))
 
 
-def _holds(cells: pa.Array, mark: str) -> bool:
+def holds(cells: pa.Array, mark: str) -> bool:
     return bool(pc.any(pc.match_substring(cells, mark)).as_py())
 
 
@@ -93,7 +93,7 @@ class Numerals:
         """Learn the column's mark from cells that can be read only one way."""
         if self._declared or name in self._marks:
             return
-        if not _holds(cells, ",") and (self._shown == {"."} or not _holds(cells, ".")):
+        if not holds(cells, ",") and (self._shown == {"."} or not holds(cells, ".")):
             return
         cells = _undress(pc.utf8_trim_whitespace(cells))
         if 2 * matches(cells, "[A-Za-z]{2}").sum() > len(cells):

@@ -1,5 +1,6 @@
 """Excel workbooks. The table is on the first visible sheet that has the target column."""
 
+import functools
 import io
 import re
 import zipfile
@@ -15,15 +16,14 @@ import pyarrow.compute as pc
 
 from algorithms.errors import InvalidInput
 from service.formats.header import LOOK_AHEAD, Header, find_header
-from service.formats.numerals import Numerals, floats, matches, plain_numbers
+from service.formats.numerals import Numerals, floats, holds, matches, plain_numbers
 from service.formats.reading import BLOCK, Format, Piece, Reading, quote
 from service.formats.roles import plan_table
 from service.formats.table import Table
 
 _REFERENCE = re.compile(rb"""r(?<=\sr)\s*=\s*["']([A-Za-z]{0,7}\d{1,10})""")
-_EDITS = (
-    # A fourth decimal keeps a number from being read as thousands among text with decimal commas.
-    (r"^-?[1-9]\d{0,2}\.\d{3}$", r"\00"),
+_LIKE_THOUSANDS = r"^-?[1-9]\d{0,2}\.\d{3}$"
+_DATE_EDITS = (
     (r"^1899-12-3[01] (\d\d:)", r"\1"),
     (r"^(\d{4}-\d\d-\d\d) 00:00:00$", r"\1"),
     (r"^(\d{4}-\d\d-\d\d) (\d\d:\d\d:[\d.]+)$", r"\1T\2"),
@@ -40,7 +40,7 @@ def read(file: BinaryIO, reading: Reading) -> Iterator[Piece]:
         header, sheet = _find_table(fastexcel.read_excel(content), reading)
     except _UNREADABLE as error:
         raise InvalidInput(f"The body is not a valid xlsx file ({str(error)[:200]}). Save it again.") from None
-    table = Table(plan_table(header.names, reading), reading, False, Numerals(reading.decimal, trust_points=True))
+    table = Table(plan_table(header.names, reading), reading, False, Numerals(reading.decimal, trust_points=False))
     body = sheet.slice(header.row + 1)
     for at, name in enumerate(header.names):
         if not name and matches(body.column(at), r"\S").any():
@@ -75,7 +75,7 @@ def _find_table(book: fastexcel.ExcelReader, reading: Reading) -> tuple[Header, 
     found: list[tuple[str, Header, pa.RecordBatch]] = []
     refusal = InvalidInput("The workbook has no table on a visible sheet.")
     for name in book.sheet_names:
-        sheet = _load(book, name)
+        sheet = _load(book, name, bool(reading.decimal))
         head = sheet.slice(0, LOOK_AHEAD).columns
         rows = [[(cell or "").strip() for cell in row] for row in zip(*(c.to_pylist() for c in head), strict=True)]
         try:
@@ -96,16 +96,19 @@ def _find_table(book: fastexcel.ExcelReader, reading: Reading) -> tuple[Header, 
     return header, sheet
 
 
-def _load(book: fastexcel.ExcelReader, name: str) -> pa.RecordBatch:
-    """A sheet's rows that are not blank, as text."""
+def _load(book: fastexcel.ExcelReader, name: str, declared: bool) -> pa.RecordBatch:
+    """A sheet's rows that are not blank, as text. `declared` is whether the request names a decimal mark."""
     sheet = book.load_sheet(name, header_row=None, dtypes="string")
     if sheet.visible != "visible" or not sheet.width:
         return pa.record_batch({})
     texts = sheet.to_arrow()
     numbers = book.load_sheet(name, header_row=None, dtypes="float").to_arrow()
+    # Text that spells a number loads as a float too, but only a real number loads as a boolean.
+    booleans = functools.cache(lambda: book.load_sheet(name, header_row=None, dtypes="boolean").to_arrow())
+    commas = declared or any(holds(text.cast(pa.string()), ",") for text in texts.columns)
     filled = np.zeros(texts.num_rows, bool)
     columns = []
-    for text, number in zip(texts.columns, numbers.columns, strict=True):
+    for at, (text, number) in enumerate(zip(texts.columns, numbers.columns, strict=True)):
         text = text.cast(pa.string())
         if not filled.all():
             filled |= matches(text, r"\S")
@@ -113,7 +116,12 @@ def _load(book: fastexcel.ExcelReader, name: str) -> pa.RecordBatch:
         spelled, exact = plain_numbers(pc.if_else(number.is_valid(), text, None)), floats(number)
         if (rounded := (spelled != exact) & np.isfinite(spelled) & np.isfinite(exact)).any():
             text = pc.if_else(rounded, number.cast(pa.string()), text)
-        for pattern, replacement in _EDITS if matches(text, r":|\.\d{3}$").any() else ():
+        # A fourth decimal keeps a number from being read as thousands among text with decimal commas.
+        if (doubtful := matches(text, _LIKE_THOUSANDS)).any():
+            if commas:
+                doubtful = doubtful & booleans().column(at).is_valid().to_numpy(zero_copy_only=False)
+            text = pc.if_else(doubtful, pc.binary_join_element_wise(text, "0", ""), text)
+        for pattern, replacement in _DATE_EDITS if holds(text, ":") else ():
             text = pc.replace_substring_regex(text, pattern, replacement)
         columns.append(text)
     return pa.record_batch(columns, names=texts.schema.names).filter(filled)

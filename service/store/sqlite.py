@@ -41,8 +41,8 @@ class SqliteJournal(Journal):
             raise Unavailable(f"it has format {found}, which this release does not read.")
         # Only FULL survives a loss of power.
         self._db.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA journal_size_limit=16777216")
-        # A large snapshot's pages stay in memory until the commit, and so are written once.
-        self._db.execute("PRAGMA cache_spill=16384")
+        # Up to 64 MB of a snapshot's pages wait for the commit, and so are written once. A multiple of 256 means off.
+        self._db.execute("PRAGMA cache_spill=16001")
         if not found:
             tables = "".join(f"CREATE TABLE {table.format(text='TEXT', blob='BLOB')};" for table in TABLES)
             indexes = "".join(f"CREATE INDEX {index};" for index in INDEXES)

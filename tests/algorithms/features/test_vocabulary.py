@@ -24,3 +24,12 @@ def test_remembered_names_never_stand_for_others():
         for remember in False, True, True:
             expected = known.find([f"x{at + 1}" if sent is None else sent[at] for at in indices])
             assert known.find_indexed(indices, sent, remember).tolist() == expected.tolist()
+
+
+def test_a_reader_takes_from_the_writer_only_the_names_that_they_share():
+    common = [f"w{number}" for number in range(5_000)]
+    known, last = Vocabulary([*common, "b", "c"]), np.array([5_000], np.int32)
+    known.find_indexed(last - 1, common, remember=True)
+    # As if the writer, whose next name is c, had filled this in since the reader looked.
+    known._shared.remembered = common, np.append(known._shared.remembered[1], np.int32(5_001))
+    assert known.find_indexed(last, [*common, "b"], remember=False).tolist() == [5_000]

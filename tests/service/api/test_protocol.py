@@ -11,6 +11,8 @@ from tests.service.api.test_front import REQUESTS
 
 IMPATIENT = "from service import server; server.IDLE_SECONDS = 1; from service.cli.main import main; main()"
 ROW = b'{"x": [1, 2], "y": 3}'
+HANDSHAKE = {"Connection": "Upgrade", "Upgrade": "websocket"}
+HANDSHAKE |= {"Sec-WebSocket-Version": 13, "Sec-WebSocket-Key": "A" * 22 + "=="}
 
 
 class Wire:
@@ -87,11 +89,20 @@ def test_a_refusal_leaves_the_connection_usable(server):
 
 def test_a_connection_can_still_become_a_websocket(server):
     model = server.model()
-    handshake = {"Connection": "Upgrade", "Upgrade": "websocket", "Sec-WebSocket-Version": 13}
     with Wire(server) as wire:
         assert wire.send(request(f"{model}/learn")).reply()[0] == 200
-        wire.send(request(f"{model}/ws", b"", "GET", **handshake, **{"Sec-WebSocket-Key": "A" * 22 + "=="}))
+        wire.send(request(f"{model}/ws", b"", "GET", **HANDSHAKE))
         assert wire.reply()[0] == 101
+
+
+def test_a_handshake_behind_a_request_leaves_no_task_to_hold_up_a_stop():
+    with Server("--in-memory") as server:
+        model = server.model()
+        with Wire(server) as wire:
+            assert (
+                wire.send(request(f"{model}/learn") + request(f"{model}/ws", b"", "GET", **HANDSHAKE)).reply()[0] == 101
+            )
+        assert "Cancel" not in server.stop()
 
 
 def test_the_short_way_checks_the_token():

@@ -28,6 +28,7 @@ ODD_LINES = [
     '{"x": {"a": 1}, "x": {"b": 2}, "y": 1}',
     '{"y": {"x": {"a": 1}}}',
     '{"x": {"a": 1,}, "y": 1}',
+    '{"x": {"a": 1}, "y": 1,}',
     '{"x": {"a": 1 "b": 2}, "y": 1}',
     '{"x": {"a": 1, "b',
     '{"x": {"a": 1}, "y": 1} {"x": {"a": 1}, "y": 1}',
@@ -96,3 +97,18 @@ def test_names_keep_their_meaning_from_block_to_block(style, end):
             assert {row.names[i]: value for i, value in zip(row.indices, row.values, strict=True)} == json.loads(line)[
                 "x"
             ]
+
+
+def test_a_small_block_does_not_pay_for_every_name_so_far():
+    splitter = SparseLines(reading())
+    for block in range(30):
+        lines = (json.dumps({"x": {f"n{block}-{row}": 1}, "y": 1}) + "\n" for row in range(50))
+        sparse, _ = splitter.split("".join(lines).encode())
+        assert [sparse.names[at] for at in sparse.indices] == [f"n{block}-{row}" for row in range(50)]
+        assert len(sparse.names) <= 5 * 50
+
+
+def test_long_whole_labels_stay_apart_after_a_fraction():
+    labels = [0.5, 2**53 + 1, 2**53] * 700
+    found = read(["".join(json.dumps({"x": {"a": 1}, "y": label}) + "\n" for label in labels)], classify=True)
+    assert [row[3] for row in found] == list(map(repr, labels))

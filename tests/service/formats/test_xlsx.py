@@ -36,3 +36,17 @@ def test_reference_workbook(reader, data):
     rows = reader.whole((data / "files/ENB2012_data.xlsx").read_bytes(), XLSX, target="y1,y2")
     assert len(rows) == 768
     assert (list(rows[0][0].values()), rows[0][1]) == ([0.98, 514.5, 294, 110.25, 7, 2, 0, 0], [15.55, 21.33])
+
+
+def test_among_decimal_commas_a_point_marks_thousands_in_text_but_not_in_numbers(reader):
+    with xlsxwriter.Workbook(sink := io.BytesIO()) as book:
+        sheet = book.add_worksheet()
+        sheet.write_column(0, 0, ["a", "57,7", "1.720", 1.725, "0,5"])
+        sheet.write_column(0, 1, ["b", "1.720", "12", "2.500", 3])
+        sheet.write_column(0, 2, ["y", 1, 2, 3, 4])
+    assert [x for x, _ in reader.whole(sink.getvalue(), XLSX)] == [
+        {"a": 57.7, "b": 1720},
+        {"a": 1720, "b": 12},
+        {"a": 1.725, "b": 2500},
+        {"a": 0.5, "b": 3},
+    ]

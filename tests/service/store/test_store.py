@@ -12,6 +12,7 @@ from algorithms.rows import Rows, coded
 from service.store import files, sizes, upkeep, versions
 from service.store.draft import MIN_ENTRY_BYTES
 from service.store.learning import Learn
+from service.store.sqlite import SqliteJournal
 from tests.service.store.stores import (
     Stores,
     assert_learned,
@@ -215,3 +216,9 @@ async def test_many_models_go_in_groups_and_each_gets_its_own_rows(stores):
     store = await stores.reopen(store)
     for number in range(70):
         assert_learned(await store.read(f"m{number}"), rows[number])
+
+
+def test_a_large_commit_spills_its_pages(tmp_path):
+    journal = SqliteJournal(tmp_path)
+    assert journal.query("PRAGMA cache_spill") == [(16_001,)]
+    journal.close()
