@@ -1,5 +1,6 @@
 """What a model knows of its features: their kinds, their columns and their running means."""
 
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -16,6 +17,7 @@ from algorithms.specs import Spec
 
 HEAD_LEVELS = 100
 """A missing category takes the mean over this many of its levels, so that it never costs more."""
+_MOST_SHARED = 256
 
 
 class Schema(Struct):
@@ -65,6 +67,13 @@ class Schema(Struct):
             )
         self.columns = self.columns.extended(names)
         self.plain = self._plain()
+        self.share()
+
+    def share(self) -> None:
+        """Thousands of models often have the same few numeric features, and then keep one copy of them."""
+        if self.plain and len(self.plain) <= _MOST_SHARED:
+            self.plain, self.features = _plain_features(self.plain)
+            self.columns = Vocabulary(self.plain)
 
     def _plain(self) -> tuple[str, ...] | None:
         numbers = len(self.features) == len(self.numeric) == self.columns.size > 0
@@ -130,6 +139,11 @@ class Schema(Struct):
                 inside = head is not None and ((head >= OMITTED) & (head != -1) & (head < self.columns.size)).all()
                 require(fits and inside, name)
         require(slots == count, "the numeric columns")
+
+
+@functools.lru_cache(64)
+def _plain_features(names: tuple[str, ...]) -> tuple[tuple[str, ...], dict[str, Feature]]:
+    return names, {name: Feature("number", slot) for slot, name in enumerate(names)}
 
 
 def new_feature(kind: str, spec: Spec, cycles: tuple[str, ...] = ("day", "week")) -> Feature:

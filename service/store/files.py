@@ -88,4 +88,5 @@ def load(data: bytes, uid: str, limits: Limits, *, trusted: bool) -> Record:
             integrity.check(model)
         except (ValueError, IndexError, TypeError, OverflowError):
             require(False, "its parts do not fit together")
+    saved.memory.schema.share()
     return Record(uid, saved.version, model, saved.streams, saved.columns)
