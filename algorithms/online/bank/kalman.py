@@ -13,8 +13,9 @@ from algorithms.compiled import lean
 from algorithms.losses import LOGISTIC, SQUARED
 from algorithms.online.bank.layout import DIAGONAL, FAST, FILTERS, LENGTH, SLOW, UNIT, first_weights, place
 
-Z, GAIN, SCALED, ROW, WALK, LIMIT, AMOUNT, VARIANCE, PUSH, LOSS, GRADIENT, OWN, BOOSTED, WORK = range(14)
-"""Rows of the scratch array. AMOUNT, VARIANCE, PUSH and LOSS hold a number for each filter, OWN its scores."""
+Z, GAIN, SCALED, ROW, WALK, LIMIT, AMOUNT, VARIANCE, PUSH, LOSS, GRADIENT, OWN, ODDS, BOOSTED, WORK = range(15)
+"""Rows of the scratch array. AMOUNT, VARIANCE, PUSH and LOSS hold a number for each filter. OWN holds its scores, and
+ODDS its log-odds."""
 
 SLOW_WALK = 5e-3
 SLOW_CLASS_WALK = 5e-2

@@ -17,7 +17,7 @@ from algorithms.compiled import kernel, lean
 from algorithms.losses import LOGISTIC, SQUARED
 from algorithms.online import moments
 from algorithms.online.bank import evidence, kalman, order, outliers, priors
-from algorithms.online.bank.kalman import AMOUNT, PUSH, ROW, VARIANCE, Z
+from algorithms.online.bank.kalman import AMOUNT, ODDS, PUSH, ROW, VARIANCE, Z
 from algorithms.online.bank.layout import (
     AGE,
     CENTER,
@@ -108,6 +108,8 @@ def learn_rows(
             priors.review(kind, bias, penalty, least, columns, outputs, bank, tally, work)
             kalman.set_walk(kind, bias, columns, outputs, tally, work)
             _score(bias, columns, bank, work, own)
+        if kind == LOGISTIC and outputs > 1:
+            _set_log_odds(own, work)
         for b in range(len(bank)):
             kalman.loosen(bank, b, work, weight)
             _update(kind, columns, bank, b, work, own, weight, ordered)
@@ -187,7 +189,7 @@ def _update(
             score, doubt = own[b, f], variance
             if kind == LOGISTIC and outputs > 1:
                 # The rival class is as unsure, and moves as far.
-                score, doubt = _log_odds(own, b, f), 2.0 * variance
+                score, doubt = work[ODDS, FILTERS * b + f], 2.0 * variance
             push, curvature = kalman.class_step(kind, sign * score, doubt, weight, ordered and f == STILL)
             work[PUSH, f] = sign * push
         work[AMOUNT, f] = curvature / (1.0 + curvature * variance * (1.0 + 1e-12))
@@ -201,11 +203,21 @@ def _update(
 
 
 @lean
-def _log_odds(own: Floats, b: int, f: int) -> float:
-    """Of class b against all the others, under softmax."""
-    top, total = -math.inf, 0.0
-    for k in range(len(own)):
-        top = max(top, own[k, f]) if k != b else top
-    for k in range(len(own)):
-        total += math.exp(own[k, f] - top) if k != b else 0.0
-    return float(own[b, f] - top - math.log(total))
+def _set_log_odds(own: Floats, work: Floats) -> None:
+    """Set ODDS to those of each class against all the others, under softmax."""
+    for f in range(FILTERS):
+        best, second = 0, -math.inf
+        for k in range(1, len(own)):
+            second = max(second, min(own[k, f], own[best, f]))
+            best = k if own[k, f] > own[best, f] else best
+        # The best class stays out of the sum, since it could swamp the others' digits.
+        rest = 0.0
+        for k in range(len(own)):
+            work[ODDS, FILTERS * k + f] = math.exp(own[k, f] - second) if k != best else 0.0
+            rest += work[ODDS, FILTERS * k + f]
+        gap = math.exp(second - own[best, f])
+        for k in range(len(own)):
+            top, others = (
+                (second, rest) if k == best else (own[best, f], 1.0 + gap * (rest - work[ODDS, FILTERS * k + f]))
+            )
+            work[ODDS, FILTERS * k + f] = own[k, f] - top - math.log(others)
