@@ -76,8 +76,7 @@ def encode(schema: Schema, spec: Spec, rows: Rows, notices: list[Notice] | None 
             _report_names(schema, spec, rows, notices)
         numbers, entries = split(schema, spec, rows)
         cells = place(schema, spec, entries, rows, notices)
-    # Without gaps or extremes, which is usual, this is one pass and no copy.
-    if not np.vdot(numbers, numbers) <= MAX_MAGNITUDE**2:
+    if not _is_tame(numbers):
         refuse_extremes(schema, numbers)
         numbers = np.where(np.isnan(numbers), moments.mean(schema.moments), numbers)
     return Encoded(numbers, cells)
@@ -140,7 +139,7 @@ def split(schema: Schema, spec: Spec, rows: Rows) -> tuple[Floats, list[Entries]
     if (sparse := rows.sparse) is not None:
         entries.append(Entries(row_numbers(sparse.indptr), sparse.indices, sparse.values, sparse.names))
     for part in entries:
-        if part.feature is None and (large := np.abs(part.values) > MAX_MAGNITUDE).any():
+        if part.feature is None and not _is_tame(part.values) and (large := np.abs(part.values) > MAX_MAGNITUDE).any():
             at = large.argmax()
             raise too_large(part.name(part.indices[at]), part.values[at], int(part.rows[at]))
     return numbers, entries
@@ -208,6 +207,11 @@ def report_absent(schema: Schema, spec: Spec, rows: Rows, notices: list[Notice])
 
 def row_weights(rows: Rows) -> Floats:
     return NO_FLOATS if rows.weight is None else rows.weight
+
+
+def _is_tame(values: Floats) -> bool:
+    """True only if there is no gap and no extreme, which is usual. It takes one pass and no copy."""
+    return bool(np.vdot(values, values) <= MAX_MAGNITUDE**2)
 
 
 def _is_direct(feature: Feature) -> bool:

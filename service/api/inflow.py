@@ -42,11 +42,7 @@ class Inflow:
 
     async def next(self) -> list[Piece] | None:
         """The next block, or None at the body's clean end. Any other end is raised, after the rows before it."""
-        pieces: list[Piece] = []
-        # All that has been parsed shares one commit, which for a wide model costs as much as learning it.
-        while isinstance(self._last, list) and not (pieces and self._blocks.empty()):
-            self._last = await self._blocks.get()
-            pieces += self._last if isinstance(self._last, list) else ()
+        pieces = await self._parsed()
         if not pieces and isinstance(self._last, Exception):
             raise self._last
         return pieces or None
@@ -58,14 +54,20 @@ class Inflow:
         return asyncio.run_coroutine_threadsafe(self._soon(), self._loop).result()
 
     async def _soon(self) -> list[Piece]:
-        if not isinstance(self._last, list):
-            return []
         try:
             async with asyncio.timeout(_SOON):
-                self._last = await self._blocks.get()
+                return await self._parsed()
         except TimeoutError:
             return []
-        return self._last if isinstance(self._last, list) else []
+
+    async def _parsed(self) -> list[Piece]:
+        """It waits only while it has nothing, so a timeout loses no rows."""
+        pieces: list[Piece] = []
+        # All that has been parsed shares one commit, which for a wide model costs as much as learning it.
+        while isinstance(self._last, list) and not (pieces and self._blocks.empty()):
+            self._last = await self._blocks.get()
+            pieces += self._last if isinstance(self._last, list) else ()
+        return pieces
 
     def _stop(self) -> None:
         self._tasks[0].cancel()
