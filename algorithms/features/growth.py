@@ -1,5 +1,7 @@
 """Encoding for `learn`: features, levels and words join where they first appear, and means run along."""
 
+from itertools import compress
+
 import numpy as np
 from msgspec.structs import replace
 
@@ -36,10 +38,13 @@ def aligned(schema: Schema, spec: Spec, rows: Rows) -> Rows:
 
 def first_rows(schema: Schema, spec: Spec, rows: Rows) -> dict[str, int]:
     """The row at which each feature that is new to the model first has a value."""
-    present = {} if spec.sparse else dict(zip(rows.names, rows.numbers.T, strict=True))
-    new = {name: ~np.isnan(values) for name, values in present.items() if name not in schema}
-    new |= {name: column.codes >= 0 for name, column in rows.coded.items() if name not in schema}
-    return {name: int(has.argmax()) for name, has in new.items() if has.any()}
+    places = [] if spec.sparse else [at for at, name in enumerate(rows.names) if name not in schema]
+    words = [name for name in rows.coded if name not in schema]
+    if not (places or words):
+        return {}
+    has = np.column_stack([~np.isnan(rows.numbers)[:, places], *(rows.coded[name].codes >= 0 for name in words)])
+    firsts = zip([*(rows.names[at] for at in places), *words], has.argmax(axis=0).tolist(), strict=True)
+    return dict(compress(firsts, has.any(axis=0)))
 
 
 def admit(

@@ -91,13 +91,16 @@ def peaks(width: int, encoded: Encoded) -> Floats:
 @kernel
 def _follow(x: Matrix, table: OutMatrix, settled: int, centred: bool, out: OutMatrix) -> None:
     for i in range(len(x)):
-        for j in range(x.shape[1]):
+        for j in range(max(settled, 0), x.shape[1]):
             offset = x[i, j] - table[ORIGIN, j]
-            if settled < 0 or (j >= settled and table[WEIGHT, j] < SETTLED_ROWS):
+            if settled < 0 or table[WEIGHT, j] < SETTLED_ROWS:
                 table[WEIGHT, j] += 1.0
                 table[SUM, j] += offset
                 table[SQUARES, j] += offset * offset
                 table[LOW, j], table[HIGH, j] = min(table[LOW, j], x[i, j]), max(table[HIGH, j], x[i, j])
+        # Apart, so that the roots and quotients run on vectors.
+        for j in range(x.shape[1]):
+            offset = x[i, j] - table[ORIGIN, j]
             weight = table[WEIGHT, j] if table[WEIGHT, j] > 0 else 1.0
             drift = table[SUM, j] / weight
             variance = max(table[SQUARES, j] / weight - drift * drift, 0.0) if table[LOW, j] < table[HIGH, j] else 0.0

@@ -56,6 +56,8 @@ def _column(numbers: Floats, place: Any, kind: pa.DataType) -> pa.Array:
     if type(place) is list and set(map(type, place)) == {int}:
         offsets = np.arange(len(numbers) + 1, dtype=np.int32) * len(place)
         return pa.ListArray.from_arrays(offsets, numbers.take(place, axis=1).reshape(-1))
+    if type(place) is int and pa.types.is_float64(kind):
+        return pa.array(numbers[:, place].copy())
     if type(place) is int and np.abs(values := numbers[:, place].copy()).max(initial=0) < 2**53:
         return pa.array(values).cast(kind)
     raise ValueError("a value is not a plain number")

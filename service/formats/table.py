@@ -1,6 +1,7 @@
 """From Arrow columns to Rows: the step that every table format shares."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import compress
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +18,7 @@ from service.formats.roles import Plan, array_names
 
 BLOCK_CELLS = 1 << 20
 _TILE_CELLS = 1 << 16
+_FLOATS = {pa.float64(), pa.float32()}
 _TOTAL = r"(?i)^\s*((grand )?totals?|sum|summe|gesamt):?\s*$"
 
 
@@ -55,12 +57,15 @@ class Table:
     def read_batch(self, batch: pa.RecordBatch) -> Iterator[Piece]:
         """A batch of any length, in blocks."""
         columns = {at: batch.column(at) for at in self.plan.used}
-        width = sum(self._width(at, array) if is_list(array.type) else 1 for at, array in columns.items()) or 1
+        lists = set(filter(is_list, set(batch.schema.types)))
+        width = (
+            sum(self._width(at, array) if lists and array.type in lists else 1 for at, array in columns.items()) or 1
+        )
         self.reading.limits.check("max_cells", width * batch.num_rows, "A batch of rows")
         self.reading.limits.check("max_line", 8 * max(self._widths.values(), default=0), "A list of numbers")
         step = max(BLOCK_CELLS // width, 1)
         for start in range(0, batch.num_rows, step):
-            block = {at: array.slice(start, step) for at, array in columns.items()}
+            block = {at: array.slice(start, step) for at, array in columns.items()} if step < len(batch) else columns
             yield from self.read(block, min(step, batch.num_rows - start), Faults())
 
     def read(self, columns: Mapping[int, pa.Array], count: int, faults: Faults) -> Iterator[Piece]:
@@ -115,6 +120,8 @@ class Table:
         positional = len(features) == 1 and is_list(columns[features[0]].type)
         if positional and (matrix := self._matrix(features[0], columns[features[0]])) is not None:
             return Rows(array_names(matrix.shape[1], self.reading), matrix, positional=True)
+        if (rows := self._all_floats(columns, count)) is not None:
+            return rows
         parts = [part for at in features for part in self._spread(at, columns[at], faults)]
         if positional:
             parts = list(zip(array_names(len(parts), self.reading), (array for _, array in parts), strict=True))
@@ -127,6 +134,18 @@ class Table:
         coded = {name: column for name, column in read.items() if isinstance(column, Coded)}
         matrix = side_by_side(list(numbers.values()), count)
         return Rows(tuple(numbers), matrix, coded, positional=positional, order=tuple(read) if coded else ())
+
+    def _all_floats(self, columns: Mapping[int, pa.Array], count: int) -> Rows | None:
+        """Features that are all floats need no reading one by one, which would be most of the work in a wide table."""
+        names = tuple(self.plan.names[at] for at in self.plan.features)
+        if not {array.type for array in columns.values()} <= _FLOATS or len(set(names)) < len(names):
+            return None
+        if self.reading.has_words(names) or any(map(self.worded.get, names)):
+            return None
+        matrix = side_by_side([array.to_numpy(zero_copy_only=False) for array in columns.values()], count)
+        if not all(map(self.worded.__contains__, names)):
+            self.worded.update((name, False) for name in compress(names, ~np.isnan(matrix).all(axis=0)))
+        return Rows(names, matrix)
 
     def _width(self, at: int, array: pa.Array) -> int:
         """The length of a list column's first list."""
