@@ -84,10 +84,10 @@ def _gram(block: Block, origin: Floats) -> Floats:
         parts = shifted(block.x, origin[:width]), scipy.sparse.csr_array(block.y - origin[width:])
         weight = np.ones(rows) if block.weight is None else block.weight
         frame = np.zeros(columns), np.ones(columns)
-        summed: Floats = grams(scipy.sparse.hstack(parts, format="csr"), frame, weight[None])[0]
-        return summed
-    summed = functools.reduce(operator.iadd, (piece.T @ piece for piece in _pieces(block, origin, keep_sparse=False)))
-    return summed
+        gram: Floats = grams(scipy.sparse.hstack(parts, format="csr"), frame, weight[None])[0]
+    else:
+        gram = functools.reduce(operator.iadd, (piece.T @ piece for piece in _pieces(block, origin, keep_sparse=False)))
+    return gram
 
 
 def combine(a: Summary, b: Summary) -> Summary:
