@@ -1,7 +1,5 @@
 """Encoding for `learn`: features, levels and words join where they first appear, and means run along."""
 
-from itertools import compress
-
 import numpy as np
 from msgspec.structs import replace
 
@@ -43,8 +41,8 @@ def first_rows(schema: Schema, spec: Spec, rows: Rows) -> dict[str, int]:
     if not (places or words):
         return {}
     has = np.column_stack([~np.isnan(rows.numbers)[:, places], *(rows.coded[name].codes >= 0 for name in words)])
-    firsts = zip([*(rows.names[at] for at in places), *words], has.argmax(axis=0).tolist(), strict=True)
-    return dict(compress(firsts, has.any(axis=0)))
+    names, firsts = [*(rows.names[at] for at in places), *words], has.argmax(axis=0).tolist()
+    return {names[at]: firsts[at] for at in np.flatnonzero(has.any(axis=0))}
 
 
 def admit(

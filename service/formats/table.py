@@ -1,7 +1,6 @@
 """From Arrow columns to Rows: the step that every table format shares."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import compress
 
 import numpy as np
 import pyarrow as pa
@@ -144,7 +143,7 @@ class Table:
             return None
         matrix = side_by_side([array.to_numpy(zero_copy_only=False) for array in columns.values()], count)
         if not all(map(self.worded.__contains__, names)):
-            self.worded.update((name, False) for name in compress(names, ~np.isnan(matrix).all(axis=0)))
+            self.worded.update((names[at], False) for at in np.flatnonzero(~np.isnan(matrix).all(axis=0)))
         return Rows(names, matrix)
 
     def _width(self, at: int, array: pa.Array) -> int:
