@@ -16,6 +16,7 @@ from service.api.access import read_only
 from service.api.telemetry import Telemetry
 from service.settings import Settings
 from service.store.store import Store
+from service.threads import off_loop
 
 _IN_MEMORY = 16 << 20
 
@@ -115,8 +116,15 @@ class Call:
             raise Unavailable(
                 "There is no room on disk to hold this body. Make room, and send it again.", code="storage_full"
             )
-        with file:
+        size = file.tell()
+        try:
             yield cast(BinaryIO, file)
+        finally:
+            # Freeing a large file's pages takes tens of milliseconds, which no request should wait for.
+            if size > _IN_MEMORY:
+                off_loop(file.close)
+            else:
+                file.close()
 
     @contextlib.asynccontextmanager
     async def watched(self) -> AsyncIterator[threading.Event]:

@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from algorithms.arrays import Floats
 from algorithms.errors import InvalidInput
+from algorithms.partitions import CORES, in_parallel
 from algorithms.rows import Coded, Rows, spell
 from service.formats.cells import Text, infinite_rows, is_list, is_text, read_text, read_typed, simplify
 from service.formats.numerals import ADVICE, Numerals, floats, matches
@@ -16,23 +17,30 @@ from service.formats.reading import Piece, Reading, quote
 from service.formats.roles import Plan, array_names
 
 BLOCK_CELLS = 1 << 20
-_TILE_CELLS = 1 << 16
+_TILE_CELLS, _SHARE_CELLS = 1 << 16, 1 << 18
 _FLOATS = {pa.float64(), pa.float32()}
 _TOTAL = r"(?i)^\s*((grand )?totals?|sum|summe|gesamt):?\s*$"
 
 
-def side_by_side(columns: Sequence[Floats], count: int) -> Floats:
+def side_by_side(columns: Sequence[Floats], count: int, threads: int = 1) -> Floats:
     """Columns as a new row-major matrix, transposed through a tile that stays in the cache."""
     matrix = np.empty((count, len(columns)))
-    # An odd length keeps the tile's rows out of each other's cache sets.
-    step = min(count, max(_TILE_CELLS // max(len(columns), 1), 256)) | 1
-    tile = np.empty((len(columns), step))
-    lines = list(tile)
-    for start in range(0, count, step):
-        size = min(step, count - start)
-        for line, column in zip(lines, columns, strict=True):
-            line[:size] = column[start : start + size]
-        matrix[start : start + size] = tile[:, :size].T
+    shares = min(threads, 1 + matrix.size // _SHARE_CELLS)
+
+    def fill(share: int) -> None:
+        first, last = share * count // shares, (share + 1) * count // shares
+        # An odd length keeps the tile's rows out of each other's cache sets.
+        step = min(last - first, max(_TILE_CELLS // max(len(columns), 1), 256)) | 1
+        tile = np.empty(len(columns) * step)
+        for start in range(first, last, step):
+            stop = min(start + step, last)
+            lines = np.concatenate(
+                [column[start:stop] for column in columns], out=tile[: len(columns) * (stop - start)]
+            )
+            matrix[start:stop] = lines.reshape(len(columns), -1).T
+
+    if len(columns):
+        in_parallel(fill, shares)
     return matrix
 
 
@@ -141,7 +149,9 @@ class Table:
             return None
         if self.reading.has_words(names) or any(map(self.worded.get, names)):
             return None
-        matrix = side_by_side([array.to_numpy(zero_copy_only=False) for array in columns.values()], count)
+        # Beside a stream's reader, the other cores have work of their own.
+        threads = 1 if self._stream else CORES
+        matrix = side_by_side([array.to_numpy(zero_copy_only=False) for array in columns.values()], count, threads)
         if not all(map(self.worded.__contains__, names)):
             self.worded.update((names[at], False) for at in np.flatnonzero(~np.isnan(matrix).all(axis=0)))
         return Rows(names, matrix)
