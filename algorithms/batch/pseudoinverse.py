@@ -13,6 +13,7 @@ from algorithms.arrays import Array, Floats
 from algorithms.triangular import RANK_TOLERANCE, column_squares, inverse, penalised, resolution
 
 _LARGEST_SHARE = 1e3
+_PLAIN_CONDITION = 1e3
 
 
 class Pseudoinverse(NamedTuple):
@@ -28,6 +29,8 @@ def invert(root: Floats, width: int, means: Floats, weight: float, penalty: floa
     terms = root[:, :width]
     if 0 < 2 * len(root) < width and column_squares(terms).sum() < 1e8 * penalty:
         return _in_row_space(root, width, penalty)
+    if 0 < 2 * len(root) < width and not penalty and (solved := _through_rows(root, width, means, weight)):
+        return solved
     root = penalised(root, width, penalty)
     norms = np.sqrt(column_squares(root[:, :width]))
     scale = resolution(norms, means, weight) / RANK_TOLERANCE
@@ -62,6 +65,20 @@ def _in_row_space(root: Floats, width: int, penalty: float) -> Pseudoinverse:
     factor[range(width), range(width)] += prior
     weights = (axes * (values / norms / norms)) @ (left @ root[:, width:])
     return Pseudoinverse(weights, factor, float(np.square(values * prior).sum()))
+
+
+def _through_rows(root: Floats, width: int, means: Floats, weight: float) -> Pseudoinverse | None:
+    """The pseudoinverse of few rows T is Tᵀ(TTᵀ)⁻¹. None unless they are plainly independent, and far from rounding."""
+    terms = root[:, :width]
+    norms = np.sqrt(column_squares(terms))
+    unseen = resolution(norms, means, weight)
+    if ((norms > 0) & (norms < 1e6 * unseen)).any() or not 1e-50 < norms.max() < 1e50:
+        return None
+    values, vectors = np.linalg.eigh(terms @ terms.T)
+    if not values[0] * _PLAIN_CONDITION > values[-1]:
+        return None
+    factor = terms.T @ ((vectors / values) @ vectors.T)
+    return Pseudoinverse(factor @ root[:, width:], factor, float(values[-1] / values[0]))
 
 
 def _pivoted(scaled: Floats, width: int) -> tuple[Array, Array, Floats]:

@@ -15,7 +15,7 @@ from service.formats.csv_numbers import read_columns
 from service.formats.csv_records import Records, split_records
 from service.formats.header import LOOK_AHEAD, extent, find_header
 from service.formats.lines import LineDecoder, Recoder
-from service.formats.numerals import Numerals, floats, matches
+from service.formats.numerals import Numerals, floats, holds
 from service.formats.pieces import Faults
 from service.formats.reading import Format, Piece, Reading
 from service.formats.roles import plan_table
@@ -74,7 +74,7 @@ class _Body:
         records = split_records(block, self._separator) if b'"' in block else None
         used = len(block) if records is None else records.used
         if not self._numerals.known and self._studied < _STUDIED_ROWS:
-            self._study(split_records(block, self._separator, _STUDIED_ROWS))
+            self._study(block)
         if records is None and (numbers := self._all_numbers(block)) is not None:
             columns = {at: pa.array(numbers[at]) for at in self._table.plan.used}
             yield from self._table.read(columns, numbers.shape[1], Faults())
@@ -89,11 +89,11 @@ class _Body:
             yield from self._pick(records or split_records(block, self._separator))
         return used
 
-    def _study(self, records: Records) -> None:
-        plan = self._table.plan
+    def _study(self, block: bytes) -> None:
+        plan, records = self._table.plan, split_records(block, self._separator, _STUDIED_ROWS)
         self._studied += len(records.ends)
         whole = records.starts[:-1][np.diff(records.starts) >= self._width]
-        if not matches(records.cells, "[.,]").any():
+        if block.find(b".", 0, records.used) < 0 and not holds(records.cells, ","):
             return
         for at in plan.features + plan.target:
             if not self._numerals.known and not self._table.is_words(plan.names[at]):

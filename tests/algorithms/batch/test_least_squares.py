@@ -237,3 +237,19 @@ def test_choosing_l2_matches_ridge_cv(rows, width, bias):
 def test_too_little_memory_is_refused():
     with pytest.raises(LimitExceeded):
         least_squares.solve(dataclasses.replace(design(*sample(9, 99)), limits=Limits(max_memory=1 << 16)), spec(), 0)
+
+
+@pytest.mark.parametrize("odd", ["none", "constant", "repeated row", "large units"])
+def test_few_rows_get_the_smallest_weights_that_fit_them(odd):
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(20, 90)) + 5, rng.normal(size=(20, 2))
+    if odd == "constant":
+        x[:, 3] = 0.1
+    elif odd == "repeated row":
+        x[7], y[7] = x[2], y[2]
+    elif odd == "large units":
+        x[:, 3] *= 1e3
+    solution = fit(x, y)
+    expected = np.linalg.pinv(x - x.mean(axis=0), 1e-10) @ (y - y.mean(axis=0))
+    assert_allclose(solution.predictor.weights, expected, atol=1e-11)
+    assert (solution.statistics["rank"], codes(solution)) == (19 if odd == "repeated row" else 20, ["rank_deficient"])
