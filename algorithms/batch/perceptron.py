@@ -62,7 +62,8 @@ def solve(design: Design, spec: PerceptronSpec, l2: float, *, rates: Floats = NO
     # The rate only scales the weights. At 1, sums of whole numbers are exact, so ties fall as the rule says.
     rule, rates = Sgd(spec, unit=spec.rate), rates / spec.rate
     design.limits.check_memory(8 * rule.size(design.width, design.outputs), "Fitting this many weights")
-    blocks = design.blocks() if design.expand is None else [design.whole()]
+    # Without a basis the blocks are in memory already, so no limit applies to listing them.
+    blocks = design.reduce(lambda block: [block], operator.add) if design.expand is None else [design.whole()]
     pocket = _Pocket(design if design.expand is None else design_of(blocks[0], design.outputs))
     total = sum(len(block.y) if block.weight is None else float(block.weight.sum()) for block in blocks)
     work = (design.entries + 10 * design.rows + design.width) * design.outputs
