@@ -13,7 +13,7 @@ from sklearn.linear_model import LinearRegression, Ridge, RidgeCV
 from algorithms.arrays import dense
 from algorithms.bases.basis import Context
 from algorithms.bases.polynomial import PolynomialOptions
-from algorithms.batch import least_squares
+from algorithms.batch import cross_validation, least_squares
 from algorithms.batch.design import Block, design_of
 from algorithms.errors import LimitExceeded
 from algorithms.limits import Limits
@@ -214,6 +214,16 @@ def test_wide_sparse_terms_need_no_matrix(l2, bias, offset):
     assert (solution.converged, codes(solution)) == (True, [] if l2 else ["rank_deficient"])
     objective = weight @ np.square(y - expected).sum(1) / weight.sum() + l2 * np.square(oracle.coef_).sum()
     assert solution.loss_trace[-1] == pytest.approx(objective / 2, abs=1e-9)
+
+
+def test_past_a_matrix_l2_is_the_one_that_folds_of_exact_fits_choose():
+    rng = np.random.default_rng(0)
+    x = scipy.sparse.random_array((600, 2_100), density=0.02, format="csr", rng=rng)
+    wide = design(x, (x @ rng.normal(size=2_100) + rng.normal(size=600))[:, None])
+    l2, curve = least_squares.choose_l2(wide, spec())
+    expected, exact = cross_validation.choose_l2(least_squares.solve, wide, spec())
+    assert (l2, curve["l2"]) == (expected, exact["l2"])
+    assert_allclose(curve["loss"], exact["loss"], rtol=1e-3)
 
 
 def test_running_out_of_passes_is_reported(monkeypatch):
