@@ -27,10 +27,11 @@ class Pseudoinverse(NamedTuple):
 def invert(root: Floats, width: int, means: Floats, weight: float, penalty: float) -> Pseudoinverse:
     """`root` has `width` columns of terms, then the targets. The terms' `means` bound their rounding."""
     terms = root[:, :width]
-    if 0 < 2 * len(root) < width and column_squares(terms).sum() < 1e8 * penalty:
-        return _in_row_space(root, width, penalty)
-    if 0 < 2 * len(root) < width and not penalty and (solved := _through_rows(root, width, means, weight)):
-        return solved
+    if 0 < 2 * len(root) < width:
+        if column_squares(terms).sum() < 1e8 * penalty:
+            return _in_row_space(root, width, penalty)
+        if not penalty and (solved := _through_rows(root, width, means, weight)):
+            return solved
     root = penalised(root, width, penalty)
     norms = np.sqrt(column_squares(root[:, :width]))
     scale = resolution(norms, means, weight) / RANK_TOLERANCE

@@ -103,15 +103,15 @@ def _accumulate(
     width = len(center)
     for k in range(y.shape[1]):
         constant, constant_low = -theta[0, k, 0], -theta[1, k, 0]
-        for m in range(width):
-            a, b = multiply(theta[0, k, 1 + m], theta[1, k, 1 + m], center[m], 0.0)
+        for j in range(width):
+            a, b = multiply(theta[0, k, 1 + j], theta[1, k, 1 + j], center[j], 0.0)
             constant, constant_low = add(constant, constant_low, a, b)
         rows = values, indices, indptr, low, y, weight
         total, total_low = _add_rows(*rows, k, constant, constant_low, theta, gradient, rss, work)
         gradient[0, k, 0], gradient[1, k, 0] = total, total_low
-        for m in range(width):
-            a, b = multiply(total, total_low, -center[m], 0.0)
-            gradient[0, k, 1 + m], gradient[1, k, 1 + m] = add(gradient[0, k, 1 + m], gradient[1, k, 1 + m], a, b)
+        for j in range(width):
+            a, b = multiply(total, total_low, -center[j], 0.0)
+            gradient[0, k, 1 + j], gradient[1, k, 1 + j] = add(gradient[0, k, 1 + j], gradient[1, k, 1 + j], a, b)
 
 
 @lean_exact

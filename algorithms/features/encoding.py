@@ -141,7 +141,7 @@ def split(schema: Schema, spec: Spec, rows: Rows) -> tuple[Floats, list[Entries]
     for part in entries:
         if part.feature is None and not _is_tame(part.values) and (large := np.abs(part.values) > MAX_MAGNITUDE).any():
             at = large.argmax()
-            raise too_large(part.name(part.indices[at]), part.values[at], int(part.rows[at]))
+            raise too_large(named(part.indices[at : at + 1], part.names)[0], part.values[at], int(part.rows[at]))
     return numbers, entries
 
 

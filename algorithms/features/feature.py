@@ -13,7 +13,7 @@ from algorithms.arrays import NO_FLOATS, NO_INDICES, Floats, Ints
 from algorithms.errors import RowError
 from algorithms.features import dates
 from algorithms.limits import MAX_MAGNITUDE
-from algorithms.rows import Coded, Label, Rows, array_name, coded, spell
+from algorithms.rows import Coded, Label, Rows, coded, spell
 
 DAY = 86_400.0
 CYCLES = {"day": DAY, "week": 7 * DAY, "year": 365.2425 * DAY}
@@ -78,9 +78,6 @@ class Entries(NamedTuple):
     names: Sequence[str] | None
     feature: str | None = None
     """The category or text that they come from."""
-
-    def name(self, index: int) -> str:
-        return array_name(index) if self.names is None else self.names[index]
 
 
 def level_entries(name: str, column: Coded | None) -> Entries:

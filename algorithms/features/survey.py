@@ -31,7 +31,7 @@ from algorithms.features.schema import (
 )
 from algorithms.limits import MAX_MAGNITUDE, Limits
 from algorithms.partitions import Partitions
-from algorithms.rows import Rows, array_name, listed, spell
+from algorithms.rows import Rows, array_name, listed, named, spell
 from algorithms.specs import Spec
 
 T = TypeVar("T")
@@ -199,8 +199,8 @@ def _contents(schema: Schema, spec: Spec, rows: Rows) -> _Contents:
         indices, inverse = np.unique(part.indices, return_inverse=True)
         weights = np.bincount(inverse, None if rows.weight is None else rows.weight[part.rows]).tolist()
         tally = counts.setdefault(part.feature, Counter())
-        for index, weight in zip(indices.tolist(), weights, strict=True):
-            tally[part.name(index)] += weight
+        for name, weight in zip(named(indices, part.names), weights, strict=True):
+            tally[name] += weight
     return table, counts
 
 

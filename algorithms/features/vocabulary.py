@@ -55,6 +55,8 @@ class Vocabulary:
 
         The writer may `remember` them: a stream's next block has the same names, and perhaps more.
         """
+        if not self.size:
+            return np.full(len(indices), -1, np.int32)
         if names is not None and len(names) < _MANY_NAMES:
             return self.find(names)[indices]
         before, cache = self._shared.remembered
@@ -68,14 +70,14 @@ class Vocabulary:
             self._shared.remembered = names, cache
         cached = needed <= len(cache)
         columns: Ints = cache.take(indices) if cached else np.full(len(indices), -1, np.int32)
-        if self.size and (columns.min(initial=0) < 0 or columns.max(initial=-1) >= self.size):
+        if columns.min(initial=0) < 0 or columns.max(initial=-1) >= self.size:
             unknown = (columns < 0) | (columns >= self.size)
             distinct, inverse = np.unique(indices[unknown], return_inverse=True)
             found = self.find(named(distinct, names))
             columns[unknown] = found[inverse]
             if remember and cached:
                 cache[distinct] = found
-        return columns if self.size else np.full(len(indices), -1, np.int32)
+        return columns
 
     def extended(self, names: Sequence[str]) -> "Vocabulary":
         """A version with these new, distinct names at the end."""

@@ -63,15 +63,15 @@ def standardise(
         if rows > 0:
             centred = bias and terms[j, NUMERIC] != 0
             if terms[j, COUNT] < TRIAL_TO:
-                z = _meet_early(least, terms, term(present, n), outputs, z, work, weight, centred)
+                z = _meet_early(least, terms, j, outputs, z, work, weight, centred)
             if far and terms[j, SQUARE] > 0:
-                z = _meet_far(least, terms, term(present, n), outputs, z, work)
-            move = moments.observe(terms, term(present, n), z, rows * weight, centred)
+                z = _meet_far(least, terms, j, outputs, z, work)
+            move = moments.observe(terms, j, z, rows * weight, centred)
             for k in range(len(outputs) if centred and not anchored else 0):
                 outputs[k, BIAS] += terms[j, np.uint64(WEIGHT + 3 * k)] * move
                 outputs[k, BIAS_OFFSET] += terms[j, np.uint64(OFFSET + 3 * k)] * move
             if terms[j, SQUARE] > 0:
-                terms[j, INVERSE] = 1.0 / moments.scale(terms, term(present, n), least)
+                terms[j, INVERSE] = 1.0 / moments.scale(terms, j, least)
             work[Z, n] = 0.0 if least == 0 and terms[j, NUMERIC] != 0 and terms[j, COUNT] < SCALED else z - move
     length = 0.0
     for n in range(count):

@@ -13,9 +13,10 @@ from algorithms.rows import Rows
 from algorithms.summary import fit_results
 from service.api.call import Call
 from service.api.queries import TableQuery
-from service.api.reading import Blocks, left_out_notices, pieces_of, reading_for, remembered, size_setting
+from service.api.reading import Blocks, pieces_of, reading_for, remembered, size_setting
 from service.api.replies import Reply, described, encode, with_warnings
 from service.formats.merge import joined
+from service.formats.reading import left_out_notices
 from service.store.record import Columns
 from service.store.versions import Refit
 from service.threads import in_bulk, off_loop

@@ -19,7 +19,6 @@ from service.api.problems import out_of_memory, row_detail
 from service.api.queries import LearnQuery
 from service.api.reading import (
     is_slow_json,
-    left_out_notices,
     pieces_of,
     reading_for,
     remembered,
@@ -28,7 +27,7 @@ from service.api.reading import (
 )
 from service.api.replies import MAX_WARNINGS, Reply, encode, with_warnings
 from service.formats import catalog, json_body
-from service.formats.reading import NO_ROWS, Decoder, Piece, Reading
+from service.formats.reading import NO_ROWS, Decoder, Piece, Reading, left_out_notices
 from service.store.late_labels import LearnLabels
 from service.store.learning import Learn
 from service.store.record import Position, Record

@@ -15,9 +15,10 @@ from algorithms.prediction import Evaluation, predict
 from algorithms.rows import Rows, spell
 from service.api.call import Call
 from service.api.queries import PredictQuery, TableQuery
-from service.api.reading import Blocks, is_slow_json, left_out_notices, pieces_of, reading_for, size_setting, small_json
+from service.api.reading import Blocks, is_slow_json, pieces_of, reading_for, size_setting, small_json
 from service.api.replies import Reply, encode, preferred, with_warnings
 from service.formats import json_body, writers
+from service.formats.reading import left_out_notices
 from service.store.late_labels import Remember
 from service.store.record import Record
 from service.threads import LONG_WORK, in_bulk, off_loop

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from algorithms.errors import InvalidInput, Notice
+from algorithms.errors import InvalidInput
 from algorithms.features.feature import WORD_KINDS
 from algorithms.features.schema import Schema
 from algorithms.recipe import Recipe
@@ -131,7 +131,3 @@ class Blocks:
             start += piece_length(piece)
         if self.left_out == start:
             raise InvalidInput("No row has a target.", code="no_target")
-
-
-def left_out_notices(count: int) -> list[Notice]:
-    return [Notice("missing_target", f"Rows with no target were left out: {count:,}.")] if count else []

@@ -14,7 +14,7 @@ from service.formats.json_records import FIELDS, SHAPES, Records, check_unicode,
 from service.formats.json_rows import add_ids, add_targets, add_weights, dropped_keys, features, show
 from service.formats.merge import form, merge
 from service.formats.pieces import Faults, cut
-from service.formats.reading import Format, LeftOut, Piece, Reading
+from service.formats.reading import Format, LeftOut, Piece, Reading, left_out_notices
 from service.formats.roles import array_names
 
 _LARGE = 4096
@@ -180,8 +180,8 @@ def _whole(pieces: Iterator[Piece], reading: Reading) -> Rows:
         seen += len(piece)
     if not blocks:
         raise RowError("The target is missing. Send each row's target.")
-    if left_out:
-        reading.note("missing_target", f"Rows with no target were left out: {left_out:,}.")
+    for notice in left_out_notices(left_out):
+        reading.note(*notice)
     return merge(blocks)
 
 

@@ -102,6 +102,10 @@ class LeftOut:
     count: int
 
 
+def left_out_notices(count: int) -> list[Notice]:
+    return [Notice("missing_target", f"Rows with no target were left out: {count:,}.")] if count else []
+
+
 Piece: TypeAlias = Rows | LeftOut | RowError
 """A body is read as pieces in row order. A `RowError` stands for exactly one data row, and reading goes on
 after it. Blank lines, titles and headers are not data rows. What spoils the whole body is raised instead."""

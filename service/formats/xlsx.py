@@ -105,11 +105,11 @@ def _load(book: fastexcel.ExcelReader, name: str, declared: bool) -> pa.RecordBa
     numbers = book.load_sheet(name, header_row=None, dtypes="float").to_arrow()
     # Text that spells a number loads as a float too, but only a real number loads as a boolean.
     booleans = functools.cache(lambda: book.load_sheet(name, header_row=None, dtypes="boolean").to_arrow())
-    commas = declared or any(holds(text.cast(pa.string()), ",") for text in texts.columns)
+    cells = [text.cast(pa.string()) for text in texts.columns]
+    commas = declared or any(holds(text, ",") for text in cells)
     filled = np.zeros(texts.num_rows, bool)
     columns = []
-    for at, (text, number) in enumerate(zip(texts.columns, numbers.columns, strict=True)):
-        text = text.cast(pa.string())
+    for at, (text, number) in enumerate(zip(cells, numbers.columns, strict=True)):
         if not filled.all():
             filled |= matches(text, r"\S")
         # The library rounds the numbers that it turns into text.

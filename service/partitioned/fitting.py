@@ -19,7 +19,8 @@ from algorithms.rows import listed
 from algorithms.specs import Spec
 from algorithms.summary import fit_results
 from service.api.queries import TableQuery
-from service.api.reading import left_out_notices, reading_within, remembered
+from service.api.reading import reading_within, remembered
+from service.formats.reading import left_out_notices
 from service.partitioned.cluster import memory_limits
 from service.partitioned.files import Census, Span, spans_of
 from service.partitioned.partitions import partitions_of

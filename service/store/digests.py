@@ -2,7 +2,7 @@
 
 import hashlib
 
-from algorithms.rows import Coded, Rows, array_name, spell
+from algorithms.rows import Coded, Rows, named, spell
 
 
 def row_digest(rows: Rows, index: int) -> bytes:
@@ -14,8 +14,7 @@ def row_digest(rows: Rows, index: int) -> bytes:
     values |= {name: _cell(column, index) for name, column in rows.coded.items() if column.codes[index] >= 0}
     if rows.sparse is not None:
         row = rows.sparse[index : index + 1]
-        names = [array_name(column) if row.names is None else row.names[column] for column in row.indices.tolist()]
-        values |= dict(zip(names, map(spell, row.values.tolist()), strict=True))
+        values |= dict(zip(named(row.indices, row.names), map(spell, row.values.tolist()), strict=True))
     target = _cell(rows.labels, index) if rows.labels else None if rows.y is None else rows.y[index].tolist()
     weight = 1.0 if rows.weight is None else float(rows.weight[index])
     return hashlib.blake2b(repr((sorted(values.items()), target, weight)).encode(), digest_size=12).digest()
