@@ -1,6 +1,7 @@
 """Logistic regression and the perceptron, beside scikit-learn and glum.
 
-Each peer runs at the loosest tolerance that reaches the same optimum, to `SAME` in the objective.
+Each peer runs at the loosest tolerance that reaches the same optimum, to `SAME` in the objective. The limit is
+one pass over the data.
 """
 
 import functools
@@ -100,7 +101,8 @@ def _logistic(name: str, x: Terms, y: Array, l2: float, target: str = "") -> Res
     if not finishers:
         return Result(case, "s", seconds, target=target, note=f"objective {optimum:.10f}; no peer reached it")
     taken, peer, excess = min(finishers)
-    return Result(case, "s", seconds, taken, peer, target, note=f"objective {optimum:.10f}; the peer's {excess:+.0e}")
+    limit = best_time(lambda: x @ np.ones(x.shape[1]))[0]
+    return Result(case, "s", seconds, taken, peer, target, limit, f"objective {optimum:.10f}; the peer's {excess:+.0e}")
 
 
 def _perceptron(x: Floats, y: Array) -> Result:
