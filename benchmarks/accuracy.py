@@ -13,14 +13,15 @@ import scipy.sparse
 import vowpalwabbit
 from river import linear_model, preprocessing
 
-from algorithms.arrays import Array, Floats, Terms, dense
-from algorithms.catalog import SPECS
-from algorithms.fitting import fit, numbered
-from algorithms.learning import learn
-from algorithms.losses import LOGISTIC, losses
-from algorithms.model import Model
-from algorithms.partitions import LocalPartitions
-from algorithms.rows import Coded, Rows, array_name
+from algorithms.data.rows import Coded, Rows, array_name
+from algorithms.model.catalog import SPECS
+from algorithms.model.fitting import fit, numbered
+from algorithms.model.learning import learn
+from algorithms.model.model import Model
+from algorithms.numerics.arrays import Array, Floats, Terms, dense
+from algorithms.numerics.partitions import LocalPartitions
+from algorithms.objectives.logistic import Logistic
+from algorithms.objectives.losses import losses
 from benchmarks.harness import Result, reference_data
 from service.formats.catalog import read_body
 from service.formats.merge import merge
@@ -117,14 +118,14 @@ def _held_out(name: str, table: Table) -> Iterator[Result]:
 
     def loss(model: Model, test: Table) -> float:
         scores = model.scores(test.rows())
-        each = losses(LOGISTIC, test.y[:, None], scores) if table.classes else np.square(scores[:, 0] - test.y)
+        each = losses(Logistic(), test.y[:, None], scores) if table.classes else np.square(scores[:, 0] - test.y)
         return float(each.mean())
 
     pairs = []
     for seed in range(SHUFFLES):
         order = np.random.default_rng(seed).permutation(len(table.y))
         train, test = table.take(order[len(order) // 3 :]), table.take(order[: len(order) // 3])
-        fitted = loss(fit(blank.recipe, LocalPartitions(list(numbered([train.rows()])))), test)
+        fitted = loss(fit(blank.config, LocalPartitions(list(numbered([train.rows()])))), test)
         pairs.append((loss(learn(blank, train.rows()).model, test), fitted))
     learned, typical = np.median(pairs, axis=0).tolist()
     yield Result(f"Shuffled, {name}", unit, learned, typical, "`fit`", "within 2%")
@@ -184,7 +185,7 @@ def _progressive(rows: Rows, classify: bool, **options: object) -> tuple[Model, 
 
 def _table(model: Model, rows: Rows) -> Table:
     """The rows in the columns that the model made of them: one-hot categories, words, and no missing values."""
-    blocks, classes = list(model.terms(rows)), model.memory.classes
+    blocks, classes = list(model.terms(rows)), model.state.classes
     x = np.vstack(blocks) if isinstance(blocks[0], np.ndarray) else scipy.sparse.vstack(blocks, format="csr")
     if classes is None:
         assert rows.y is not None

@@ -9,9 +9,9 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.preprocessing import PolynomialFeatures
 from threadpoolctl import threadpool_limits
 
-from algorithms.arrays import Floats
-from algorithms.bases.basis import context_of
-from algorithms.bases.catalog import BASES
+from algorithms.numerics.arrays import Floats
+from algorithms.terms.bases.basis import context_of
+from algorithms.terms.bases.catalog import BASES
 from benchmarks.harness import Result, best_time
 
 Expansion = Callable[[Floats], Any]

@@ -18,9 +18,9 @@ from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 
-from algorithms.bases.catalog import BASES
-from algorithms.catalog import ALGORITHMS
-from algorithms.specs import TEXTBOOK_RULES
+from algorithms.model.catalog import ALGORITHMS
+from algorithms.specs.spec import TEXTBOOK_RULES
+from algorithms.terms.bases.catalog import BASES
 from benchmarks import inputs, servers, shapes
 from benchmarks.harness import Result, attempt, best_time
 from benchmarks.inputs import ARROW, ENCODINGS, LINEAR, arrays, saved

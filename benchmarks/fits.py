@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, PolynomialFeatures, StandardScaler
 from sklearn.svm import SVC
 
-from algorithms.arrays import Floats
+from algorithms.numerics.arrays import Floats
 from benchmarks import inputs, servers
 from benchmarks.harness import Result, attempt, best_time
 from benchmarks.inputs import ARROW, LINEAR, LOGISTIC, gaussian, saved, table_of

@@ -15,7 +15,7 @@ import pyarrow.csv
 import pyarrow.parquet
 import xlsxwriter
 
-from algorithms.arrays import Floats
+from algorithms.numerics.arrays import Floats
 
 ARROW = "application/vnd.apache.arrow.stream"
 CSV = "text/csv"

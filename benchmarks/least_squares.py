@@ -12,11 +12,13 @@ from sklearn.linear_model import LinearRegression, Ridge, RidgeCV
 from sklearn.naive_bayes import GaussianNB
 from threadpoolctl import threadpool_limits
 
-from algorithms.arrays import Floats, Terms
-from algorithms.batch import gaussian_bayes, least_squares
-from algorithms.batch.design import Block, design_of
-from algorithms.losses import probabilities
-from algorithms.specs import GaussianBayesSpec, LinearRegressionSpec
+from algorithms.numerics.arrays import Floats, Terms
+from algorithms.objectives.logistic import probabilities
+from algorithms.solvers import gaussian_bayes
+from algorithms.solvers.design import Block, design_of
+from algorithms.solvers.least_squares import least_squares
+from algorithms.specs.classifiers import GaussianBayesSpec
+from algorithms.specs.regressions import LinearRegressionSpec
 from benchmarks.harness import Result, best_time
 
 SPEC = LinearRegressionSpec(algorithm="linear_regression")

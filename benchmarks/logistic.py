@@ -15,12 +15,14 @@ from scipy.sparse import csr_array
 from sklearn.linear_model import LogisticRegression, Perceptron
 from threadpoolctl import threadpool_limits
 
-from algorithms.arrays import Array, Floats, Terms
-from algorithms.batch import irls, perceptron
-from algorithms.batch.design import Block, design_of
-from algorithms.batch.solution import Solution
-from algorithms.losses import LOGISTIC, losses, probabilities
-from algorithms.specs import LogisticRegressionSpec, PerceptronSpec
+from algorithms.numerics.arrays import Array, Floats, Terms
+from algorithms.objectives.logistic import Logistic, probabilities
+from algorithms.objectives.losses import losses
+from algorithms.solvers import perceptron
+from algorithms.solvers.design import Block, design_of
+from algorithms.solvers.glm import irls
+from algorithms.solvers.solution import Solution
+from algorithms.specs.classifiers import LogisticRegressionSpec, PerceptronSpec
 from benchmarks.harness import Result, best_time
 
 SAME = 1e-10
@@ -81,7 +83,7 @@ def _peers(x: Terms, y: Array, l2: float) -> dict[str, Callable[..., Any]]:
 
 def _logistic(name: str, x: Terms, y: Array, l2: float, target: str = "") -> Result:
     def objective(scores: Floats, weights: Floats) -> float:
-        mean = losses(LOGISTIC, y[:, None].astype(float), np.ascontiguousarray(scores)).mean()
+        mean = losses(Logistic(), y[:, None].astype(float), np.ascontiguousarray(scores)).mean()
         return float(mean + l2 / 2 * np.square(weights).sum())
 
     seconds, solution = _time(irls.solve, x, y, LogisticRegressionSpec(algorithm="logistic_regression"), l2)

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from algorithms.arrays import Floats
+from algorithms.numerics.arrays import Floats
 from benchmarks.wire import Connection, timed_post
 from tests.server import ROOT, Server
 

@@ -11,7 +11,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import Perceptron, SGDClassifier, SGDRegressor
 from sklearn.preprocessing import StandardScaler
 
-from algorithms.arrays import Floats
+from algorithms.numerics.arrays import Floats
 from benchmarks.inputs import gaussian, table_of
 
 SMALL, WIDE, FLOAT32 = "100 × 3", "wide 300 × 2,000", "float32 30k × 30"

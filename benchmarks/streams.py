@@ -15,7 +15,7 @@ import pyarrow as pa
 import vowpalwabbit
 from river import linear_model, preprocessing
 
-from algorithms.rows import Rows
+from algorithms.data.rows import Rows
 from benchmarks import inputs, servers
 from benchmarks.harness import Result, attempt, best_time
 from benchmarks.inputs import ENCODINGS, LINEAR, Encoding, gaussian, lines, saved, table_of

@@ -11,12 +11,12 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import SVC, LinearSVC
 from threadpoolctl import threadpool_limits
 
-from algorithms.arrays import Floats, Terms
-from algorithms.batch import kernel_svm, linear_svm
-from algorithms.batch.design import Block, design_of
-from algorithms.batch.solution import Solution
-from algorithms.compiled import compile_all
-from algorithms.specs import KernelSpec, SvmSpec
+from algorithms.numerics.arrays import Floats, Terms
+from algorithms.numerics.compiled import compile_all
+from algorithms.solvers.design import Block, design_of
+from algorithms.solvers.solution import Solution
+from algorithms.solvers.svm import kernel_svm, linear_svm
+from algorithms.specs.classifiers import KernelSpec, SvmSpec
 from benchmarks.harness import Result, best_time, reference_data
 
 

@@ -15,7 +15,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi_swagger import patch_fastapi
 from starlette.exceptions import HTTPException
 
-from algorithms.compiled import compile_all
+from algorithms.numerics.compiled import compile_all
 from service import logs
 from service.api import schemas
 from service.api.call import Service

@@ -11,7 +11,7 @@ import uvicorn
 from pydantic import SecretStr
 from threadpoolctl import threadpool_limits
 
-from algorithms.errors import InvalidInput, Unavailable
+from algorithms.numerics.errors import InvalidInput, Unavailable
 from service import logs
 from service.api import access
 from service.api.call import Service

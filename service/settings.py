@@ -8,7 +8,7 @@ from platformdirs import user_data_path
 from pydantic import Field, PositiveFloat, PositiveInt, SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from algorithms.limits import Limits
+from algorithms.numerics.limits import Limits
 from service.formats.reading import BodyLimits
 
 

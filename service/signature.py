@@ -5,13 +5,13 @@ import re
 
 import numpy as np
 
-from algorithms.arrays import Array
-from algorithms.errors import InvalidInput
-from algorithms.features.feature import INDICATOR_KINDS, WORD_KINDS
-from algorithms.features.schema import declared_kind
-from algorithms.losses import LOGISTIC
-from algorithms.model import Model
-from algorithms.rows import array_name, spell
+from algorithms.data.feature import INDICATOR_KINDS, WORD_KINDS
+from algorithms.data.rows import array_name, spell
+from algorithms.data.schema import declared_kind
+from algorithms.model.model import Model
+from algorithms.numerics.arrays import Array
+from algorithms.numerics.errors import InvalidInput
+from algorithms.objectives.family import Link
 
 MATRIX = "x"
 """The name of the one input that holds every feature."""
@@ -24,7 +24,7 @@ _POSITION = re.compile(r"x[1-9][0-9]{0,9}")
 
 def features(model: Model) -> dict[str, str]:
     """Each feature's kind, in the order of a matrix's columns: as declared, as numbered, or else as they joined."""
-    schema, spec = model.memory.schema, model.spec
+    schema, spec = model.state.schema, model.spec
     kinds = {name: feature.kind for name, feature in schema.features.items() if feature.kind != "ignored"}
     if spec.features is not None:
         return {name: kinds.get(name) or declared_kind(spec, name) or "number" for name in spec.features}
@@ -35,7 +35,7 @@ def features(model: Model) -> dict[str, str]:
     if kinds and all(map(_POSITION.fullmatch, kinds)):
         last = max(schema.array_length, *(int(name[1:]) for name in kinds))
         # Arrays and sparse rows may have positions that taught nothing. A table's x1 and x3 are just names.
-        if last == len(kinds) or ((schema.loose or schema.array_length) and last <= model.recipe.limits.max_features):
+        if last == len(kinds) or ((schema.loose or schema.array_length) and last <= model.config.limits.max_features):
             return {name: kinds.get(name, "number") for name in map(array_name, range(last))}
     return kinds
 
@@ -47,7 +47,7 @@ def words(kinds: dict[str, str]) -> list[str]:
 
 def labels(model: Model) -> Array | None:
     """A classifier's sorted classes in the one type that holds them all; strings, if no other does."""
-    classes = model.memory.classes
+    classes = model.state.classes
     if classes is None:
         return None
     found = classes.sorted()
@@ -66,15 +66,15 @@ def labels(model: Model) -> Array | None:
 def outputs(model: Model) -> dict[str, Tensor]:
     """The fields of `predict`."""
     classes, real = labels(model), np.dtype(np.float64)
-    scores: Tensor = real, (() if model.memory.outputs == 1 else (model.memory.outputs,))
+    scores: Tensor = real, (() if model.state.outputs == 1 else (model.state.outputs,))
     if classes is None:
         return {"predictions": scores}
     found: dict[str, Tensor] = {"predictions": (classes.dtype, ()), "scores": scores}
-    return found | {"probabilities": (real, (len(classes),))} if model.recipe.loss == LOGISTIC else found
+    return found | {"probabilities": (real, (len(classes),))} if model.config.family.link is Link.LOGIT else found
 
 
 def described(model: Model, kinds: dict[str, str]) -> dict[str, str]:
     """What the columns of the input and of the outputs stand for. Both standards take only strings: these are JSON."""
-    classes = model.memory.classes
+    classes = model.state.classes
     found = {"features": json.dumps(list(kinds))}
     return found if classes is None else found | {"classes": json.dumps(classes.sorted())}

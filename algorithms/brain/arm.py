@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from algorithms.arrays import Floats, Matrix, OutMatrix, OutVector, Vector
-from algorithms.compiled import kernel, subroutine
+from algorithms.numerics.arrays import Floats, Matrix, OutMatrix, OutVector, Vector
+from algorithms.numerics.compiled import compiled, subroutine
 
 GRAVITY = 9.8
 _LONGEST_STEP = 0.002
@@ -85,7 +85,7 @@ def _accelerations(arm: Floats, q: float, r: float, u: float, v: float, a: float
     return (elbow_inertia * a - shared * b) / determinant, (whole * b - shared * a) / determinant
 
 
-@kernel
+@compiled
 def _move(
     arm: Vector,
     torque: Matrix,

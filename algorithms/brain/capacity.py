@@ -11,12 +11,12 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field
 
-from algorithms import fitting
-from algorithms.arrays import dense
 from algorithms.brain.experiment import Lab, Parameters, Report, check_cost
-from algorithms.model import Model
-from algorithms.partitions import LocalPartitions
-from algorithms.rows import Coded, Rows, array_name
+from algorithms.data.rows import Coded, Rows, array_name
+from algorithms.model import fitting
+from algorithms.model.model import Model
+from algorithms.numerics.arrays import dense
+from algorithms.numerics.partitions import LocalPartitions
 
 Cells = Annotated[int, Field(ge=4, le=400)]
 InDegree = Annotated[int, Field(ge=1, le=200)]
@@ -125,7 +125,7 @@ def longest_stored(blank: Model, rows: Rows, lab: Lab) -> tuple[int, Model]:
 
     @cache
     def fitted(count: int) -> Model:
-        return fitting.fit(blank.recipe, LocalPartitions(list(fitting.numbered([rows[:count]])), lab.stop))
+        return fitting.fit(blank.config, LocalPartitions(list(fitting.numbered([rows[:count]])), lab.stop))
 
     def fails(count: int) -> bool:
         return bool(((fitted(count).scores(rows[:count])[:, 0] > 0) != labels[:count]).any())

@@ -9,13 +9,13 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from algorithms.arrays import Floats
 from algorithms.brain.designs import PRESETS, Group, Preset, Title, Trial
 from algorithms.brain.experiment import Lab, Parameters, Report, check_cost, thinned
-from algorithms.errors import InvalidInput
-from algorithms.learning import learn
-from algorithms.model import Model
-from algorithms.rows import Rows, listed
+from algorithms.data.rows import Rows, listed
+from algorithms.model.learning import learn
+from algorithms.model.model import Model
+from algorithms.numerics.arrays import Floats
+from algorithms.numerics.errors import InvalidInput
 
 MAX_TRIALS = 100_000
 MAX_STIMULI = 32

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from algorithms.arrays import Floats
 from algorithms.brain.arm import Arm, Motion, follow
-from algorithms.errors import InvalidInput
-from algorithms.learning import learn
-from algorithms.model import Model
-from algorithms.rows import Rows
+from algorithms.data.rows import Rows
+from algorithms.model.learning import learn
+from algorithms.model.model import Model
+from algorithms.numerics.arrays import Floats
+from algorithms.numerics.errors import InvalidInput
 
 PERIOD = 2
 """Seconds: the path repeats."""

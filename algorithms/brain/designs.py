@@ -5,7 +5,7 @@ from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field
 
-from algorithms.options import Options
+from algorithms.numerics.options import Options
 
 _CUE = r"[A-Z][a-z0-9]{0,15}"
 _TRIAL = rf"^((?:{_CUE}){{1,8}})(\+(?:[0-9]{{1,3}}(?:\.[0-9]{{1,6}})?)?|-|\?)$"

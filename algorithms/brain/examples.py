@@ -6,11 +6,11 @@ from typing import Literal, NamedTuple
 import numpy as np
 from pydantic import Field
 
-from algorithms.arrays import Array, Floats
-from algorithms.bases.basis import context_of
-from algorithms.bases.rbf import RbfOptions
 from algorithms.brain import arm
 from algorithms.brain.experiment import Parameters, check_cost
+from algorithms.numerics.arrays import Array, Floats
+from algorithms.terms.bases.basis import context_of
+from algorithms.terms.bases.rbf import RbfOptions
 
 MAX_ROWS = 100_000
 

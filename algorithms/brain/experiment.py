@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
-from algorithms.arrays import Array
-from algorithms.catalog import SPECS
-from algorithms.errors import LimitExceeded
-from algorithms.limits import Limits
-from algorithms.model import Model
-from algorithms.options import Options, Seed
-from algorithms.partitions import check_wanted
+from algorithms.model.catalog import SPECS
+from algorithms.model.model import Model
+from algorithms.numerics.arrays import Array
+from algorithms.numerics.errors import LimitExceeded
+from algorithms.numerics.limits import Limits
+from algorithms.numerics.options import Options, Seed
+from algorithms.numerics.partitions import check_wanted
 
 MAX_POINTS = 500
 

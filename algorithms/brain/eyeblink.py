@@ -14,13 +14,13 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from algorithms.arrays import Floats
-from algorithms.bases.basis import context_of
-from algorithms.bases.time import TimeCells, TimeOptions
 from algorithms.brain.experiment import Lab, Parameters, Report
-from algorithms.learning import learn
-from algorithms.model import Model
-from algorithms.rows import Rows
+from algorithms.data.rows import Rows
+from algorithms.model.learning import learn
+from algorithms.model.model import Model
+from algorithms.numerics.arrays import Floats
+from algorithms.terms.bases.basis import context_of
+from algorithms.terms.bases.time import TimeCells, TimeOptions
 
 _STEP = 5.0
 _TIME = np.arange(-100.0, 2_000.0, _STEP)

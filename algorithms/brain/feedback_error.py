@@ -9,13 +9,13 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from algorithms.arrays import Floats
 from algorithms.brain import arm, control
 from algorithms.brain.control import PERIOD, Path, Servo
 from algorithms.brain.experiment import Lab, Parameters, Report, check_cost, thinned
-from algorithms.errors import InvalidInput, LimitExceeded
-from algorithms.model import Model
-from algorithms.weights import weights
+from algorithms.model.model import Model
+from algorithms.model.weights import weights
+from algorithms.numerics.arrays import Floats
+from algorithms.numerics.errors import InvalidInput, LimitExceeded
 
 _MOST_STEPS, _MOST_UPDATES = 1_000_000, 60_000
 _PHYSICS_RATES = {"theta_ddot": 0.002, "theta_dot": 0.1, "sin_theta": 2.0}

@@ -8,12 +8,12 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field
 
-from algorithms.arrays import Floats
 from algorithms.brain import arm
 from algorithms.brain.experiment import Lab, Parameters, Report
-from algorithms.learning import learn
-from algorithms.model import Model
-from algorithms.rows import Rows
+from algorithms.data.rows import Rows
+from algorithms.model.learning import learn
+from algorithms.model.model import Model
+from algorithms.numerics.arrays import Floats
 
 _NAMES = ("theta", "theta_dot", "torque")
 _BASES: dict[str, dict[str, Any] | None] = {
@@ -111,7 +111,7 @@ def _trained(basis: str, rows: Rows, seed: int, lab: Lab) -> tuple[Model, Learni
     curve = LearningCurve(n=np.linspace(0, len(rows), _CURVE_POINTS + 1, dtype=int)[1:].tolist(), loss=[])
     for stop in curve.n:
         lab.poll()
-        model, outcomes, _ = learn(model, rows[model.memory.rows : stop])
+        model, outcomes, _ = learn(model, rows[model.state.rows : stop])
         curve.loss.append(float(np.median(outcomes[:, 0])))
     return model, curve
 

@@ -8,7 +8,7 @@ import secrets
 from collections.abc import Mapping, Sequence
 from urllib.parse import urlsplit
 
-from algorithms.errors import InvalidInput
+from algorithms.numerics.errors import InvalidInput
 from service.api.problems import Forbidden, Unauthorized
 from service.settings import Settings
 

@@ -11,7 +11,7 @@ from fastapi import Depends
 from starlette.requests import HTTPConnection
 from starlette.types import Message, Receive
 
-from algorithms.errors import Cancelled, TooLarge, Unavailable
+from algorithms.numerics.errors import Cancelled, TooLarge, Unavailable
 from service.api.access import read_only
 from service.api.telemetry import Telemetry
 from service.settings import Settings

@@ -4,13 +4,13 @@ import threading
 from bisect import bisect_right
 from collections.abc import Iterator
 
-from algorithms import fitting
-from algorithms.errors import RowError
-from algorithms.model import Model
-from algorithms.partitions import LocalPartitions, check_wanted
-from algorithms.recipe import Recipe
-from algorithms.rows import Rows
-from algorithms.summary import fit_results
+from algorithms.data.rows import Rows
+from algorithms.model import fitting
+from algorithms.model.config import Config
+from algorithms.model.model import Model
+from algorithms.model.summary import fit_results
+from algorithms.numerics.errors import RowError
+from algorithms.numerics.partitions import LocalPartitions, check_wanted
 from service.api.call import Call
 from service.api.queries import TableQuery
 from service.api.reading import Blocks, pieces_of, reading_for, remembered, size_setting
@@ -25,10 +25,10 @@ from service.threads import in_bulk, off_loop
 async def fit(call: Call, model_id: str, query: TableQuery) -> Reply:
     record = await call.store.read(model_id, query.min_version)
     reading = reading_for(call, record, query, labelled=True, afresh=True)
-    recipe = Recipe(record.model.spec, call.service.settings.limits)
+    config = Config(record.model.spec, call.service.settings.limits)
     async with call.spooled(size_setting(call)) as file, call.watched() as stop:
         blocks = Blocks(pieces_of(call, file, reading))
-        model = await in_bulk(_fit, recipe, blocks, stop)
+        model = await in_bulk(_fit, config, blocks, stop)
         results = await off_loop(fit_results, model)
         check_wanted(stop)
     done = await call.store.submit(model_id, Refit(record, model, remembered(reading) or Columns()))
@@ -37,12 +37,12 @@ async def fit(call: Call, model_id: str, query: TableQuery) -> Reply:
         found = (
             described(model_id, done.record) | results | {"checkpoint": done.checkpoint, "left_out": blocks.left_out}
         )
-        return encode(with_warnings(found, reading.notices + left_out_notices(blocks.left_out) + model.memory.notices))
+        return encode(with_warnings(found, reading.notices + left_out_notices(blocks.left_out) + model.state.notices))
 
     return Reply(await off_loop(content))
 
 
-def _fit(recipe: Recipe, blocks: Blocks, stop: threading.Event) -> Model:
+def _fit(config: Config, blocks: Blocks, stop: threading.Event) -> Model:
     # Rows without a target are gone by now, so an error's row number has to be traced back.
     kept: list[int] = []
     sent: list[int] = []
@@ -55,12 +55,12 @@ def _fit(recipe: Recipe, blocks: Blocks, stop: threading.Event) -> Model:
             sent.append(start)
             count += len(rows)
             size += 8 * (rows.cells + len(rows))
-            recipe.limits.check_memory(size, "Holding these rows for `fit`")
+            config.limits.check_memory(size, "Holding these rows for `fit`")
             yield rows
 
     parts = list(fitting.numbered(joined(gather())))
     try:
-        return fitting.fit(recipe, LocalPartitions(parts, stop))
+        return fitting.fit(config, LocalPartitions(parts, stop))
     except RowError as error:
         block = bisect_right(kept, error.index) - 1
         raise error.shifted(sent[block] - kept[block]) from None

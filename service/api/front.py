@@ -12,7 +12,7 @@ from time import perf_counter
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from algorithms.errors import Cancelled, NotFound, Unavailable
+from algorithms.numerics.errors import Cancelled, NotFound, Unavailable
 from service.api import learning, predicting, websocket
 from service.api.access import HEALTH_PATHS, Access
 from service.api.call import Call, Service

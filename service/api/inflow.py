@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterator
 from typing import Self
 
-from algorithms.rows import Rows
+from algorithms.data.rows import Rows
 from service.api.call import Call, stopping
 from service.formats.reading import BLOCK, Decoder, Piece
 from service.threads import off_loop

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from algorithms.arrays import Floats
-from algorithms.errors import InvalidInput, Notice, RowError, VermisError
-from algorithms.prediction import predictions_in
-from algorithms.rows import Rows
-from algorithms.summary import feature_kinds
-from algorithms.weights import weights
+from algorithms.data.rows import Rows
+from algorithms.model.inference import predictions_in
+from algorithms.model.summary import feature_kinds
+from algorithms.model.weights import weights
+from algorithms.numerics.arrays import Floats
+from algorithms.numerics.errors import InvalidInput, Notice, RowError, VermisError
 from service.api.call import Call
 from service.api.inflow import Inflow
 from service.api.problems import out_of_memory, row_detail
@@ -78,7 +78,7 @@ async def learn_rows(
     content = {"version": version, "n_samples": n_samples, "learned": count, "loss": loss}
     if include:
         included = functools.partial(_included, record, include, outcomes, n_samples == count)
-        content |= await off_loop(included) if record.model.memory.width() > _MANY_WEIGHTS else included()
+        content |= await off_loop(included) if record.model.state.width() > _MANY_WEIGHTS else included()
     return with_warnings(content, notices + more) if notices or more else content
 
 
@@ -90,7 +90,7 @@ def _included(record: Record, include: Sequence[str], outcomes: Floats, first: b
         found["losses"] = outcomes[:, 0].tolist()
     if "predictions" in include:
         found["predictions"] = predictions_in(model, outcomes)
-        if first and len(outcomes) and model.recipe.classifier is not None and model.recipe.classifier.classes is None:
+        if first and len(outcomes) and model.config.classifier is not None and model.config.classifier.classes is None:
             found["predictions"][0] = None
     return found
 
@@ -143,7 +143,7 @@ class _Lesson:
         record, stream = self._record, self._query.stream
         counts: dict[str, Any] = {
             "version": record.version,
-            "n_samples": record.model.memory.rows,
+            "n_samples": record.model.state.rows,
             "learned": self._learned,
         }
         if stream is not None:
@@ -167,7 +167,7 @@ class _Lesson:
         if self._reading.resolved is not None:
             content["features"] = feature_kinds(record.model)
         outcomes = np.concatenate(self._outcomes or [np.empty((0, 2))])
-        content |= _included(record, include, outcomes, record.model.memory.rows == self._learned)
+        content |= _included(record, include, outcomes, record.model.state.rows == self._learned)
         return with_warnings(content, notices)
 
 
@@ -193,7 +193,7 @@ async def labels(call: Call, model_id: str, document: dict[str, Any]) -> dict[st
     call.service.telemetry.rows_learned += len(losses)
     content = {
         "version": done.record.version,
-        "n_samples": done.record.model.memory.rows,
+        "n_samples": done.record.model.state.rows,
         "learned": len(losses),
         "loss": float(losses.mean()) if len(losses) else None,
         "duplicates": done.duplicates,

@@ -8,11 +8,11 @@ from typing import Any
 
 import msgspec
 
-from algorithms.errors import InvalidInput, Notice, RowError
-from algorithms.model import Model
-from algorithms.partitions import check_wanted
-from algorithms.prediction import Evaluation, predict
-from algorithms.rows import Rows, spell
+from algorithms.data.rows import Rows, spell
+from algorithms.model.inference import Evaluation, predict
+from algorithms.model.model import Model
+from algorithms.numerics.errors import InvalidInput, Notice, RowError
+from algorithms.numerics.partitions import check_wanted
 from service.api.call import Call
 from service.api.queries import PredictQuery, TableQuery
 from service.api.reading import Blocks, is_slow_json, pieces_of, reading_for, size_setting, small_json
@@ -52,7 +52,7 @@ async def predict_rows(
 ) -> dict[str, Any]:
     """The answer for a block that is in memory."""
     model = record.model
-    if model.predicting_work(rows) > 4 * LONG_WORK or (interval is not None and model.memory.width() > _QUICK_INTERVAL):
+    if model.predicting_work(rows) > 4 * LONG_WORK or (interval is not None and model.state.width() > _QUICK_INTERVAL):
         fields = await off_loop(predict, model, rows, notices, interval)
     else:
         fields = predict(model, rows, notices, interval)
@@ -82,7 +82,7 @@ async def evaluate(call: Call, model_id: str, query: TableQuery) -> Reply:
 
 
 def _heading(record: Record) -> dict[str, Any]:
-    classes = record.model.memory.classes
+    classes = record.model.state.classes
     return {"version": record.version} if classes is None else {"version": record.version, "classes": classes.sorted()}
 
 
@@ -137,9 +137,7 @@ class _Answers:
             if rows.ids is not None:
                 self.pending.append((rows, _scores(fields)))
             self.rows += len(rows)
-            self.model.recipe.limits.check_memory(
-                32 * self.rows * len(fields) * self.model.memory.outputs, "This reply"
-            )
+            self.model.config.limits.check_memory(32 * self.rows * len(fields) * self.model.state.outputs, "This reply")
             if self.table is None:
                 for name, values in fields.items():
                     self._fields.setdefault(name, []).append(encode(values)[1:-1])
@@ -162,8 +160,8 @@ class _Answers:
         return Reply(encode(with_warnings(_heading(record) | fields, self.notices)))
 
     def _columns(self, rows: Rows, fields: dict[str, Any]) -> dict[str, Any]:
-        classes = self.model.memory.classes
-        suffixes = [spell(label) for label in classes.sorted()] if classes else range(1, self.model.memory.outputs + 1)
+        classes = self.model.state.classes
+        suffixes = [spell(label) for label in classes.sorted()] if classes else range(1, self.model.state.outputs + 1)
         columns: dict[str, Any] = {} if rows.ids is None else {"id": rows.ids}
         for name, values in fields.items():
             singular = {"predictions": "prediction", "scores": "score", "probabilities": "probability"}.get(name, name)

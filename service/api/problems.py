@@ -9,7 +9,7 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 
-from algorithms import errors
+from algorithms.numerics import errors
 from service import logs
 from service.api.queries import NAME
 from service.api.replies import Reply, encode

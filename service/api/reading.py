@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from algorithms.errors import InvalidInput
-from algorithms.features.feature import WORD_KINDS
-from algorithms.features.schema import Schema
-from algorithms.recipe import Recipe
-from algorithms.rows import Rows
+from algorithms.data.feature import WORD_KINDS
+from algorithms.data.rows import Rows
+from algorithms.data.schema import Schema
+from algorithms.model.config import Config
+from algorithms.numerics.errors import InvalidInput
 from service.api.call import Call
 from service.api.queries import LearnQuery, TableQuery
 from service.formats import catalog, json_body
@@ -28,8 +28,8 @@ def reading_for(call: Call, record: Record, query: TableQuery, labelled: bool, a
 
 def reading_within(limits: BodyLimits, record: Record, query: TableQuery, labelled: bool, afresh: bool) -> Reading:
     """With `afresh`, as for `fit`, only the spec says what a column is."""
-    recipe, memory, columns = record.model.recipe, record.model.memory, record.columns
-    spec, classifier = recipe.spec, recipe.classifier
+    config, state, columns = record.model.config, record.model.state, record.columns
+    spec, classifier = config.spec, config.classifier
     error = query.error if type(query) is LearnQuery else ()
     if afresh and query.target:
         columns = Columns()
@@ -47,21 +47,21 @@ def reading_within(limits: BodyLimits, record: Record, query: TableQuery, labell
         roles,
         spec.sparse,
         None if spec.features is None else tuple(spec.features),
-        _word_features(recipe, None if afresh else memory.schema),
+        _word_features(config, None if afresh else state.schema),
         tuple(spec.missing),
         limits,
         ()
-        if classifier is None or memory.classes is None
-        else tuple(classifier.classes or () if afresh else memory.classes.labels),
-        () if afresh else memory.schema,
+        if classifier is None or state.classes is None
+        else tuple(classifier.classes or () if afresh else state.classes.labels),
+        () if afresh else state.schema,
         () if afresh else columns.target,
     )
 
 
-def _word_features(recipe: Recipe, schema: Schema | None) -> frozenset[str]:
+def _word_features(config: Config, schema: Schema | None) -> frozenset[str]:
     if schema is None or schema.plain:
-        return recipe.declared_words
-    return recipe.declared_words | {name for name, feature in schema.features.items() if feature.kind in WORD_KINDS}
+        return config.declared_words
+    return config.declared_words | {name for name, feature in schema.features.items() if feature.kind in WORD_KINDS}
 
 
 def remembered(reading: Reading) -> Columns | None:

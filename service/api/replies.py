@@ -8,8 +8,8 @@ import msgspec
 import numpy as np
 from starlette.responses import Response
 
-from algorithms.errors import Notice
-from algorithms.summary import summary
+from algorithms.model.summary import summary
+from algorithms.numerics.errors import Notice
 from service.store.record import Record
 
 JSON = (b"content-type", b"application/json")

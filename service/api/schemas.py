@@ -4,7 +4,7 @@ from typing import TypeAlias
 
 from pydantic import BaseModel, Field
 
-from algorithms.catalog import AnySpec
+from algorithms.model.catalog import AnySpec
 
 Label: TypeAlias = bool | float | str
 Values: TypeAlias = float | list[float | None] | None

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 from starlette.types import Receive, Scope, Send
 
-from algorithms.errors import InvalidInput
+from algorithms.numerics.errors import InvalidInput
 from service.api import learning, predicting
 from service.api.access import SUBPROTOCOL
 from service.api.call import Call

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from algorithms.errors import VermisError
+from algorithms.numerics.errors import VermisError
 from service.cli.client import Client, model_path
 from service.cli.display import Reply
 from service.cli.failures import Misuse, Refused

@@ -12,7 +12,7 @@ from io import BufferedReader
 from pathlib import Path
 from typing import Any, cast
 
-from algorithms.errors import InvalidInput
+from algorithms.numerics.errors import InvalidInput
 from service.cli.display import progress
 from service.cli.failures import Misuse
 from service.cli.media_types import MEDIA_TYPES, format_of

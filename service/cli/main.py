@@ -6,7 +6,7 @@ import sys
 from argparse import Namespace
 from importlib import import_module
 
-from algorithms.errors import VermisError
+from algorithms.numerics.errors import VermisError
 from service.cli import arguments, failures
 
 

@@ -7,7 +7,7 @@ from argparse import Namespace
 from time import sleep
 from typing import Any
 
-from algorithms.errors import VermisError
+from algorithms.numerics.errors import VermisError
 from service.cli import views
 from service.cli.client import Client, connect, given, model_path
 from service.cli.creating import model_for

@@ -3,7 +3,7 @@
 from fastapi import APIRouter, Request, Response
 from starlette.staticfiles import StaticFiles
 
-from algorithms.errors import NotFound
+from algorithms.numerics.errors import NotFound
 from service.dashboard import STATIC
 from service.dashboard.assets import POLICY, plotly_script
 

@@ -10,7 +10,7 @@ from typing import BinaryIO
 
 import pyarrow as pa
 
-from algorithms.errors import InvalidInput
+from algorithms.numerics.errors import InvalidInput
 from service.formats.arrow_messages import BATCH, SCHEMA, Head
 from service.formats.reading import BLOCK, Format, Piece, Reading
 from service.formats.roles import plan_table

@@ -6,8 +6,8 @@ from email.message import Message
 from tempfile import SpooledTemporaryFile
 from typing import BinaryIO, cast
 
-from algorithms.errors import InvalidInput, UnsupportedFormat
-from algorithms.rows import Rows
+from algorithms.data.rows import Rows
+from algorithms.numerics.errors import InvalidInput, UnsupportedFormat
 from service.formats import arrow, csv, json_body, libsvm, ndjson, parquet, xlsx
 from service.formats.gunzip import MAGIC, Gunzip, Unpacking
 from service.formats.reading import BLOCK, NO_ROWS, Decoder, Format, Piece, Reading, quote

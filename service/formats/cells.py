@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from algorithms.arrays import Array, Floats, Ints
-from algorithms.errors import InvalidInput
-from algorithms.rows import Coded, storable
+from algorithms.data.rows import Coded, storable
+from algorithms.numerics.arrays import Array, Floats, Ints
+from algorithms.numerics.errors import InvalidInput
 from service.formats.numerals import Numerals, floats
 from service.formats.pieces import drop_levels
 from service.formats.reading import quote

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from algorithms.arrays import Floats
-from algorithms.errors import InvalidInput
+from algorithms.numerics.arrays import Floats
+from algorithms.numerics.errors import InvalidInput
 from service.formats.cells import MISSING
 from service.formats.csv_numbers import read_columns
 from service.formats.csv_records import Records, split_records

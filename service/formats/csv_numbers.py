@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from algorithms.arrays import Floats
+from algorithms.numerics.arrays import Floats
 from service.formats.json_numbers import listed_numbers, parts_of
 
 _MARK = b"-7e22"

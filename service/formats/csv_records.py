@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from algorithms.arrays import Ints, OutIndices
-from algorithms.compiled import kernel
+from algorithms.numerics.arrays import Ints, OutIndices
+from algorithms.numerics.compiled import compiled
 from service.formats.lines import Bytes, OutBytes, strings
 
 _QUOTE, _SPACE, _LF, _CR = b'" \n\r'
@@ -38,7 +38,7 @@ def split_records(block: bytes, separator: str, most: int | None = None) -> Reco
     )
 
 
-@kernel
+@compiled
 def _split(
     data: Bytes,
     separator: int,

@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Iterator
 
-from algorithms.errors import InvalidInput
+from algorithms.numerics.errors import InvalidInput
 from service.formats.reading import BLOCK, Decoder, Piece
 
 MAGIC = b"\x1f\x8b"

@@ -8,8 +8,8 @@ from typing import Any, BinaryIO
 import numpy as np
 import simdjson
 
-from algorithms.errors import InvalidInput, RowError
-from algorithms.rows import Coded, Rows
+from algorithms.data.rows import Coded, Rows
+from algorithms.numerics.errors import InvalidInput, RowError
 from service.formats.json_records import FIELDS, SHAPES, Records, check_unicode, decode, target_field
 from service.formats.json_rows import add_ids, add_targets, add_weights, dropped_keys, features, show
 from service.formats.merge import form, merge

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import simdjson
 
-from algorithms.arrays import Floats
+from algorithms.numerics.arrays import Floats
 
 NUMERALS = np.isin(np.arange(256), list(b"0123456789.eE+-")).astype(np.uint8)
 """For each byte, whether a JSON number may hold it."""

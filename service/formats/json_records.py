@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from algorithms.errors import InvalidInput, RowError
+from algorithms.numerics.errors import InvalidInput, RowError
 from service.formats.json_rows import add_ids, add_targets, add_weights, features, show
 from service.formats.pieces import Faults, cut
 from service.formats.reading import Piece, Reading, listing

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from algorithms.arrays import Floats
-from algorithms.rows import Coded, Rows, Sparse, coded
+from algorithms.data.rows import Coded, Rows, Sparse, coded
+from algorithms.numerics.arrays import Floats
 from service.formats.pieces import Faults
 from service.formats.reading import Reading, quote
 from service.formats.roles import Names, array_names

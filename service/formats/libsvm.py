@@ -5,10 +5,10 @@ from collections.abc import Generator, Iterator
 import numpy as np
 import pyarrow as pa
 
-from algorithms.arrays import Array, OutIndices, OutVector, Vector
-from algorithms.compiled import exact_kernel, lean
-from algorithms.errors import InvalidInput
-from algorithms.rows import Rows, Sparse
+from algorithms.data.rows import Rows, Sparse
+from algorithms.numerics.arrays import Array, OutIndices, OutVector, Vector
+from algorithms.numerics.compiled import compiled_exact, lean
+from algorithms.numerics.errors import InvalidInput
 from service.formats.cells import read_text
 from service.formats.lines import Bytes, LineDecoder, OutBytes, Recoder, strings
 from service.formats.numerals import Numerals, plain_numbers
@@ -99,7 +99,7 @@ def _more_digits(data: Bytes, at: np.uint64, whole: int) -> tuple[int, int, np.u
     return whole, digits, at
 
 
-@exact_kernel
+@compiled_exact
 def _scan(
     data: Bytes,
     powers: Vector,

@@ -9,8 +9,8 @@ from typing import Annotated, Any, BinaryIO, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from algorithms.arrays import Ints, Layout
-from algorithms.errors import InvalidInput, UnsupportedFormat
+from algorithms.numerics.arrays import Ints, Layout
+from algorithms.numerics.errors import InvalidInput, UnsupportedFormat
 from service.formats.reading import BLOCK, Piece, Reading, quote
 
 Bytes: TypeAlias = Annotated[np.ndarray[Any, np.dtype[np.uint8]], Layout("uint8", 1)]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from algorithms.rows import Coded, Rows, Sparse
+from algorithms.data.rows import Coded, Rows, Sparse
 
 _LARGE = 1 << 16
 """Cells past which a block gains nothing from being copied into another."""

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.json
 
-from algorithms.errors import InvalidInput, RowError
+from algorithms.numerics.errors import InvalidInput, RowError
 from service.formats.json_records import Records, decode, is_flat, target_field
 from service.formats.json_rows import dropped_keys
 from service.formats.lines import LineDecoder, Recoder

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from algorithms.arrays import Floats, Indices
-from algorithms.compiled import kernel
-from algorithms.errors import InvalidInput
+from algorithms.numerics.arrays import Floats, Indices
+from algorithms.numerics.compiled import compiled
+from algorithms.numerics.errors import InvalidInput
 from service.formats.json_numbers import NUMERALS, listed_numbers, parts_of
 from service.formats.json_records import decode
 from service.formats.lines import Bytes, OutBytes
@@ -63,7 +63,7 @@ def _column(numbers: Floats, place: Any, kind: pa.DataType) -> pa.Array:
     raise ValueError("a value is not a plain number")
 
 
-@kernel
+@compiled
 def _strip(data: Bytes, skeleton: Bytes, ends: Indices, numerals: Bytes, out: OutBytes) -> int:
     """Write the lines' numbers as one JSON list, and return its size; or −1 if the rest of a line is not `skeleton`.
 

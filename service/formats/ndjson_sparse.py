@@ -6,10 +6,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from algorithms.arrays import Indices, Ints, OutIndices
-from algorithms.compiled import kernel, lean
-from algorithms.errors import InvalidInput
-from algorithms.rows import Rows, Sparse
+from algorithms.data.rows import Rows, Sparse
+from algorithms.numerics.arrays import Indices, Ints, OutIndices
+from algorithms.numerics.compiled import compiled, lean
+from algorithms.numerics.errors import InvalidInput
 from service.formats.json_numbers import NUMERALS, listed_numbers
 from service.formats.json_records import decode
 from service.formats.json_rows import dropped_keys
@@ -99,7 +99,7 @@ def _past_spaces(data: Bytes, at: np.uint64) -> np.uint64:
     return at
 
 
-@kernel
+@compiled
 def _split(
     data: Bytes, numerals: Bytes, rest: OutBytes, keys: OutBytes, key_ends: OutIndices, numbers: OutBytes,
     indptr: OutIndices,
@@ -167,7 +167,7 @@ def _split(
     return lines, int(np.int64(rest_size)), int(np.int64(numbers_size))
 
 
-@kernel
+@compiled
 def _repeats(indices: Indices, indptr: Indices, last_row: OutIndices) -> bool:
     """Whether a row holds an index twice."""
     for row in range(1, len(indptr)):

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from algorithms.arrays import Array, Floats
-from algorithms.errors import InvalidInput
+from algorithms.numerics.arrays import Array, Floats
+from algorithms.numerics.errors import InvalidInput
 from service.formats.reading import quote
 
 ADVICE = "Add decimal=comma or decimal=point to Content-Type, as in 'text/csv; decimal=comma'."

@@ -7,9 +7,9 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import ArrayLike
 
-from algorithms.arrays import Array
-from algorithms.errors import RowError
-from algorithms.rows import Coded, Rows, Sparse
+from algorithms.data.rows import Coded, Rows, Sparse
+from algorithms.numerics.arrays import Array
+from algorithms.numerics.errors import RowError
 from service.formats.reading import LeftOut, Piece, Reading, quote
 
 

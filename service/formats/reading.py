@@ -6,8 +6,8 @@ from typing import BinaryIO, Protocol, TypeAlias
 
 from msgspec import Struct, field
 
-from algorithms.errors import Notice, RowError, TooLarge
-from algorithms.rows import Label, Rows, listed
+from algorithms.data.rows import Label, Rows, listed
+from algorithms.numerics.errors import Notice, RowError, TooLarge
 
 BLOCK = 4 << 20
 """Bytes of a body that are parsed at a time."""

@@ -4,8 +4,8 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from algorithms.errors import InvalidInput
-from algorithms.rows import array_name
+from algorithms.data.rows import array_name
+from algorithms.numerics.errors import InvalidInput
 from service.formats.reading import Reading, Roles, listing, quote
 
 

@@ -6,10 +6,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from algorithms.arrays import Floats
-from algorithms.errors import InvalidInput
-from algorithms.partitions import CORES, in_parallel
-from algorithms.rows import Coded, Rows, spell
+from algorithms.data.rows import Coded, Rows, spell
+from algorithms.numerics.arrays import Floats
+from algorithms.numerics.errors import InvalidInput
+from algorithms.numerics.partitions import CORES, in_parallel
 from service.formats.cells import Text, infinite_rows, is_list, is_text, read_text, read_typed, simplify
 from service.formats.numerals import ADVICE, Numerals, floats, matches
 from service.formats.pieces import Faults, cut

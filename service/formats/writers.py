@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from algorithms.arrays import Array
-from algorithms.errors import UnsupportedFormat
-from algorithms.rows import spell
+from algorithms.data.rows import spell
+from algorithms.numerics.arrays import Array
+from algorithms.numerics.errors import UnsupportedFormat
 
 CSV = "text/csv"
 ARROW = "application/vnd.apache.arrow.stream"

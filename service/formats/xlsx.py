@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from algorithms.errors import InvalidInput
+from algorithms.numerics.errors import InvalidInput
 from service.formats.header import LOOK_AHEAD, Header, find_header
 from service.formats.numerals import Numerals, floats, holds, matches, plain_numbers
 from service.formats.reading import BLOCK, Format, Piece, Reading, quote

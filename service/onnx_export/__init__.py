@@ -1,7 +1,7 @@
 """A model as an ONNX graph, for inference elsewhere. Only `export` needs the optional `onnx` package."""
 
-from algorithms.errors import InvalidInput
-from algorithms.model import Model
+from algorithms.model.model import Model
+from algorithms.numerics.errors import InvalidInput
 
 MEDIA_TYPE = "application/onnx"
 

@@ -5,13 +5,13 @@ import math
 
 import numpy as np
 
-from algorithms.bases import granule, random
-from algorithms.bases.basis import Basis
-from algorithms.bases.fourier import Fourier
-from algorithms.bases.geometry import SMALLEST
-from algorithms.bases.polynomial import Polynomial
-from algorithms.bases.rbf import Rbf
-from algorithms.bases.time import TimeCells
+from algorithms.terms.bases import granule, random
+from algorithms.terms.bases.basis import Basis
+from algorithms.terms.bases.fourier import Fourier
+from algorithms.terms.bases.geometry import SMALLEST
+from algorithms.terms.bases.polynomial import Polynomial
+from algorithms.terms.bases.rbf import Rbf
+from algorithms.terms.bases.time import TimeCells
 from service.onnx_export.distances import squared_distances
 from service.onnx_export.graph import Value, inexpressible
 

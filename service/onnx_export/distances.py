@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 
-from algorithms.arrays import Floats
+from algorithms.numerics.arrays import Floats
 from service.onnx_export.graph import Value
 
 _COMPACT = 1e3

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
-from algorithms.errors import InvalidInput
+from algorithms.numerics.errors import InvalidInput
 
 OPSET, _IR_VERSION = 18, 8
 _MAX_BYTES = 2**31 - 2**27

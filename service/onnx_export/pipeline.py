@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from algorithms.arrays import Array
-from algorithms.errors import InvalidInput
-from algorithms.features import moments
-from algorithms.features.classes import Classes
-from algorithms.model import Model
-from algorithms.rows import listed
+from algorithms.data.classes import Classes
+from algorithms.data.rows import listed
+from algorithms.model.model import Model
+from algorithms.numerics import moments
+from algorithms.numerics.arrays import Array
+from algorithms.numerics.errors import InvalidInput
+from algorithms.objectives.family import MAX_LOG_MEAN, Link
 from service import signature
 from service.formats.pieces import missing_numbers
 from service.onnx_export import bases, predictors
@@ -19,13 +20,13 @@ def serialize(model: Model) -> bytes:
     if words := signature.words(kinds):
         named = listed([f"{name} ({kinds[name]})" for name in words])
         raise inexpressible(f"ONNX export takes models whose features are all numbers, and this one has {named}.")
-    if not (model.is_trained and model.memory.schema.columns.size):
+    if not (model.is_trained and model.state.schema.columns.size):
         raise InvalidInput("The model has learned from no feature yet. Train it first.", code="not_trained")
     graph = Graph()
     x = _columns(model, list(kinds), graph.input(signature.MATRIX, len(kinds)))
     scores = predictors.scores(model.predictor, _terms(model, x))
-    classes, labels = model.memory.classes, signature.labels(model)
-    fields = {"predictions": scores}
+    classes, labels = model.state.classes, signature.labels(model)
+    fields = {"predictions": _mean(model.config.family.link, scores)}
     if classes is not None and labels is not None:
         fields = _decide(classes, labels, scores, "probabilities" in signature.outputs(model))
     for name, (dtype, shape) in signature.outputs(model).items():
@@ -35,7 +36,7 @@ def serialize(model: Model) -> bytes:
 
 def _columns(model: Model, names: list[str], x: Value) -> Value:
     """The model's columns in its own order, with gaps filled, and scaled."""
-    schema, scaler = model.memory.schema, model.memory.scaler
+    schema, scaler = model.state.schema, model.state.scaler
     position = {name: at for at, name in enumerate(names)}
     if strange := [name for name in schema.columns.names() if name not in position]:
         raise inexpressible(f"ONNX export takes only numbers, and this model has the categories {listed(strange)}.")
@@ -55,13 +56,17 @@ def _columns(model: Model, names: list[str], x: Value) -> Value:
 
 
 def _terms(model: Model, x: Value) -> Value:
-    expansion = model.memory.expansion
+    expansion = model.state.expansion
     if expansion is None:
         return x
-    bypass = np.delete(np.arange(model.memory.schema.columns.size), expansion.inputs)
+    bypass = np.delete(np.arange(model.state.schema.columns.size), expansion.inputs)
     if not len(bypass):
         return bases.expand(expansion.basis, x)
     return bases.expand(expansion.basis, x.columns(expansion.inputs)).beside(x.columns(bypass))
+
+
+def _mean(link: Link, scores: Value) -> Value:
+    return scores.apply("Min", MAX_LOG_MEAN).exp() if link is Link.LOG else scores
 
 
 def _decide(classes: Classes, labels: Array, scores: Value, probabilistic: bool) -> dict[str, Value]:

@@ -5,10 +5,10 @@ import math
 
 import numpy as np
 
-from algorithms.arrays import dense
-from algorithms.gaussians import FARTHEST, Gaussians
-from algorithms.kernels import KernelExpansion
-from algorithms.predictors import Linear, Predictor
+from algorithms.numerics.arrays import dense
+from algorithms.predictors.gaussians import FARTHEST, Gaussians
+from algorithms.predictors.kernels import KernelExpansion
+from algorithms.predictors.linear import Linear, Predictor
 from service.onnx_export.distances import squared_distances
 from service.onnx_export.graph import Value, inexpressible
 

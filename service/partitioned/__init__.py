@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from algorithms.catalog import ALGORITHMS, SPECS
-from algorithms.errors import InvalidInput
+from algorithms.model.catalog import ALGORITHMS, SPECS
+from algorithms.numerics.errors import InvalidInput
 from service.partitioned import cluster, fitting
 from service.store.record import Columns
 

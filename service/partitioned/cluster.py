@@ -9,8 +9,8 @@ from typing import Any
 
 from distributed import Client, Future, KilledWorker, LocalCluster
 
-from algorithms.errors import Unavailable
-from algorithms.partitions import CORES
+from algorithms.numerics.errors import Unavailable
+from algorithms.numerics.partitions import CORES
 
 PATIENCE = 30.0
 """Seconds to wait for a scheduler, or for a cluster without workers to get one."""

@@ -9,10 +9,10 @@ from typing import BinaryIO, NamedTuple
 import pyarrow.parquet as pq
 from msgspec import structs
 
-from algorithms.errors import Conflict, InvalidInput, RowError, UnsupportedFormat, VermisError
-from algorithms.features.survey import Part
-from algorithms.fitting import numbered
-from algorithms.rows import Rows
+from algorithms.data.rows import Rows
+from algorithms.data.survey import Part
+from algorithms.model.fitting import numbered
+from algorithms.numerics.errors import Conflict, InvalidInput, RowError, UnsupportedFormat, VermisError
 from service.cli.media_types import MEDIA_TYPES, format_of
 from service.formats import arrow, catalog, parquet
 from service.formats.merge import joined

@@ -11,13 +11,13 @@ from typing import Any, TypeVar
 
 from distributed import Client
 
-from algorithms import fitting
-from algorithms.errors import InvalidInput, Notice, RowError
-from algorithms.model import Model
-from algorithms.recipe import Recipe
-from algorithms.rows import listed
-from algorithms.specs import Spec
-from algorithms.summary import fit_results
+from algorithms.data.rows import listed
+from algorithms.model import fitting
+from algorithms.model.config import Config
+from algorithms.model.model import Model
+from algorithms.model.summary import fit_results
+from algorithms.numerics.errors import InvalidInput, Notice, RowError
+from algorithms.specs.spec import Spec
 from service.api.queries import TableQuery
 from service.api.reading import reading_within, remembered
 from service.formats.reading import left_out_notices
@@ -48,22 +48,22 @@ def fit(
     filled = [census for census in counted if census.rows]
     if not filled:
         raise InvalidInput("No row of these files has a target.", code="no_target")
-    model = _fit(client, blank.model.recipe, filled)
+    model = _fit(client, blank.model.config, filled)
 
     left_out = sum(census.left_out for census in counted)
     by_code = {notice.code: notice for census in reversed(counted) for notice in census.reading.notices}
-    notices = [*by_code.values(), *_uneven(filled), *left_out_notices(left_out), *model.memory.notices]
+    notices = [*by_code.values(), *_uneven(filled), *left_out_notices(left_out), *model.state.notices]
     columns = next(filter(None, (remembered(census.reading) for census in filled)), Columns())
     results = fit_results(model) | {"left_out": left_out, "warnings": [notice._asdict() for notice in notices]}
     return files.dump(Record("", 0, model, {}, columns)), results
 
 
-def _fit(client: Client, recipe: Recipe, counted: list[Census]) -> Model:
+def _fit(client: Client, config: Config, counted: list[Census]) -> Model:
     starts = [0, *accumulate(census.rows for census in counted[:-1])]
     spans = [replace(census.span, start=start) for census, start in zip(counted, starts, strict=True)]
     kept = _kept([census.size for census in counted], memory_limits(client))
     try:
-        return fitting.fit(recipe, partitions_of(client, spans, kept))
+        return fitting.fit(config, partitions_of(client, spans, kept))
     except RowError as error:
         span = spans[bisect_right(starts, error.index) - 1]
         raise _each(client, span.located, [error])[0] from None

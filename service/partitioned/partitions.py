@@ -12,8 +12,8 @@ from typing import Any, TypeVar
 from dask.delayed import delayed
 from distributed import Client, Future
 
-from algorithms.errors import VermisError
-from algorithms.partitions import Partitions
+from algorithms.numerics.errors import VermisError
+from algorithms.numerics.partitions import Partitions
 from service.partitioned.cluster import result
 
 P = TypeVar("P", covariant=True)

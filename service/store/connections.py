@@ -7,7 +7,7 @@ import threading
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
-from algorithms.errors import InvalidInput, Unavailable
+from algorithms.numerics.errors import InvalidInput, Unavailable
 
 try:
     import psycopg

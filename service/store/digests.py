@@ -2,7 +2,7 @@
 
 import hashlib
 
-from algorithms.rows import Coded, Rows, named, spell
+from algorithms.data.rows import Coded, Rows, named, spell
 
 
 def row_digest(rows: Rows, index: int) -> bytes:

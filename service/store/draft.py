@@ -5,9 +5,9 @@ import time
 from collections.abc import Sequence
 from typing import Generic, Protocol, TypeVar
 
-from algorithms.errors import Conflict, LimitExceeded, NotFound
-from algorithms.learning import Learned
-from algorithms.rows import Rows
+from algorithms.data.rows import Rows
+from algorithms.model.learning import Learned
+from algorithms.numerics.errors import Conflict, LimitExceeded, NotFound
 from service.settings import Settings
 from service.store import files
 from service.store.journal import Item, Journal, Write
@@ -60,7 +60,7 @@ class Draft:
         """The record, if it is still the model that a request read its rows for."""
         record = self.record
         if record.uid != seen.uid or (
-            record.model.recipe is not seen.model.recipe and record.model.spec != seen.model.spec
+            record.model.config is not seen.model.config and record.model.spec != seen.model.spec
         ):
             raise Conflict(f"{self.id!r} was replaced while this request ran. Send it again.", code="model_replaced")
         return record
@@ -113,7 +113,7 @@ class Draft:
         # Where a row is far more work than it is bytes, that counts too, so that a replay is never long.
         work = 0 if base.snapshot_bytes < MIN_ENTRY_BYTES else _replay_bytes(record, blocks)
         if not self.whole and work + sum([8 * rows.cells for rows in blocks]) < room:
-            write.entry = files.seal(files.Entry(follows, record.model.recipe.rule.revision, self.steps))
+            write.entry = files.seal(files.Entry(follows, record.model.config.rule.revision, self.steps))
             if len(write.entry) < room:
                 return write, Head(
                     record.uid, record, "", base.snapshot_bytes, base.entry_bytes + work + len(write.entry)

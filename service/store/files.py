@@ -1,37 +1,34 @@
 """Records and journal entries as bytes. A snapshot, a checkpoint and an export are all the same file.
 
-Each is MAGIC, the format's version (2 bytes), a CRC-32 of the rest (4 bytes), and MessagePack.
+Each is MAGIC, the layout (2 bytes), a CRC-32 of the rest (4 bytes), and MessagePack. An older release refuses a layout
+that it does not know, where it would otherwise pass over the fields that are new to it.
 """
 
 import struct
 import zlib
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
-from pydantic import ValidationError
 
-from algorithms import codec, integrity
-from algorithms.catalog import SPECS
-from algorithms.errors import InvalidInput, require
-from algorithms.limits import Limits
-from algorithms.memory import Memory
-from algorithms.model import Model
-from algorithms.recipe import shared_recipe
+from algorithms.model import codec
+from algorithms.model.migration import LAYOUT
+from algorithms.model.snapshot import Snapshot, restored, stored_fields
+from algorithms.numerics.errors import InvalidInput, require
+from algorithms.numerics.limits import Limits
 from service.store.record import Columns, Position, Record, Step
 
 T = TypeVar("T")
 
 MAGIC = b"VERMIS"
 FORMAT = 1
+"""Of the journal's tables."""
 MEDIA_TYPE = "application/vnd.vermis.model"
 _HEADER = struct.Struct("<6sHI")
 
 
-class _Saved(Struct):
-    spec: dict[str, Any]
+class _Saved(Snapshot, kw_only=True):
     version: int
-    memory: Memory
     streams: dict[str, Position]
     columns: Columns
 
@@ -41,13 +38,13 @@ class Entry(Struct, array_like=True):
 
     follows: int
     revision: int
-    """The rule's, so that no later release replays these rows to other weights."""
+    """That of the rule which first learned the rows. The present rule replays them, unless it is older."""
     steps: list[Step]
 
 
 def seal(value: object) -> bytes:
     body = codec.pack(value)
-    return _HEADER.pack(MAGIC, FORMAT, zlib.crc32(body)) + body
+    return _HEADER.pack(MAGIC, LAYOUT, zlib.crc32(body)) + body
 
 
 def unseal(data: bytes, kind: type[T]) -> T:
@@ -55,7 +52,7 @@ def unseal(data: bytes, kind: type[T]) -> T:
         raise InvalidInput("This is not a Vermis model file. Send one that `export` wrote.", code="invalid_model_file")
     _, version, checksum = _HEADER.unpack_from(data)
     body = memoryview(data)[_HEADER.size :]
-    if version != FORMAT:
+    if not 1 <= version <= LAYOUT:
         raise InvalidInput(
             f"The file has format {version}, which this release does not read.", code="invalid_model_file"
         )
@@ -65,28 +62,14 @@ def unseal(data: bytes, kind: type[T]) -> T:
 
 
 def dump(record: Record, *, sample: bool = True) -> bytes:
-    memory = record.model.memory if sample else replace(record.model.memory, sample=None, residuals=None)
-    return seal(
-        _Saved(record.model.spec.model_dump(mode="json"), record.version, memory, record.streams, record.columns)
-    )
+    state = record.model.state if sample else replace(record.model.state, sample=None, residuals=None)
+    fields = stored_fields(record.model, state)
+    return seal(_Saved(**fields, version=record.version, streams=record.streams, columns=record.columns))
 
 
 def load(data: bytes, uid: str, limits: Limits, *, trusted: bool) -> Record:
     """A file that the store did not write itself is not `trusted`, and is checked through."""
     saved = unseal(data, _Saved)
-    try:
-        spec = SPECS.validate_python(saved.spec)
-    except ValidationError as error:
-        raise InvalidInput(
-            f"The file's spec is not valid: {error.errors()[0]['msg']}.", code="invalid_model_file"
-        ) from None
-    model = Model(shared_recipe(spec, limits, saved.memory.l2), saved.memory)
-    if not trusted:
-        counts = saved.version, *(position.offset for position in saved.streams.values())
-        require(all(0 <= count < 2**53 for count in counts), "its version or offsets")
-        try:
-            integrity.check(model)
-        except (ValueError, IndexError, TypeError, OverflowError):
-            require(False, "its parts do not fit together")
-    saved.memory.schema.share()
-    return Record(uid, saved.version, model, saved.streams, saved.columns)
+    counts = saved.version, *(position.offset for position in saved.streams.values())
+    require(all(0 <= count < 2**53 for count in counts), "its version or offsets")
+    return Record(uid, saved.version, restored(saved, limits, trusted=trusted), saved.streams, saved.columns)

@@ -9,7 +9,7 @@ import logging
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from algorithms.errors import Unavailable
+from algorithms.numerics.errors import Unavailable
 from service import logs
 from service.store.journal import News
 from service.store.store import Store

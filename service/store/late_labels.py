@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from algorithms.arrays import Floats
-from algorithms.errors import Conflict, LimitExceeded, Notice, RowError
-from algorithms.learning import Served
-from algorithms.rows import Label, Rows
+from algorithms.data.rows import Label, Rows
+from algorithms.model.learning import Served
+from algorithms.numerics.arrays import Floats
+from algorithms.numerics.errors import Conflict, LimitExceeded, Notice, RowError
 from service.formats.merge import form, merge
 from service.store import files
 from service.store.digests import row_digest

@@ -3,9 +3,9 @@
 from collections.abc import Hashable
 from typing import Any, NamedTuple, cast
 
-from algorithms.arrays import Floats
-from algorithms.errors import Notice
-from algorithms.rows import Rows
+from algorithms.data.rows import Rows
+from algorithms.numerics.arrays import Floats
+from algorithms.numerics.errors import Notice
 from service.formats.merge import layout, merge
 from service.store.draft import Change, Draft
 from service.store.record import Record, Step
@@ -33,14 +33,14 @@ class Learn(Change[Taught]):
     def joins(self) -> Hashable | None:
         """Equal for changes that can be one block; None for one that goes alone."""
         shape = None if self.alone else layout(self.rows)
-        return shape and (shape, id(self.seen.model.recipe))
+        return shape and (shape, id(self.seen.model.config))
 
     def apply(self, draft: Draft) -> Taught:
         draft.same_model(self.seen)
         learned = draft.step(Step(self.rows))
         assert learned is not None
         record = draft.record
-        return Taught(record, record.version, learned.model.memory.rows, learned.outcomes, learned.notices)
+        return Taught(record, record.version, learned.model.state.rows, learned.outcomes, learned.notices)
 
 
 def apply_all(draft: Draft, changes: list[Change[Any]]) -> list[Any]:
@@ -81,7 +81,7 @@ def _together(draft: Draft, group: list[Learn]) -> list[Any]:
             learned = None
         if learned is not None and all(notice.code == "absent_feature" for notice in learned.notices):
             draft.advance(record, (step,))
-            results, start, rows = [], 0, before.model.memory.rows
+            results, start, rows = [], 0, before.model.state.rows
             for version, change in enumerate(group, before.version + 1):
                 stop = start + len(change.rows)
                 results.append(Taught(record, version, rows + stop, learned.outcomes[start:stop], learned.notices))

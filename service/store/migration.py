@@ -4,7 +4,7 @@ import contextlib
 import sqlite3
 from pathlib import Path
 
-from algorithms.errors import Conflict, InvalidInput, Unavailable
+from algorithms.numerics.errors import Conflict, InvalidInput, Unavailable
 from service.store.connections import Connection, DatabaseError, cause, parse
 from service.store.files import FORMAT
 from service.store.postgres import prepared

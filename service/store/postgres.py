@@ -19,7 +19,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from algorithms.errors import Unavailable
+from algorithms.numerics.errors import Unavailable
 from service.store.connections import Connection, Connections, DatabaseError, cause, connect, parse
 from service.store.files import FORMAT
 from service.store.journal import INDEXES, TABLES, Journal, News, Write, statements

@@ -2,9 +2,9 @@
 
 from msgspec import Struct
 
-from algorithms.learning import Learned, Served, learn
-from algorithms.model import Model
-from algorithms.rows import Rows
+from algorithms.data.rows import Rows
+from algorithms.model.learning import Learned, Served, learn
+from algorithms.model.model import Model
 
 
 class Position(Struct, array_like=True):

@@ -6,10 +6,11 @@ import sys
 from msgspec import Struct
 from msgspec.structs import replace
 
-from algorithms.errors import InvalidInput, Unavailable, require
-from algorithms.limits import Limits
-from algorithms.model import Model
-from algorithms.recipe import Recipe
+from algorithms.model.config import Config
+from algorithms.model.migration import refuse_later
+from algorithms.model.model import Model
+from algorithms.numerics.errors import InvalidInput, Unavailable, require
+from algorithms.numerics.limits import Limits
 from service import logs
 from service.store import files
 from service.store.journal import Journal, Stored
@@ -65,16 +66,13 @@ def _replay(stored: Stored, head: Head, limits: Limits) -> Head:
     if not stored.entries:
         return head
     # These rows were accepted once, so a limit that has been lowered since must not refuse them.
-    recipe = record.model.recipe
-    record = replace(record, model=Model(Recipe(recipe.spec, _NO_LIMITS, record.model.memory.l2), record.model.memory))
+    config = record.model.config
+    record = replace(record, model=Model(Config(config.spec, _NO_LIMITS, record.model.state.l2), record.model.state))
     for version, body in stored.entries:
         entry = files.unseal(body, files.Entry)
         require(entry.follows == record.version, f"the entry before version {version} is missing")
-        if entry.revision != recipe.rule.revision:
-            raise InvalidInput(
-                "It has rows that another release's rule learned. Start and stop that release, then upgrade again."
-            )
+        refuse_later(entry.revision, config.rule.revision)
         for step in entry.steps:
             record, _ = record.after(step, version)
-    record = replace(record, model=Model(recipe, record.model.memory))
+    record = replace(record, model=Model(config, record.model.state))
     return replace(head, record=record, entry_bytes=head.entry_bytes + sum(len(body) for _, body in stored.entries))

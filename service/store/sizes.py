@@ -19,11 +19,11 @@ def shape(head: Head) -> Hashable:
     """What changes whenever the size may have changed much. Measuring is slow, so models of one shape share it."""
     if head.record is None:
         return 0
-    model, memory = head.record.model, head.record.model.memory
+    model, state = head.record.model, head.record.model.state
     # Sizes count in steps of about a fifth.
-    state = 0 if memory.learner is None else model.recipe.rule.size(memory.width(), memory.outputs)
-    counts = head.snapshot_bytes, state, memory.width(), len(memory.schema.features), memory.size
-    return *(int(4 * math.log2(1 + count)) for count in counts), model.spec.rule, memory.warm_up is None
+    held = 0 if state.online is None else model.config.rule.size(state.width(), state.outputs)
+    counts = head.snapshot_bytes, held, state.width(), len(state.schema.features), state.size
+    return *(int(4 * math.log2(1 + count)) for count in counts), model.spec.rule, state.warm_up is None
 
 
 def measure(value: object, seen: set[int] | None = None, depth: int = 0) -> int:

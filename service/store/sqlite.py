@@ -10,7 +10,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from algorithms.errors import Unavailable
+from algorithms.numerics.errors import Unavailable
 from service.store.files import FORMAT
 from service.store.journal import INDEXES, TABLES, Journal, Write, statements
 

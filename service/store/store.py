@@ -17,7 +17,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from msgspec.structs import replace
 
-from algorithms.errors import Conflict, LimitExceeded, Unavailable, VermisError
+from algorithms.numerics.errors import Conflict, LimitExceeded, Unavailable, VermisError
 from service import logs
 from service.settings import Settings
 from service.store.draft import Change, Draft, existing

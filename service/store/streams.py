@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from algorithms.arrays import Floats
-from algorithms.errors import Conflict, LimitExceeded, NotFound, Notice, RowError
-from algorithms.rows import Rows
+from algorithms.data.rows import Rows
+from algorithms.numerics.arrays import Floats
+from algorithms.numerics.errors import Conflict, LimitExceeded, NotFound, Notice, RowError
 from service.formats.reading import LeftOut, Piece, piece_length
 from service.store.digests import row_digest
 from service.store.draft import Change, Draft
@@ -98,7 +98,7 @@ class LearnBlock(Change[Passed]):
         # A slow producer's rows are never held back.
         while self.more and sum(piece.cells for piece in pieces if isinstance(piece, Rows)) > _MANY_CELLS:
             model = done.record.model
-            size = model.recipe.rule.size(model.memory.width(), model.memory.outputs)
+            size = model.config.rule.size(model.state.width(), model.state.outputs)
             if time.monotonic() - start > min(size * _SECONDS_A_BYTE, _LONGEST):
                 return
             pieces = self.more()

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import time
 
-from algorithms.errors import Unavailable
+from algorithms.numerics.errors import Unavailable
 from service.store import sizes
 from service.store.late_labels import LABELLED, PENDING
 from service.store.store import Store

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from algorithms.errors import Conflict, LimitExceeded, NotFound
-from algorithms.limits import Limits
-from algorithms.model import Model
+from algorithms.model.model import Model
+from algorithms.numerics.errors import Conflict, LimitExceeded, NotFound
+from algorithms.numerics.limits import Limits
 from service.store import files
 from service.store.draft import Change, Draft, snapshot
 from service.store.journal import Item, Journal
@@ -157,7 +157,7 @@ def _found(name: str, items: dict[str, Item]) -> Item:
 
 def _keep(draft: Draft, name: str) -> Item:
     record = draft.record
-    note = json.dumps({"version": record.version, "n_samples": record.model.memory.rows})
+    note = json.dumps({"version": record.version, "n_samples": record.model.state.rows})
     return draft.put(_kind(name), name, note, snapshot(record))
 
 

@@ -4,12 +4,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from algorithms import fitting, learning
-from algorithms.catalog import SPECS
-from algorithms.limits import Limits
-from algorithms.model import Model
-from algorithms.partitions import LocalPartitions
-from algorithms.rows import Rows, Sparse, coded
+from algorithms.data.rows import Rows, Sparse, coded
+from algorithms.model import fitting, learning
+from algorithms.model.catalog import SPECS
+from algorithms.model.model import Model
+from algorithms.numerics.limits import Limits
+from algorithms.numerics.partitions import LocalPartitions
 from service.store import files
 from service.store.record import Record
 
@@ -31,7 +31,7 @@ def rows_of(model, records, y=None, weight=None):
         ends = np.searchsorted(row, np.arange(len(records) + 1)).astype(np.int32)
         rows.sparse = Sparse(numbers[row, column], column.astype(np.int32), ends, list(plain))
         rows.names, rows.numbers = (), np.empty((len(records), 0))
-    if y is not None and model.recipe.classifier is not None:
+    if y is not None and model.config.classifier is not None:
         rows.labels = coded(list(y))
     elif y is not None:
         rows.y = np.array(y, float).reshape(len(records), -1)
@@ -53,7 +53,7 @@ def learn(model, records, y, weight=None, cuts=()):
 def fit(model, records, y, weight=None, cuts=()):
     spans = [slice(*span) for span in pairwise([0, *cuts, len(records)])]
     blocks = [rows_of(model, records[span], y[span], None if weight is None else weight[span]) for span in spans]
-    return fitting.fit(model.recipe, LocalPartitions(list(fitting.numbered(blocks))))
+    return fitting.fit(model.config, LocalPartitions(list(fitting.numbered(blocks))))
 
 
 def scores(model, records):

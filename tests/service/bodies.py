@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet
 import xlsxwriter
 
-from algorithms.catalog import ALGORITHMS
+from algorithms.model.catalog import ALGORITHMS
 
 LEARNERS = [(name, rule) for name, algorithm in ALGORITHMS.items() for rule in algorithm.rules]
 REGRESSIONS = [pair for pair in LEARNERS if "classes" not in ALGORITHMS[pair[0]].spec.model_fields]

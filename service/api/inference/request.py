@@ -7,10 +7,10 @@ import msgspec
 import numpy as np
 from msgspec import Meta, Struct
 
-from algorithms.arrays import Array
-from algorithms.errors import InvalidInput, RowError, UnsupportedFormat
-from algorithms.model import Model
-from algorithms.rows import Rows, listed
+from algorithms.data.rows import Rows, listed
+from algorithms.model.model import Model
+from algorithms.numerics.arrays import Array
+from algorithms.numerics.errors import InvalidInput, RowError, UnsupportedFormat
 from service import signature
 from service.api.inference import tensors
 from service.formats import json_body
@@ -110,7 +110,7 @@ def _rows(arrays: dict[str, Array], model: Model, reading: Reading) -> Rows:
 def _matrix_names(name: str, matrix: Array, model: Model, kinds: dict[str, str], reading: Reading) -> tuple[str, ...]:
     width = matrix.size // len(matrix)
     if not kinds:
-        model.recipe.limits.check_memory(200 * width, "Naming these columns")
+        model.config.limits.check_memory(200 * width, "Naming these columns")
         return array_names(width, reading)
     names, by_feature = tuple(kinds), f"a tensor for each feature, named {listed(list(kinds), 50)}."
     # Undeclared, categories do not keep their places among a table's numbers.

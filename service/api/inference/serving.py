@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from algorithms.errors import InvalidInput, NotFound
-from algorithms.model import Model
-from algorithms.rows import listed, spell
+from algorithms.data.rows import listed, spell
+from algorithms.model.model import Model
+from algorithms.numerics.errors import InvalidInput, NotFound
 from service import signature
 from service.api import predicting
 from service.api.call import Call
@@ -59,12 +59,12 @@ async def infer(call: Call, model_id: str, version: int | None) -> Reply:
     record = await served(call, model_id, version)
     model, reading = record.model, reading_for(call, record, predicting.PLAIN, labelled=False)
     encoding, json_length = call.header(b"content-encoding"), call.header(JSON_LENGTH)
-    quick = len(body) <= _FEW_BYTES and not encoding and model.memory.schema.columns.size <= _FEW_VALUES
+    quick = len(body) <= _FEW_BYTES and not encoding and model.state.schema.columns.size <= _FEW_VALUES
     asked, rows = await _run(quick, lambda: request.read(body, encoding, json_length, model, reading))
     parameters = asked.parameters or Parameters()
     wanted = _wanted(asked, parameters, model)
-    values = len(rows) * model.memory.outputs
-    model.recipe.limits.check_memory(100 * values, "This reply")
+    values = len(rows) * model.state.outputs
+    model.config.limits.check_memory(100 * values, "This reply")
     answer = await predicting.predict_rows(call, model_id, record, rows, parameters.interval, reading.notices)
     heading = {"model_name": model_id, "model_version": str(record.version), "id": asked.id or ""}
     return await _run(values <= _FEW_VALUES, lambda: _reply(heading, model, answer, wanted))

@@ -9,8 +9,8 @@ import msgspec
 import numpy as np
 from msgspec import Meta, Raw, Struct
 
-from algorithms.arrays import Array
-from algorithms.errors import InvalidInput
+from algorithms.numerics.arrays import Array
+from algorithms.numerics.errors import InvalidInput
 from service.formats.reading import quote
 
 DATATYPES: dict[str, np.dtype] = {

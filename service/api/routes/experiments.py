@@ -8,8 +8,8 @@ from pydantic import BaseModel, Field
 
 from algorithms.brain import capacity, conditioning, eyeblink, feedback_error, forward_model
 from algorithms.brain.experiment import Lab, Parameters, Report
-from algorithms.model import Model
-from algorithms.options import Options
+from algorithms.model.model import Model
+from algorithms.numerics.options import Options
 from service.api.call import Call, Reader
 from service.api.queries import NAME
 from service.api.replies import reply

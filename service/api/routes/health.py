@@ -3,7 +3,7 @@
 from fastapi import APIRouter, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
-from algorithms.errors import Unavailable
+from algorithms.numerics.errors import Unavailable
 from service.api import schemas
 from service.api.call import Reader, stopping
 from service.api.replies import reply

@@ -6,10 +6,10 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Query, Response
 
-from algorithms import summary, weights
-from algorithms.catalog import AnySpec
-from algorithms.errors import NotFound, Unavailable
-from algorithms.model import Model
+from algorithms.model import summary, weights
+from algorithms.model.catalog import AnySpec
+from algorithms.model.model import Model
+from algorithms.numerics.errors import NotFound, Unavailable
 from service.api import schemas
 from service.api.call import Call, Reader, Writer
 from service.api.problems import problem

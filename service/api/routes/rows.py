@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
-from algorithms.errors import InvalidInput, UnsupportedFormat
+from algorithms.numerics.errors import InvalidInput, UnsupportedFormat
 from service.api import fitting, learning, predicting, schemas
 from service.api.call import Reader, Writer
 from service.api.documenting import BINARY, labels_body, rows_body

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from fastapi import APIRouter, Response
 from fastapi.responses import StreamingResponse
 
-from algorithms.errors import VermisError
+from algorithms.numerics.errors import VermisError
 from service.api import schemas
 from service.api.call import Call, Reader, Writer
 from service.api.problems import problem

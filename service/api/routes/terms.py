@@ -8,11 +8,11 @@ from fastapi import APIRouter, Query, Response
 from msgspec.structs import replace
 from pydantic import Field
 
-from algorithms.bases.polynomial import Polynomial
-from algorithms.bases.rbf import RbfOptions
-from algorithms.errors import LimitExceeded, Notice
-from algorithms.model import Model
-from algorithms.rows import Rows
+from algorithms.data.rows import Rows
+from algorithms.model.model import Model
+from algorithms.numerics.errors import LimitExceeded, Notice
+from algorithms.terms.bases.polynomial import Polynomial
+from algorithms.terms.bases.rbf import RbfOptions
 from service.api import schemas
 from service.api.call import Reader
 from service.api.documenting import body, rows_body
@@ -60,14 +60,14 @@ async def terms(call: Reader, model_id: ModelId, query: Annotated[TermsQuery, Qu
 
 
 def _values(model: Model, rows: Rows, limit: int, notices: list[Notice]) -> dict[str, Any]:
-    memory = model.memory
-    active = len(memory.schema.numeric) + (memory.expansion.basis.active if memory.expansion else 0)
+    state = model.state
+    active = len(state.schema.numeric) + (state.expansion.basis.active if state.expansion else 0)
     most = max(1, min(MAX_ROWS, MAX_VALUES // max(1, active)))
     if len(rows) > most:
         raise LimitExceeded(f"`terms` takes {most:,} rows at most for this model. Send fewer at a time.")
     blocks = [scipy.sparse.csr_array(block) for block in _as_named(model).terms(rows, notices)]
     values = scipy.sparse.vstack(blocks, format="csr")
-    names = memory.term_names()
+    names = state.term_names()
     chosen = np.arange(len(names)) if len(names) <= limit else np.unique(values.indices[values.data != 0])
     if len(chosen) > limit:
         chosen = chosen[np.linspace(0, len(chosen) - 1, limit).round().astype(int)]
@@ -77,8 +77,8 @@ def _values(model: Model, rows: Rows, limit: int, notices: list[Notice]) -> dict
 
 def _as_named(model: Model) -> Model:
     """The model without the centring and scaling that it does for accuracy, which `weights` also undoes."""
-    expansion = model.memory.expansion
+    expansion = model.state.expansion
     if expansion is not None and isinstance(basis := expansion.basis, Polynomial):
         plain = replace(basis, centre=np.zeros_like(basis.centre), gain=np.ones_like(basis.gain))
         expansion = replace(expansion, basis=plain)
-    return Model(model.recipe, replace(model.memory, scaler=None, expansion=expansion))
+    return Model(model.config, replace(model.state, scaler=None, expansion=expansion))

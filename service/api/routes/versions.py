@@ -5,8 +5,8 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 from pydantic import Field, field_validator
 
-from algorithms.errors import Conflict
-from algorithms.options import Options
+from algorithms.numerics.errors import Conflict
+from algorithms.numerics.options import Options
 from service import onnx_export
 from service.api import schemas
 from service.api.call import Call, Reader, Writer

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from scipy.optimize import linprog
 
-from algorithms.arrays import dense
 from algorithms.brain.capacity import Cerebellum, longest_stored, patterns, run
 from algorithms.brain.experiment import Lab
-from algorithms.errors import LimitExceeded
+from algorithms.numerics.arrays import dense
+from algorithms.numerics.errors import LimitExceeded
 
 NO_SWEEPS = {"cell_counts": [], "in_degrees": [], "coding_levels": []}
 
@@ -34,7 +34,7 @@ def test_expansion_raises_the_capacity_to_covers_bound():
     assert [point.cover_bound for point in points] == [42, 62, 122]
     for point in points:
         assert point.patterns == pytest.approx(point.cover_bound, rel=0.15)
-    assert model.memory.report.metrics["accuracy"] == 1
+    assert model.state.report.metrics["accuracy"] == 1
 
 
 def test_a_thin_code_stores_less_and_so_does_a_hurried_perceptron():

@@ -4,7 +4,7 @@ from pydantic import ValidationError
 
 from algorithms.brain.conditioning import Conditioning, run
 from algorithms.brain.experiment import Lab
-from algorithms.errors import InvalidInput, LimitExceeded
+from algorithms.numerics.errors import InvalidInput, LimitExceeded
 
 
 def groups(**options):

@@ -3,13 +3,13 @@ import threading
 import numpy as np
 import pytest
 
-from algorithms.arrays import dense
 from algorithms.brain import arm, control
 from algorithms.brain.experiment import Lab
 from algorithms.brain.feedback_error import FeedbackErrorLearning, run
-from algorithms.errors import Cancelled, InvalidInput
-from algorithms.learning import learn
-from algorithms.rows import Rows
+from algorithms.data.rows import Rows
+from algorithms.model.learning import learn
+from algorithms.numerics.arrays import dense
+from algorithms.numerics.errors import Cancelled, InvalidInput
 
 UNLOADED = {"load_cycles": 0, "washout_cycles": 0}
 

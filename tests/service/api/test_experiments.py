@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from websockets.sync.client import connect
 
-from algorithms.catalog import ALGORITHMS
+from algorithms.model.catalog import ALGORITHMS
 from service.api.routes import experiments
 from tests.server import Server
 

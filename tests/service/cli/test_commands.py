@@ -15,7 +15,7 @@ import pyarrow.csv
 import pyarrow.parquet
 import pytest
 
-from algorithms.catalog import ALGORITHMS
+from algorithms.model.catalog import ALGORITHMS
 from service.cli import arguments, files
 from service.cli.media_types import MEDIA_TYPES
 from service.formats import catalog

@@ -3,7 +3,7 @@ from itertools import pairwise
 
 import pytest
 
-from algorithms.errors import RowError
+from algorithms.numerics.errors import RowError
 from service.formats.catalog import open_stream, read_body
 from service.formats.reading import LeftOut, Reading, Roles
 

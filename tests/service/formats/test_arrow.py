@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from algorithms.errors import InvalidInput, TooLarge
+from algorithms.numerics.errors import InvalidInput, TooLarge
 from service.formats.catalog import read_body
 from service.formats.reading import BodyLimits
 

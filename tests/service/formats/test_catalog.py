@@ -11,7 +11,7 @@ import xlsxwriter
 from hypothesis import given
 from hypothesis import strategies as st
 
-from algorithms.errors import InvalidInput, TooLarge, UnsupportedFormat, VermisError
+from algorithms.numerics.errors import InvalidInput, TooLarge, UnsupportedFormat, VermisError
 from service.formats.catalog import find, open_stream
 from service.formats.reading import BodyLimits
 

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from algorithms.errors import InvalidInput
+from algorithms.numerics.errors import InvalidInput
 from service.formats.catalog import open_stream, read_body
 from service.formats.reading import Roles
 

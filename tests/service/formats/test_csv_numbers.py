@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from algorithms.rows import Rows
+from algorithms.data.rows import Rows
 from service.formats import csv
 from service.formats.catalog import open_stream
 from service.formats.csv_numbers import read_columns

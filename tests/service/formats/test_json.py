@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from algorithms.errors import InvalidInput, RowError
+from algorithms.numerics.errors import InvalidInput, RowError
 from service.formats.json_body import from_object, parse
 from service.formats.merge import layout, merge
 from service.formats.ndjson import NdjsonDecoder

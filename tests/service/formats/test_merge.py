@@ -1,6 +1,6 @@
 import numpy as np
 
-from algorithms.rows import Rows
+from algorithms.data.rows import Rows
 from service.formats.merge import joined
 
 

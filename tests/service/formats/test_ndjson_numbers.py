@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from algorithms.errors import RowError
+from algorithms.numerics.errors import RowError
 from service.formats import ndjson
 from service.formats.catalog import open_stream
 from service.formats.ndjson_numbers import read_columns

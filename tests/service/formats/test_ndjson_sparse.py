@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from algorithms.errors import RowError
+from algorithms.numerics.errors import RowError
 from service.formats.catalog import open_stream
 from service.formats.ndjson_sparse import SparseLines
 from service.formats.reading import Reading, Roles

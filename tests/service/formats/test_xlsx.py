@@ -4,7 +4,7 @@ import io
 import pytest
 import xlsxwriter
 
-from algorithms.errors import TooLarge
+from algorithms.numerics.errors import TooLarge
 
 XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 

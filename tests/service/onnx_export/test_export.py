@@ -8,9 +8,9 @@ import onnx
 import onnxruntime
 import pytest
 
-from algorithms.catalog import SPECS
-from algorithms.errors import InvalidInput
-from algorithms.model import Model
+from algorithms.model.catalog import SPECS
+from algorithms.model.model import Model
+from algorithms.numerics.errors import InvalidInput
 from service import onnx_export
 
 OFFSETS, SCALES = np.array([1.7e9, -3.0, 2e5]), np.array([60.0, 0.01, 300.0])

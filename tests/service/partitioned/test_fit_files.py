@@ -16,8 +16,8 @@ import pyarrow.parquet as pq
 import pytest
 from distributed import Client, SchedulerPlugin
 
-from algorithms.catalog import SPECS
-from algorithms.errors import VermisError
+from algorithms.model.catalog import SPECS
+from algorithms.numerics.errors import VermisError
 from service.formats.reading import Reading, Roles
 from service.partitioned import cluster as clusters
 from service.partitioned import files, fit_files, fitting

@@ -1,6 +1,6 @@
 import pytest
 
-from algorithms.compiled import compile_all
+from algorithms.numerics.compiled import compile_all
 from tests.postgres import Postgres
 from tests.service.store.stores import Stores
 

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from algorithms.catalog import SPECS
-from algorithms.errors import VermisError
-from algorithms.learning import learn
-from algorithms.model import Model
-from algorithms.rows import Rows, array_name
+from algorithms.data.rows import Rows, array_name
+from algorithms.model.catalog import SPECS
+from algorithms.model.learning import learn
+from algorithms.model.model import Model
+from algorithms.numerics.errors import VermisError
 from service.server import open_journal
 from service.settings import Settings
 from service.store import following
@@ -81,7 +81,7 @@ def blank(**spec):
 def assert_learned(record, rows):
     """That the record is what these rows teach a new model, with no store in between."""
     expected, probe = learn(blank(), rows).model, sample(5, 99, len(rows.names))
-    assert record.model.memory.rows == len(rows)
+    assert record.model.state.rows == len(rows)
     np.testing.assert_allclose(record.model.scores(probe), expected.scores(probe), rtol=1e-9)
 
 

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from algorithms.errors import Conflict, InvalidInput, Unavailable
+from algorithms.numerics.errors import Conflict, InvalidInput, Unavailable
 from service.store import files, versions
 from service.store.migration import migrate
 from tests.service.store.stores import assert_learned, count, create, label, remember, sample, stream

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psycopg
 import pytest
 
-from algorithms.errors import Conflict, InvalidInput, NotFound, Unavailable
+from algorithms.numerics.errors import Conflict, InvalidInput, NotFound, Unavailable
 from service.store import versions
 from service.store.learning import Learn
 from service.store.postgres import PostgresJournal
@@ -152,7 +152,7 @@ async def test_a_slow_replica_is_not_starved_by_quick_ones(replicas):
     slow = asyncio.ensure_future(asyncio.wait_for(stores[2].submit("m", Slow(seen, sample(1))), 20))
     counts = await asyncio.gather(hurry(stores[0]), hurry(stores[1]))
     await slow
-    assert (await stores[2].refresh("m")).record.model.memory.rows == sum(counts) + 1
+    assert (await stores[2].refresh("m")).record.model.state.rows == sum(counts) + 1
 
 
 async def test_a_silent_database_is_noticed_and_a_commit_in_doubt_says_so(replicas, postgres):

@@ -7,8 +7,8 @@ import tracemalloc
 import pytest
 from msgspec.structs import replace
 
-from algorithms.errors import InvalidInput
-from algorithms.rows import Rows, coded
+from algorithms.data.rows import Rows, coded
+from algorithms.numerics.errors import InvalidInput
 from service.store import files, sizes, upkeep, versions
 from service.store.draft import MIN_ENTRY_BYTES
 from service.store.learning import Learn

@@ -1,1 +1,0 @@
-"""Batch solvers, one file each."""

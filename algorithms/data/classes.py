@@ -1,0 +1,132 @@
+"""Class labels. They are numbered as they join, and reported sorted."""
+
+from collections import Counter
+from collections.abc import Container, Iterable
+
+import numpy as np
+from msgspec import Struct, field
+
+from algorithms.data.options import ClassOptions
+from algorithms.data.rows import Coded, Label, listed, spell
+from algorithms.numerics.arrays import NO_FLOATS, Array, Floats
+from algorithms.numerics.errors import RowError, require
+from algorithms.numerics.limits import Limits
+
+
+class Classes(Struct):
+    """Methods that change it replace fields and never alter them, so a shallow copy is a new version."""
+
+    labels: list[Label] = []
+    """As first sent."""
+    index: dict[str, int] = {}
+    """By spelling, so that 1 in JSON and 1.0 in a table are one class."""
+    totals: Floats = field(default_factory=lambda: NO_FLOATS)
+    """Each class's weight so far, kept for `balanced`."""
+
+    @property
+    def outputs(self) -> int:
+        return len(self.labels) if len(self.labels) > 2 else 1
+
+    @property
+    def order(self) -> list[int]:
+        """The class numbers, in the labels' sorted order."""
+        return sorted(range(len(self.labels)), key=lambda number: _sort_key(self.labels[number]))
+
+    def sorted(self) -> list[Label]:
+        return sorted(self.labels, key=_sort_key)
+
+    def in_order(self, values: Array) -> Array:
+        """Scores or weights, with outputs on the last axis, as they are reported."""
+        order = self.order
+        return 0 - values if order == [1, 0] else values[..., order] if len(order) > 2 else values
+
+    def find(self, column: Coded) -> list[int]:
+        """The class of each level, or −1."""
+        pairs = zip(column.levels, column.values(), strict=True)
+        return [
+            self.index.get(spell(text), -1) if text is value else self._find_cell(text, value) for text, value in pairs
+        ]
+
+    def _find_cell(self, text: Label, value: Label) -> int:
+        return self.index.get(spell(text), self.index.get(spell(value), -1))
+
+    def targets(self, column: Coded) -> Floats:
+        """Rows × 1 class numbers, −1 for unknown labels."""
+        return np.array(self.find(column), float)[column.codes, None]
+
+    def first_rows(self, column: Coded) -> dict[int, Label]:
+        """The new labels by the row at which they first appear."""
+        found = self.find(column)
+        if -1 not in found:
+            return {}
+        codes, rows = np.unique(column.codes, return_index=True)
+        values = column.values()
+        return {row: values[code] for code, row in zip(codes.tolist(), rows.tolist(), strict=True) if found[code] < 0}
+
+    def add(self, labels: Iterable[Label], spec: ClassOptions, limits: Limits) -> None:
+        self.labels, self.index = list(self.labels), dict(self.index)
+        for label in labels:
+            if spell(label) in self.index:
+                continue
+            if spec.classes is not None and len(self.labels) >= len(spec.classes):
+                raise self.undeclared(label)
+            if len(self.labels) >= limits.max_classes:
+                raise RowError(
+                    f"the label {label!r:.80} would take the model past {limits.max_classes:,} classes. For a target "
+                    "that is a quantity, use `linear_regression`; otherwise raise VERMIS_MAX_CLASSES.",
+                    code="limit_exceeded",
+                )
+            self.index[spell(label)] = len(self.labels)
+            self.labels.append(label)
+        self.totals = np.append(self.totals, np.zeros(len(self.labels) - len(self.totals)))
+
+    def undeclared(self, label: Label) -> RowError:
+        detail = f"the label {label!r:.80} is not among the declared classes, {listed(self.labels, 50)}."
+        return RowError(detail, code="unknown_class")
+
+    def importance(self, spec: ClassOptions) -> Floats:
+        """`class_weight` by class number. `balanced` goes by the totals as they stand."""
+        if isinstance(spec.class_weight, dict):
+            return np.array([spec.class_weight.get(spell(label), 1.0) for label in self.labels])
+        present = self.totals > 0
+        shares: Floats = present * self.totals.sum() / np.where(present, self.totals * present.sum(), 1)
+        return shares
+
+    def running_importance(self, spec: ClassOptions, y: Floats, weight: Floats | None) -> Floats:
+        """Row weights times `class_weight`, where `balanced` goes by the rows up to each."""
+        numbers = y[:, 0].astype(np.intp)
+        weight = np.ones(len(y)) if weight is None else weight
+        if spec.class_weight != "balanced":
+            return weight * self.importance(spec)[numbers]
+        own, before = np.empty(len(y)), self.totals
+        for number in np.unique(numbers):
+            own[numbers == number] = before[number] + weight[numbers == number].cumsum()
+        self.totals = before + np.bincount(numbers, weight, len(before))
+        shares: Floats = weight * (before.sum() + weight.cumsum()) / (len(before) * np.where(own > 0, own, 1))
+        return shares
+
+    def check(self) -> None:
+        fits = self.index == {spell(label): number for number, label in enumerate(self.labels)}
+        require(fits and self.totals.shape == (len(self.index),) == (len(self.labels),), "the classes")
+
+
+def new_classes(spec: ClassOptions, limits: Limits, found: Iterable[Label] = ()) -> Classes:
+    """The declared classes, or else those `found`, numbered in sorted order."""
+    classes = Classes()
+    classes.add(sorted(spec.classes or found, key=_sort_key), spec, limits)
+    return classes
+
+
+def label_weights(column: Coded, weight: Floats | None, declared: Container[str]) -> Counter[tuple[str, Label]]:
+    """The total weight of each label, under its spelling and its value: True and 1 must not share a key."""
+    used, totals = np.bincount(column.codes), np.bincount(column.codes, weight)
+    values = column.values()
+    found: Counter[tuple[str, Label]] = Counter()
+    for code in np.flatnonzero(used).tolist():
+        label = column.levels[code] if spell(column.levels[code]) in declared else values[code]
+        found[spell(label), label] += totals[code]
+    return found
+
+
+def _sort_key(label: Label) -> tuple[bool, Label]:
+    return isinstance(label, str), label

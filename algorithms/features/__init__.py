@@ -1,1 +1,0 @@
-"""From named values to numbered columns."""

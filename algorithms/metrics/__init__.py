@@ -1,0 +1,1 @@
+"""How well a model does: tallies, traces and drift."""

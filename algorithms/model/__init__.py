@@ -1,0 +1,1 @@
+"""A model as a value: what is done with one, and its stored form."""

@@ -1,0 +1,264 @@
+"""Batch training: survey the columns, build the design, run the solver, and keep what `learn` will need."""
+
+import operator
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from algorithms.data import encoding
+from algorithms.data.classes import label_weights, new_classes
+from algorithms.data.rows import Label, Rows, listed, spell
+from algorithms.data.scaler import new_scaler, peaks
+from algorithms.data.schema import Schema
+from algorithms.data.survey import Part, on_rows, survey
+from algorithms.metrics import tallies
+from algorithms.model import catalog, sample
+from algorithms.model.config import Config, shared_config
+from algorithms.model.model import Model, check_magnitude, regression_targets
+from algorithms.model.state import FitReport, ModelState, StoredFitted
+from algorithms.numerics import moments
+from algorithms.numerics.arrays import NO_FLOATS, Array, Floats, Ints
+from algorithms.numerics.errors import InvalidInput, Notice, RowError
+from algorithms.numerics.partitions import Partitions
+from algorithms.objectives.family import Family
+from algorithms.predictors.linear import Predictor
+from algorithms.solvers.design import BLOCK_VALUES, Block, Design
+from algorithms.specs.spec import Spec
+from algorithms.terms import expansion
+
+MAX_TRACE = 1_000
+_PART_ROWS = 25_000
+"""However narrow the rows, since a basis may widen them."""
+_SMALL_DESIGN = 1 << 22
+"""Up to this many values, a narrow design is dense however many are zero."""
+
+
+def numbered(blocks: Iterable[Rows], start: int = 0) -> Iterator[Part]:
+    """Blocks as parts for `fit`, with large ones cut so that threads can share them."""
+    for rows in blocks:
+        values = rows.cells + len(rows)
+        step = -(-len(rows) // max(-(-values // BLOCK_VALUES), -(-len(rows) // _PART_ROWS)))
+        for first in range(0, len(rows), step):
+            yield start + first, rows if step == len(rows) else rows[first : first + step]
+        start += len(rows)
+
+
+def fit(config: Config, parts: Partitions[Part]) -> Model:
+    """A model that has learned these rows and nothing else. There must be a part, and none may be empty."""
+    spec, limits = config.spec, config.limits
+    notices: list[Notice] = []
+    state = ModelState(survey(parts, spec, limits, notices))
+    importance = _read_targets(config, state, parts)
+    if config.scales(fitting=True):
+        largest = NO_FLOATS
+        if state.schema.columns.size > len(state.schema.numeric):
+            largest = parts.reduce(partial(_peaks, state.schema, spec), np.maximum)
+        state.scaler = new_scaler(state.schema, spec, largest, config.scaler_follows)
+    columns = _design(config, state, parts, importance)
+
+    def as_sent(numbers: Any) -> Any:
+        """The design has no rows of weight 0, so its row numbers may not be the caller's."""
+        if columns.rows == state.rows:
+            return numbers
+        return np.concatenate(parts.reduce(partial(_kept_rows, state, importance), operator.add))[numbers].tolist()
+
+    try:
+        design = columns if spec.basis is None else _expanded(config, state, columns)
+        solution, l2 = catalog.solve(design, spec, state.rates(config.rates, spec.rate) if config.rates else NO_FLOATS)
+    except RowError as error:
+        raise RowError(error.detail, as_sent(error.index), code=error.code) from None
+    if "support" in solution.statistics:
+        solution.statistics["support"] = as_sent(solution.statistics["support"])
+    predictor = solution.predictor
+    assert isinstance(predictor, catalog.StoredPredictor)
+    # Where the terms are the numbers as they were surveyed, their moments are known already.
+    known = state.schema.plain and not (state.scaler or state.expansion or len(importance))
+    tally, table = design.reduce(
+        partial(_assess, config.family, state.size, predictor, not known), partial(_merge, config.family)
+    )
+    table = state.schema.moments if known else table
+    targets = tallies.target_moments(tally) if state.classes is None else moments.blank(NO_FLOATS)
+    weight = float(tally[0, tallies.WEIGHT])
+    state.fitted = StoredFitted(
+        predictor,
+        weight,
+        moments.mean(table),
+        moments.deviation(table),
+        state.numeric_terms(),
+        moments.mean(targets),
+        moments.deviation(targets),
+        float(tally[0, tallies.LOSS]) / weight,
+        solution.carry,
+    )
+    trace = [float(loss) for loss in solution.loss_trace]
+    if len(trace) > MAX_TRACE:
+        trace = [trace[index] for index in np.linspace(0, len(trace) - 1, MAX_TRACE, dtype=int)]
+    state.report = FitReport(
+        trace, bool(solution.converged), solution.statistics, tallies.report(config.family, tally, state.classes)
+    )
+    state.notices = notices + solution.notices
+    state.l2 = l2 if spec.penalty is None else None
+    if spec.keep_sample:
+        _keep_samples(spec, state, columns, design)
+    return Model(shared_config(spec, limits, state.l2), state)
+
+
+class _Targets(NamedTuple):
+    rows: int
+    weight: float
+    outputs: int
+    labels: Counter[tuple[str, Label]]
+
+    def merge(self, other: "_Targets") -> "_Targets":
+        if other.outputs != self.outputs:
+            raise InvalidInput(f"Some rows have {self.outputs} targets and others {other.outputs}.", code="wrong_shape")
+        self.labels.update(other.labels)
+        return _Targets(self.rows + other.rows, self.weight + other.weight, self.outputs, self.labels)
+
+
+def _targets(family: Family, declared: set[str], rows: Rows) -> _Targets:
+    if rows.is_error:
+        raise RowError("`fit` needs targets: `error` is relative to a prediction, so only `learn` takes it.")
+    if rows.weight is not None:
+        check_magnitude(rows.weight, "weight")
+    weight = len(rows) if rows.weight is None else float(rows.weight.sum())
+    if rows.labels is not None:
+        return _Targets(len(rows), weight, 0, label_weights(rows.labels, rows.weight, declared))
+    return _Targets(len(rows), weight, regression_targets(family, rows, 0).shape[1], Counter())
+
+
+def _read_targets(config: Config, state: ModelState, parts: Partitions[Part]) -> Floats:
+    """Set the row count and the outputs or classes. Returns `class_weight` by class, if there is one."""
+    declared = set(map(spell, config.classifier.classes or ())) if config.classifier else set()
+    found = parts.reduce(partial(on_rows, partial(_targets, config.family, declared)), _Targets.merge)
+    state.rows, state.targets = found.rows, found.outputs
+    if found.weight <= 0:
+        raise InvalidInput("Every row has weight 0, so there is nothing to fit.")
+    if config.classifier is None:
+        return NO_FLOATS
+    classes = state.classes = new_classes(config.classifier, config.limits, (label for _, label in found.labels))
+    for (text, _), weight in found.labels.items():
+        if text in classes.index:
+            classes.totals[classes.index[text]] += weight
+    importance = classes.importance(config.classifier) if config.weighs_classes else NO_FLOATS
+    present = np.flatnonzero(classes.totals * (importance if len(importance) else 1))
+    if len(present) < 2 and all(text in classes.index for text, _ in found.labels):
+        labels = listed([classes.labels[number] for number in present]) or "none"
+        detail = f"`fit` needs two classes or more whose rows have some weight. These have: {labels}."
+        raise InvalidInput(detail, code="one_class")
+    return importance
+
+
+def _peaks(schema: Schema, spec: Spec, part: Part) -> Floats:
+    return peaks(schema.columns.size, encoding.encode(schema, spec, part[1]))
+
+
+def _cells(part: Part) -> int:
+    return part[1].cells
+
+
+def _block(spec: Spec, state: ModelState, importance: Floats, dense: bool, part: Part) -> Block:
+    start, rows = part
+    encoded = encoding.encode(state.schema, spec, rows)
+    x = (encoded if state.scaler is None else state.scaler.apply(encoded)).terms(state.schema, dense)
+    y, weight = _targets_and_weights(state, importance, part)
+    block = Block(x, y, weight, start)
+    return block if weight is None or weight.all() else block.take(np.flatnonzero(weight))
+
+
+def _targets_and_weights(state: ModelState, importance: Floats, part: Part) -> tuple[Floats, Floats | None]:
+    start, rows = part
+    y, weight = rows.y, rows.weight
+    if state.classes is not None and rows.labels is not None:
+        y = state.classes.targets(rows.labels)
+        if y.min() < 0:
+            row = int(y.argmin())
+            raise state.classes.undeclared(rows.labels.values()[rows.labels.codes[row]]).shifted(start + row)
+        if len(importance):
+            weight = importance[y[:, 0].astype(np.intp)] * (1 if weight is None else weight)
+    assert y is not None
+    return y, weight
+
+
+def _kept_rows(state: ModelState, importance: Floats, part: Part) -> list[Array]:
+    y, weight = _targets_and_weights(state, importance, part)
+    return [part[0] + (np.arange(len(y)) if weight is None else np.flatnonzero(weight))]
+
+
+def _extent(block: Block) -> Ints:
+    return np.array([len(block.y), block.x.size, block.weight is not None])
+
+
+def _place(block: Block) -> list[tuple[int, int]]:
+    return [(block.start, len(block.y))]
+
+
+def _weighted(starts: dict[int, int], block: Block) -> Block:
+    """With a weight for each row, and numbered as if the rows of weight 0 had never been sent."""
+    weight = np.ones(len(block.y)) if block.weight is None else block.weight
+    return block._replace(weight=weight, start=starts[block.start])
+
+
+def _design(config: Config, state: ModelState, parts: Partitions[Part], importance: Floats) -> Design:
+    """The design of the model's columns, before any basis."""
+    schema = state.schema
+    width = schema.columns.size
+    dense = width == len(schema.numeric)
+    if not dense and width <= encoding.MAX_DENSE_WIDTH:
+        dense = state.rows * width <= max(_SMALL_DESIGN, 2 * parts.reduce(_cells, operator.add))
+    blocks = parts.map(partial(_block, config.spec, state, importance, dense))
+    rows, entries, weighted = blocks.reduce(_extent, operator.add).tolist()
+    if weighted:
+        starts, counts = zip(*blocks.reduce(_place, operator.add), strict=True)
+        blocks = blocks.map(partial(_weighted, dict(zip(starts, accumulate(counts, initial=0), strict=False))))
+    return Design(blocks, rows, width, state.outputs, not dense, entries, config.limits)
+
+
+def _input_moments(inputs: Ints, block: Block) -> Floats:
+    x = block.x if len(inputs) == block.x.shape[1] else block.x[:, inputs]
+    return moments.measure(np.ascontiguousarray(x) if isinstance(x, np.ndarray) else x, block.weight)
+
+
+def _expanded(config: Config, state: ModelState, columns: Design) -> Design:
+    spec = config.spec
+    assert spec.basis is not None
+    inputs = expansion.basis_inputs(state.schema, spec.basis)
+    if not len(inputs):
+        raise InvalidInput("This basis needs a numeric feature, and these rows have none.")
+    expansion.check_size(spec.basis, config.limits, len(inputs), columns.rows)
+    chosen = expansion.select(columns.sample(spec.basis.sample_rows() or columns.rows).x, inputs)
+    table = columns.reduce(partial(_input_moments, inputs), moments.merge)
+    built = state.expansion = config.expansion(inputs, chosen, table)
+    bypass = columns.width > len(inputs)
+    sparse = built.basis.sparse or (bypass and columns.sparse)
+    width = built.width(columns.width)
+    entries = columns.rows * built.basis.active + bypass * columns.entries if sparse else columns.rows * width
+    low = built.expand_low if built.basis.shifted and not sparse else None
+    shape = columns.rows, width, columns.outputs, sparse, entries
+    return Design(columns.parts, *shape, config.limits, built.expand, low, built.basis.cancellation)
+
+
+def _assess(family: Family, size: int, predictor: Predictor, measure: bool, block: Block) -> tuple[Floats, Floats]:
+    tally = tallies.blank(family, size)
+    outcomes = tallies.outcomes_of(family, block.y, predictor.scores(block.x))
+    tallies.add(family, block.y, outcomes, NO_FLOATS if block.weight is None else block.weight, tally)
+    return tally, moments.measure(block.x, block.weight) if measure else moments.blank(NO_FLOATS)
+
+
+def _merge(family: Family, left: tuple[Floats, Floats], right: tuple[Floats, Floats]) -> tuple[Floats, Floats]:
+    return tallies.merge(family, left[0], right[0]), moments.merge(left[1], right[1])
+
+
+def _keep_samples(spec: Spec, state: ModelState, columns: Design, design: Design) -> None:
+    assert state.fitted is not None
+    if sample.is_kept(spec, state.schema):
+        block = columns.sample(sample.SIZE)
+        shift, scale = state.scaler.by_column(state.schema) if state.scaler else (0, 1)
+        state.sample = np.hstack([block.x * scale + shift, block.y])[: sample.SIZE]
+    if state.classes is None:
+        block = design.sample(sample.SIZE)
+        state.residuals = np.hstack([block.y, spec.loss_family.link.mean(state.fitted.predictor.scores(block.x))])

@@ -1,0 +1,112 @@
+"""Checks on a model read from a file. Compiled loops trust shapes and indices, so nothing unchecked reaches one."""
+
+import contextlib
+
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import astuple
+
+from algorithms.data.rows import Rows
+from algorithms.model import warm_up
+from algorithms.model.model import Model
+from algorithms.model.state import StoredFitted
+from algorithms.model.weights import spread_of
+from algorithms.numerics.errors import LimitExceeded, require
+from algorithms.predictors.class_moments import ClassMoments, shapes_of
+from algorithms.predictors.gaussians import Gaussians
+from algorithms.predictors.kernels import KernelExpansion
+from algorithms.predictors.linear import Linear
+from algorithms.rules.online_state import OnlineState
+from algorithms.rules.rule import MAX_FACTOR_WIDTH, State
+from algorithms.specs.classifiers import GaussianBayesSpec
+
+
+def check(model: Model) -> None:
+    """Raise `InvalidInput` unless the model's parts fit each other and its spec."""
+    state, config = model.state, model.config
+    schema, limits = state.schema, config.limits
+    schema.check()
+    require((state.classes is None) == (config.classifier is None), "the classes")
+    require(state.rows >= 0 and state.targets >= 0 and (state.l2 is None or 0 <= state.l2 < np.inf), "the counts")
+    require(schema.columns.size <= limits.max_features, "it is past VERMIS_MAX_FEATURES")
+    require(state.classes is None or state.size <= limits.max_classes, "it is past VERMIS_MAX_CLASSES")
+    limits.check_memory(4_096 * state.size, "This model")
+    if state.classes is not None:
+        state.classes.check()
+    for part in (state.scaler, state.expansion):
+        if part is not None:
+            part.check(schema)
+    require(state.expansion is None or (model.spec.basis is not None and state.scaler is None), "the basis")
+    if state.progress is not None:
+        state.progress.check(config.family, state.size)
+    if state.online is not None:
+        shape = state.online.width, state.online.outputs
+        require(shape == (state.width(), state.outputs) and state.fitted is None, "the rule's shape")
+        state.online.check(config.rule, limits)
+        with np.errstate(all="ignore"):
+            require(_is_finite(model.predictor) and _is_finite(spread_of(model)), "the rule's numbers")
+    if state.fitted is not None:
+        _check_fitted(model, state.fitted)
+    if state.warm_up is not None:
+        require(sum(map(_checked_length, state.warm_up)) == state.rows < warm_up.ROWS, "the first rows")
+        for rows in state.warm_up:
+            known = state.classes and rows.labels and state.classes.targets(rows.labels).min() >= 0
+            require(known or (rows.y is not None and rows.y.shape[1] == state.targets), "the first rows' targets")
+    if (sample := state.sample) is not None:
+        require(sample.ndim == 2 and sample.shape[1] == schema.columns.size + (state.targets or 1), "the sample")
+        require(state.classes is None or ((sample[:, -1] >= 0) & (sample[:, -1] < state.size)).all(), "the sample")
+    require(state.residuals is None or state.residuals.shape[1:] == (2 * state.targets,), "the residuals")
+
+
+def _check_fitted(model: Model, fitted: StoredFitted) -> None:
+    state = model.state
+    width, outputs = state.width(), state.outputs
+    config = model.config
+    kind = Linear if config.is_linear else Gaussians if isinstance(config.spec, GaussianBayesSpec) else KernelExpansion
+    require(isinstance(fitted.predictor, kind) and _is_finite(fitted) and fitted.loss >= 0, "the fit's numbers")
+    fitted.predictor.check(width, outputs)
+    require(fitted.mean.shape == fitted.deviation.shape == (width,) and state.report is not None, "the fit's means")
+    require(fitted.target_mean.shape == fitted.target_deviation.shape == (state.targets,), "the fit's targets")
+    require(np.array_equal(fitted.numeric, state.numeric_terms()) and 0 < fitted.rows < np.inf, "the fit's rows")
+    _check_carry(model, fitted.carry)
+    # A fit too large to learn on from still predicts, and `learn` refuses it before reading any of this.
+    with contextlib.suppress(LimitExceeded), np.errstate(all="ignore"):
+        OnlineState.resumed(config.rule, fitted, width, outputs, config.limits).check(config.rule, config.limits)
+
+
+def _check_carry(model: Model, carry: State) -> None:
+    spec, width, outputs = model.spec, model.state.width(), model.state.outputs
+    expected: dict[str, tuple[int, ...]] = {}
+    if isinstance(spec, GaussianBayesSpec):
+        expected = dict(zip(ClassMoments._fields, shapes_of(spec.covariance, width, outputs), strict=True))
+    elif spec.algorithm == "linear_regression" and width <= MAX_FACTOR_WIDTH:
+        columns = 1 + width + outputs
+        expected = {"factor": (min(max(len(carry.get("factor", ())), 1), columns), columns), "rows": (1,)}
+    elif spec.algorithm == "logistic_regression" and carry:
+        expected = {"curvature": (outputs, 1 + width, 1 + width)}
+    shapes = {name: array.shape for name, array in carry.items() if array.dtype == np.float64}
+    require(shapes == expected and len(carry) == len(expected), "what the fit left for `learn`")
+
+
+def _is_finite(part: object) -> bool:
+    if isinstance(part, Struct | dict):
+        return all(map(_is_finite, part.values() if isinstance(part, dict) else astuple(part)))
+    return not isinstance(part, np.ndarray | float) or bool(np.isfinite(part).all())
+
+
+def _checked_length(rows: Rows) -> int:
+    require(rows.numbers.ndim == 2 and rows.numbers.shape[1] == len(rows.names) and len(rows), "the first rows")
+    count = len(rows)
+    for column in (*rows.coded.values(), *filter(None, [rows.labels])):
+        codes, levels = column.codes, len(column.levels)
+        inside = codes.shape == (count,) and codes.min() >= -1 and codes.max() < levels
+        require(inside and len(column.readings or column.levels) == levels, "the first rows' words")
+    if (sparse := rows.sparse) is not None:
+        ends = sparse.indptr
+        fits = ends.shape == (count + 1,) and sparse.values.shape == sparse.indices.shape == (ends[-1],)
+        require(fits and ends[0] == 0 and (np.diff(ends) >= 0).all(), "the first rows' sparse values")
+        inside = (sparse.indices >= 0) & (sparse.names is None or sparse.indices < len(sparse.names))
+        require(inside.all(), "the first rows' sparse values")
+    require(rows.y is None or (rows.y.ndim == 2 and len(rows.y) == count), "the first rows' targets")
+    require(rows.weight is None or rows.weight.shape == (count,), "the first rows' weights")
+    return count

@@ -1,0 +1,207 @@
+"""Online learning: rows → columns → terms → rule, with the same result however the rows are cut into blocks.
+
+A block is cut wherever the model changes shape: where a feature or a class first appears, and where a scaler
+or basis chosen from the stream is chosen again. So everything between two cuts can go through in one call.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
+
+from algorithms.data import growth
+from algorithms.data.encoding import Encoded, row_weights
+from algorithms.data.rows import Label, Rows, spell
+from algorithms.metrics import tallies
+from algorithms.metrics.progress import Progress
+from algorithms.model import sample, warm_up
+from algorithms.model.config import Config
+from algorithms.model.model import Model, check_magnitude, expanded, regression_targets
+from algorithms.model.state import ModelState
+from algorithms.numerics.arrays import NO_FLOATS, NO_INDICES, Floats, Ints, Terms
+from algorithms.numerics.errors import Notice, RowError
+from algorithms.rules.online_state import OnlineState, check_size
+from algorithms.rules.rule import Batch
+
+
+class Served(Struct, array_like=True):
+    """The scores that `predict` gave a row, with the classes that they were reported for."""
+
+    scores: list[float]
+    classes: list[Label] = []
+
+
+class Learned(NamedTuple):
+    model: Model
+    outcomes: Floats
+    """Each row's loss, and then its predictions or predicted class number, from before its update."""
+    notices: list[Notice]
+
+
+def learn(model: Model, rows: Rows, served: Sequence[Served] = ()) -> Learned:
+    """One update a row, in order. With `served`, metrics score those predictions. Raises `RowError` at a bad row."""
+    config, state = model.config, replace(model.state)
+    state.schema = replace(state.schema)
+    notices: list[Notice] = []
+    if state.fitted is not None:
+        state.online = OnlineState.resumed(config.rule, state.fitted, state.width(), state.outputs, config.limits)
+        state.fitted, state.residuals = None, None
+        state.notices, before = [], state.notices
+        state.keep(before)
+    features: dict[str, int] = {}
+    if not state.schema.is_plain(rows):
+        rows = growth.aligned(state.schema, config.spec, rows)
+        features = growth.first_rows(state.schema, config.spec, rows)
+    labels: dict[int, Label] = {}
+    if state.classes is not None and rows.labels is not None:
+        state.classes = replace(state.classes)
+        labels = state.classes.first_rows(rows.labels)
+    if features or labels or state.warm_up is not None:
+        outcomes = _learn_in_pieces(config, state, rows, served, features, labels, notices)
+    else:
+        outcomes = _learn_piece(config, state, rows, served, notices)
+    if notices:
+        notices = list(dict.fromkeys(notices))
+        # A stream's first values are all new, so the summary judges identifiers afresh.
+        state.keep([notice for notice in notices if notice.code != "id_like"])
+    return Learned(Model(config, state), outcomes, notices)
+
+
+def _learn_in_pieces(
+    config: Config,
+    state: ModelState,
+    rows: Rows,
+    served: Sequence[Served],
+    features: dict[str, int],
+    labels: dict[int, Label],
+    notices: list[Notice],
+) -> Floats:
+    joining: dict[int, list[str]] = {}
+    for name, row in features.items():
+        joining.setdefault(row, []).append(name)
+    choosing = warm_up.choosing_rows(state, len(rows), joining)
+    outcomes = []
+    for start, stop in pairwise(sorted({0, len(rows), *joining, *labels, *choosing, *(row + 1 for row in choosing)})):
+        piece = rows[start:stop]
+        try:
+            if start in joining:
+                growth.admit(state.schema, config.spec, config.limits, piece, joining[start], notices, rows.coded)
+            if start in labels and state.classes is not None and config.classifier is not None:
+                state.classes.add([labels[start]], config.classifier, config.limits)
+                if state.progress is not None:
+                    state.progress = replace(state.progress, tally=tallies.widened(state.progress.tally, state.size))
+            outcomes.append(_learn_piece(config, state, piece, served[start:stop], notices, start in choosing))
+        except RowError as error:
+            raise error.shifted(start) from None
+    return np.concatenate(outcomes)
+
+
+def _learn_piece(
+    config: Config, state: ModelState, rows: Rows, served: Sequence[Served], notices: list[Notice], choose: bool = False
+) -> Floats:
+    schema, weight = state.schema, rows.weight
+    if weight is not None:
+        check_magnitude(weight, "weight")
+    y = _targets(config, state, rows)
+    if config.weighs_classes and state.classes is not None and config.classifier is not None:
+        weight = state.classes.running_importance(config.classifier, y, weight)
+    if schema.is_plain(rows):
+        encoded, births = Encoded(growth.filled(schema, rows.numbers, rows, notices), []), NO_INDICES
+    else:
+        encoded, births = growth.encode(schema, config.spec, config.limits, rows, notices)
+    numbers = encoded.numbers
+    if choose:
+        _replay(config, state, warm_up.choose(config, state, rows))
+    if state.scaler is not None:
+        state.scaler, encoded = state.scaler.follow(schema, encoded)
+    batch = Batch(encoded.terms(schema), y, NO_FLOATS if weight is None else weight, rows.is_error)
+    scores = _update(config, state, batch, births)
+
+    if rows.is_error:
+        y = config.family.link.mean(scores) + y
+    if state.warm_up is not None:
+        warm_up.remember(state, replace(rows, y=None if rows.y is None else y, weight=weight, is_error=False, ids=None))
+    if schema.columns.size <= 2 or state.sample is not None:
+        kept = sample.is_kept(config.spec, schema)
+        state.sample = sample.added(state.sample, state.rows, numbers, y) if kept else None
+    if served:
+        scores = np.array([_as_scores(state, each) for each in served])
+    progress = state.progress or Progress.start(config.family, state.size)
+    state.progress, outcomes = progress.record(config.family, y, scores, row_weights(rows))
+    state.rows += len(y)
+    return outcomes
+
+
+def _targets(config: Config, state: ModelState, rows: Rows) -> Floats:
+    if state.classes is not None:
+        assert rows.labels is not None
+        return state.classes.targets(rows.labels)
+    y = regression_targets(config.family, rows, state.targets)
+    state.targets = y.shape[1]
+    return y
+
+
+def _replay(config: Config, state: ModelState, earlier: list[tuple[Rows, Terms]]) -> None:
+    """Learn the stream's first rows again, from nothing, in the terms just chosen."""
+    state.online = None
+    try:
+        for rows, x in earlier:
+            _update(config, state, Batch(x, _targets(config, state, rows), row_weights(rows)), NO_INDICES)
+    except RowError as error:
+        raise RowError(error.detail, code=error.code) from None
+
+
+def _update(config: Config, state: ModelState, batch: Batch, births: Ints) -> Floats:
+    """Run the rule on a batch of columns. `births` are the rows at which its last columns first appear."""
+    if state.expansion is None and not len(births):
+        return _run(config, state, batch)
+    count, columns = batch.x.shape
+    scores: list[Floats] = []
+    done = 0
+    while done < count:
+        born = int(np.searchsorted(births, done, side="right"))
+        # State that is quadratic in the width grows at the very row; state that is not takes the rest at once.
+        stepwise = born < len(births) and (state.online is None or state.online.table is None)
+        stop, width = (int(births[born]), columns - len(births) + born) if stepwise else (count, columns)
+        x = batch.x if stop - done == count else batch.x[done:stop]
+        if width < columns:
+            x = np.ascontiguousarray(x[:, :width]) if isinstance(x, np.ndarray) else x[:, :width]
+        blocks, first = expanded(state, x), done
+        while done < stop:
+            offset = first
+            try:
+                terms = next(blocks)
+                offset, rows = done, slice(done, done + terms.shape[0])
+                scores.append(_run(config, state, Batch(terms, batch.y[rows], batch.weight[rows], batch.is_error)))
+            except RowError as error:
+                raise error.shifted(offset) from None
+            done = rows.stop
+    return scores[0] if len(scores) == 1 else np.concatenate(scores)
+
+
+def _run(config: Config, state: ModelState, batch: Batch) -> Floats:
+    rule, online = config.rule, state.online
+    x, y, weight, is_error, _, _ = batch
+    width, outputs = x.shape[1], state.outputs
+    rates = state.rates(config.rates, config.spec.rate) if config.rates else NO_FLOATS
+    batch = Batch(x, y, weight, is_error, state.numeric_terms(), rates)
+    if online is None:
+        check_size(rule, width, outputs, config.limits)
+        online = OnlineState.of(rule.start(width, outputs), width, outputs)
+    elif online.width != width or online.outputs != outputs:
+        online = online.grown(rule, batch, outputs, config.limits)
+    state.online, scores = online.learn(rule, batch)
+    return scores
+
+
+def _as_scores(state: ModelState, served: Served) -> Floats:
+    """Served scores in the model's present outputs. A class that was not known then scores as the worst that was."""
+    if state.classes is None:
+        return np.array(served.scores) if len(served.scores) == state.outputs else np.zeros(state.outputs)
+    scores = served.scores if len(served.scores) > 1 else [-served.scores[0] / 2, served.scores[0] / 2]
+    by_class = dict(zip(map(spell, served.classes), scores, strict=False))
+    now = np.array([by_class.get(label, min(scores)) for label in state.classes.index] + [min(scores)])
+    return now[:-1] if state.outputs > 1 else now[1:2] - now[:1]

@@ -1,0 +1,138 @@
+"""A model is a spec and what it has learned. It never changes: `learning.learn` and `fitting.fit` give new ones."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from algorithms.data import encoding
+from algorithms.data.classes import new_classes
+from algorithms.data.rows import Rows
+from algorithms.data.schema import declared_columns
+from algorithms.model.config import Config, shared_config
+from algorithms.model.state import ModelState
+from algorithms.numerics.arrays import Floats, Terms
+from algorithms.numerics.errors import Notice, RowError
+from algorithms.numerics.limits import MAX_MAGNITUDE, Limits
+from algorithms.objectives.family import Family
+from algorithms.predictors.linear import Linear, Predictor
+from algorithms.rules.online_state import check_size
+from algorithms.solvers.design import BLOCK_VALUES
+from algorithms.specs.spec import Spec
+from algorithms.terms import expansion
+
+
+class Model:
+    """Any thread may read any version. Only one at a time may learn, and from one line of versions."""
+
+    __slots__ = ("_predictor", "config", "state")
+
+    def __init__(self, config: Config, state: ModelState) -> None:
+        self.config, self.state = config, state
+        self._predictor: Predictor | None = None
+
+    @staticmethod
+    def create(spec: Spec, limits: Limits | None = None) -> "Model":
+        config = shared_config(spec, limits or Limits())
+        state = ModelState(warm_up=[] if spec.basis is not None or config.scales(fitting=False) else None)
+        if config.classifier is not None:
+            state.classes = new_classes(config.classifier, config.limits)
+        if spec.basis is not None:
+            expansion.check_size(spec.basis, config.limits, len(spec.features or [None]), 1)
+        check_size(config.rule, 0, state.outputs, config.limits)
+        if names := declared_columns(spec):
+            state.schema.extend(names, config.limits)
+            state.schema.loose = len(names)
+        return Model(config, state)
+
+    @property
+    def spec(self) -> Spec:
+        return self.config.spec
+
+    @property
+    def is_trained(self) -> bool:
+        return self.state.fitted is not None or self.state.online is not None
+
+    @property
+    def predictor(self) -> Predictor:
+        if self._predictor is None:
+            state = self.state
+            if state.fitted is not None:
+                self._predictor = state.fitted.predictor
+            elif state.online is not None:
+                self._predictor = self.config.rule.predictor(state.online.state())
+            else:
+                width, outputs = state.width(), state.outputs
+                self._predictor = Linear(np.zeros(width), np.zeros((width, outputs)), np.zeros(outputs))
+        return self._predictor
+
+    def learning_work(self, rows: Rows) -> float:
+        """The arithmetic that `learn` would take, about: enough to tell short work from long."""
+        state = self.state
+        if state.online is None or state.warm_up is not None:
+            return math.inf
+        held = sum([array.size for array in state.online.shared.values()])
+        return len(rows) * (held + state.size) + 10 * self._term_work(rows)
+
+    def predicting_work(self, rows: Rows) -> float:
+        if self.config.is_linear and (self.state.online is None or self.state.online.width < 100_000 or rows.sparse):
+            return self._term_work(rows)
+        return math.inf
+
+    def _term_work(self, rows: Rows) -> int:
+        state, cells = self.state, rows.cells
+        if rows.coded:
+            cells += 100 * sum(len(column.levels) for column in rows.coded.values())
+        if state.expansion is not None:
+            cells += len(rows) * state.expansion.basis.active * (4 + len(state.expansion.inputs))
+        return cells * state.outputs
+
+    def terms(self, rows: Rows, notices: list[Notice] | None = None) -> Iterator[Terms]:
+        """The rows as terms, in blocks of bounded size."""
+        state = self.state
+        encoded = encoding.encode(state.schema, self.spec, rows, notices)
+        x = (encoded if state.scaler is None else state.scaler.apply(encoded)).terms(state.schema)
+        return expanded(state, x)
+
+    def scores(self, rows: Rows, notices: list[Notice] | None = None) -> Floats:
+        """Rows × outputs, with classes by number."""
+        blocks = [self._scores(terms) for terms in self.terms(rows, notices)]
+        return blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
+
+    def _scores(self, terms: Terms) -> Floats:
+        online = self.state.online
+        narrow = online.narrowed(self.config.rule, terms) if online and self._predictor is None else None
+        return self.predictor.scores(terms) if narrow is None else narrow[0].scores(narrow[1])
+
+
+def expanded(state: ModelState, x: Terms) -> Iterator[Terms]:
+    """Columns as terms, a bounded block at a time."""
+    if state.expansion is None:
+        yield x
+        return
+    step = max(1, BLOCK_VALUES // (state.expansion.basis.active + len(state.expansion.inputs)))
+    for start in range(0, x.shape[0], step):
+        try:
+            terms = state.expansion.expand(x if x.shape[0] <= step else x[start : start + step])
+        except RowError as error:
+            raise error.shifted(start) from None
+        yield terms
+
+
+def regression_targets(family: Family, rows: Rows, outputs: int) -> Floats:
+    """The rows' targets, checked against the family, and against the model's outputs where those are known."""
+    y = rows.y
+    assert y is not None
+    if outputs and y.shape[1] != outputs:
+        raise RowError(f"it has {y.shape[1]} targets, but the model has {outputs}.", code="wrong_shape")
+    check_magnitude(y, "target")
+    if not rows.is_error:
+        family.check_targets(y)
+    return y
+
+
+def check_magnitude(values: Floats, what: str) -> None:
+    largest = abs(values.item()) if values.size == 1 else np.abs(values).max()
+    if largest > MAX_MAGNITUDE:
+        row = int(np.argwhere(np.abs(values) > MAX_MAGNITUDE)[0, 0])
+        raise RowError(f"its {what} is past the limit of ±{MAX_MAGNITUDE:g}.", row, code="value_too_large")

@@ -1,0 +1,98 @@
+"""Everything that a model has learned, as one value that can be stored."""
+
+from typing import Any
+
+import numpy as np
+from msgspec import Struct, field
+
+from algorithms.data.classes import Classes
+from algorithms.data.feature import INDICATOR_KINDS
+from algorithms.data.rows import Rows
+from algorithms.data.scaler import Scaler
+from algorithms.data.schema import Schema
+from algorithms.metrics.progress import Progress
+from algorithms.model.catalog import StoredPredictor
+from algorithms.numerics.arrays import Floats, Ints
+from algorithms.numerics.errors import Notice
+from algorithms.rules.online_state import OnlineState
+from algorithms.rules.rule import Fitted
+from algorithms.terms.expansion import Expansion
+
+MAX_NOTICES = 16
+_LASTING = frozenset({"id_like", "suspected_missing_code"})
+
+
+class StoredFitted(Fitted):
+    predictor: StoredPredictor
+
+
+class FitReport(Struct):
+    loss_trace: list[float]
+    converged: bool
+    statistics: dict[str, Any]
+    metrics: dict[str, Any]
+    """On the rows that were fitted."""
+
+
+class ModelState(Struct):
+    """A version shares its parts with its parent, and replaces those that change. No part is ever altered."""
+
+    schema: Schema = field(default_factory=Schema)
+    classes: Classes | None = None
+    targets: int = 0
+    """A regression's outputs, once known."""
+    rows: int = 0
+    scaler: Scaler | None = None
+    expansion: Expansion | None = None
+    warm_up: list[Rows] | None = None
+    """A stream's first rows, until the scaler or basis chosen from them is final."""
+    l2: float | None = None
+    """As chosen by a fit."""
+    fitted: StoredFitted | None = None
+    """Until the next `learn`, which turns it into `online`."""
+    report: FitReport | None = None
+    online: OnlineState | None = None
+    progress: Progress | None = None
+    sample: Floats | None = None
+    residuals: Floats | None = None
+    """Targets and then predictions, for a sample of a fitted regression's rows."""
+    notices: list[Notice] = []
+
+    @property
+    def outputs(self) -> int:
+        return self.classes.outputs if self.classes is not None else self.targets or 1
+
+    @property
+    def size(self) -> int:
+        """The outputs of a regression, or the number of classes."""
+        return self.targets if self.classes is None else len(self.classes.labels)
+
+    def width(self) -> int:
+        """The number of terms."""
+        columns = self.schema.columns.size
+        return columns if self.expansion is None else self.expansion.width(columns)
+
+    def numeric_terms(self) -> Ints:
+        return self.schema.numeric if self.expansion is None else self.expansion.numeric()
+
+    def term_names(self) -> list[str]:
+        columns = self.schema.columns.names()
+        return columns if self.expansion is None else self.expansion.names(columns)
+
+    def rates(self, named: dict[str, float], default: float) -> Floats:
+        """Learning rates by term, as far as the last one named. A category's name covers its levels."""
+        schema = self.schema
+        if self.expansion is not None:
+            return np.array([named.get(name, default) for name in self.term_names()])
+        wholes = [name for name in named if name in schema.features and schema.features[name].kind in INDICATOR_KINDS]
+        columns = schema.columns.find(list(named))
+        rates = np.full(schema.columns.size if wholes else columns.max() + 1, default)
+        for name in wholes:
+            rates[schema.columns_of(name)] = named[name]
+        rates[columns[columns >= 0]] = np.array(list(named.values()))[columns >= 0]
+        return rates
+
+    def keep(self, notices: list[Notice]) -> None:
+        """Keep for the summary those of a request's notices that go on being true."""
+        lasting = [notice for notice in notices if notice.code in _LASTING]
+        self.notices = list(dict.fromkeys(self.notices + lasting))[:MAX_NOTICES]

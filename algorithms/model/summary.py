@@ -1,0 +1,85 @@
+"""What a model tells about itself."""
+
+from typing import Any
+
+import numpy as np
+
+from algorithms.data.feature import INDICATOR_KINDS
+from algorithms.data.hints import id_notices
+from algorithms.metrics.progress import Progress
+from algorithms.model.inference import by_row
+from algorithms.model.model import Model
+from algorithms.model.weights import weights
+
+MAX_LISTED_FEATURES = 1_000
+
+
+def summary(model: Model) -> dict[str, Any]:
+    state, progress = model.state, _progress(model)
+    found = progress.metrics(model.config.family, state.classes)
+    return {
+        "spec": model.spec.model_dump(mode="json"),
+        "n_samples": state.rows,
+        "n_terms": state.width(),
+        "l2": model.spec.penalty if state.l2 is None else state.l2,
+        "classes": None if state.classes is None else state.classes.sorted(),
+        "features": feature_kinds(model),
+        "metrics": found | {"fit": None if state.report is None else state.report.metrics},
+        "drift": progress.drift(),
+        "warnings": [notice._asdict() for notice in state.notices + id_notices(state.schema, model.spec)],
+    }
+
+
+def fit_results(model: Model) -> dict[str, Any]:
+    """The fields that a reply to `fit` has beside the summary."""
+    report = model.state.report
+    assert report is not None
+    found = weights(model, errors=True)
+    statistics = {"std_errors": found.pop("std_errors", None)} | report.statistics
+    return found | {"loss_trace": report.loss_trace, "converged": report.converged, "statistics": statistics}
+
+
+def trace(model: Model) -> dict[str, Any]:
+    report, progress = model.state.report, _progress(model)
+    return {
+        "fit": [] if report is None else report.loss_trace,
+        "learn": progress.trace(),
+        "recent": progress.latest()[1][:, 0].tolist(),
+        "drift": progress.drift()["rows"],
+    }
+
+
+def sample(model: Model) -> dict[str, Any]:
+    """Rows to plot: `X` and `y` for one or two numeric inputs, and a regression's targets beside its predictions."""
+    state = model.state
+    inputs = 0 if state.sample is None else state.schema.columns.size
+    rows = np.empty((0, 1)) if state.sample is None else state.sample
+    y = rows[:, inputs:]
+    pairs = state.residuals
+    if pairs is None and state.classes is None and state.progress is not None and model.spec.keep_sample:
+        targets, outcomes, _ = state.progress.latest()
+        pairs = np.hstack([targets, outcomes[:, 1:]])
+    halves = [] if pairs is None else map(by_row, np.hsplit(pairs, 2))
+    return {
+        "features": [state.schema.columns.name(column) for column in range(inputs)],
+        "X": rows[:, :inputs].tolist(),
+        "y": by_row(y) if state.classes is None else [state.classes.labels[int(number)] for number in y[:, 0]],
+        "residuals": dict(zip(("y", "predictions"), halves, strict=False)) or None,
+    }
+
+
+def _progress(model: Model) -> Progress:
+    return model.state.progress or Progress.start(model.config.family, model.state.size)
+
+
+def feature_kinds(model: Model) -> dict[str, str]:
+    """How each column was read."""
+    schema = model.state.schema
+    kinds = {name: feature.kind for name, feature in schema.features.items()}
+    if 0 < schema.loose <= MAX_LISTED_FEATURES and schema.columns.size <= 100 * MAX_LISTED_FEATURES:
+        owned = {
+            column for name, kind in kinds.items() if kind in INDICATOR_KINDS for column in schema.columns_of(name)
+        }
+        owned.update(schema.numeric)
+        kinds |= {name: "number" for column, name in enumerate(schema.columns.names()) if column not in owned}
+    return kinds

@@ -1,0 +1,114 @@
+"""The mean, deviation and range of each column, as one table that rows add to and blocks merge."""
+
+import numpy as np
+
+from algorithms.numerics.arrays import NO_FLOATS, Floats, Matrix, OutMatrix, Terms, Vector
+from algorithms.numerics.compiled import compiled, subroutine
+from algorithms.numerics.limits import MAX_MAGNITUDE
+
+# Sums are taken about an origin, a value of the column, so that an offset costs no digits.
+WEIGHT, ORIGIN, SUM, SQUARES, LOW, HIGH = range(6)
+HAS_GAPS, TOO_LARGE, NEW_CODE = 1, 2, 4
+NO_MATRIX: Floats = np.empty((0, 0))
+
+
+def blank(origins: Floats) -> Floats:
+    table = np.zeros((6, len(origins)))
+    table[ORIGIN], table[LOW], table[HIGH] = origins, np.inf, -np.inf
+    return table
+
+
+def mean(table: Floats) -> Floats:
+    means: Floats = table[ORIGIN] + table[SUM] / np.where(table[WEIGHT] > 0, table[WEIGHT], 1)
+    return means
+
+
+def deviation(table: Floats, constant: float = 0.0) -> Floats:
+    """Standard deviations, with `constant` for the columns that never vary."""
+    weight = np.where(table[WEIGHT] > 0, table[WEIGHT], 1)
+    variance = table[SQUARES] / weight - np.square(table[SUM] / weight)
+    return np.where((table[LOW] < table[HIGH]) & (variance > 0), np.sqrt(np.abs(variance)), constant)
+
+
+def merge(left: Floats, right: Floats) -> Floats:
+    table: Floats = np.where(left[WEIGHT] > 0, left, blank(right[ORIGIN]))
+    shift = np.where(right[WEIGHT] > 0, right[ORIGIN] - table[ORIGIN], 0)
+    table[SQUARES] += right[SQUARES] + shift * (2 * right[SUM] + shift * right[WEIGHT])
+    table[SUM] += right[SUM] + shift * right[WEIGHT]
+    table[WEIGHT] += right[WEIGHT]
+    table[LOW], table[HIGH] = np.minimum(left[LOW], right[LOW]), np.maximum(left[HIGH], right[HIGH])
+    return table
+
+
+def measure(x: Terms, weight: Floats | None = None) -> Floats:
+    """The table of one block. In dense terms, NaN is missing."""
+    if not isinstance(x, np.ndarray):
+        return _measure_sparse(x, np.ones(x.shape[0]) if weight is None else weight)
+    origins = x[0].copy()
+    for column in np.flatnonzero(np.isnan(origins)):
+        origins[column] = np.nan_to_num(x[np.isnan(x[:, column]).argmin(), column])
+    table = blank(origins)
+    observe(x, NO_FLOATS if weight is None else weight, table.copy(), table, NO_MATRIX)
+    return table
+
+
+def _measure_sparse(x: Terms, weight: Floats) -> Floats:
+    assert not isinstance(x, np.ndarray)
+    rows, width = x.shape
+    full = np.bincount(x.indices, minlength=width) == rows
+    origins = np.zeros(width)
+    origins[x.indices] = x.data
+    table = blank(origins * full)
+    values, weights = x.data - table[ORIGIN][x.indices], np.repeat(weight, np.diff(x.indptr))
+    table[WEIGHT] = weight.sum()
+    table[SUM] = np.bincount(x.indices, weights * values, width)
+    table[SQUARES] = np.bincount(x.indices, weights * values * values, width)
+    table[LOW:, ~full] = 0
+    np.minimum.at(table[LOW], x.indices, x.data)
+    np.maximum.at(table[HIGH], x.indices, x.data)
+    return table
+
+
+@subroutine
+def is_code(value: float) -> bool:
+    """Whether people use this number to mean missing: a run of nines, or a round negative such as −200."""
+    size = abs(value)
+    nines = size in (99.0, 999.0, 9999.0, 99999.0, 999999.0, 9999999.0, 99.9, 999.9, 9999.9, 99.99, 999.99)
+    return nines or (-10_000.0 <= value < 0.0 and size % 100.0 == 0.0)
+
+
+@compiled
+def observe(x: Matrix, weight: Vector, before: Matrix, after: OutMatrix, filled: OutMatrix) -> int:
+    """`after` = `before` plus the rows. If `filled` has room, its gaps take the mean of the rows before them.
+
+    Returns the flags that apply: HAS_GAPS, TOO_LARGE, and NEW_CODE for a new extreme that `is_code`.
+    """
+    width = x.shape[1]
+    for line in range(6):
+        for j in range(width):
+            after[line, j] = before[line, j]
+    total, origin, sums, squares, low, high = after[0], after[1], after[2], after[3], after[4], after[5]
+    gaps = 0
+    for i in range(len(x)):
+        share = weight[i] if len(weight) else 1.0
+        for j in range(filled.shape[1]):
+            if np.isnan(x[i, j]):
+                filled[i, j] = origin[j] + (sums[j] / total[j] if total[j] > 0 else 0.0)
+        # Without branches, this loop runs on vectors.
+        for j in range(width):
+            value = x[i, j]
+            gap = np.isnan(value)
+            gaps += gap
+            offset = 0.0 if gap else value - origin[j]
+            total[j] += 0.0 if gap else share
+            sums[j] += share * offset
+            squares[j] += share * offset * offset
+            low[j] = value if value < low[j] else low[j]
+            high[j] = value if value > high[j] else high[j]
+    flags = HAS_GAPS if gaps else 0
+    for j in range(width):
+        if low[j] < -MAX_MAGNITUDE or high[j] > MAX_MAGNITUDE:
+            flags |= TOO_LARGE
+        if (low[j] < before[LOW, j] and is_code(low[j])) or (high[j] > before[HIGH, j] and is_code(high[j])):
+            flags |= NEW_CODE
+    return flags

@@ -1,0 +1,82 @@
+"""A family is all that depends on the kind of target: its loss, its link, its valid values and its metrics.
+
+Solvers, rules, replies and ONNX ask a family about these properties, and never test which family it is.
+
+Targets are float matrices: rows × outputs for regression, and one column of class numbers for classifiers. Two classes
+have one score, which points to class 1. Three or more have a score each.
+"""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import ClassVar
+
+import numpy as np
+
+from algorithms.numerics.arrays import Floats
+
+MAX_LOG_MEAN = 230.0
+"""e^230 is about 1e100, the largest target accepted. Capping a log here keeps every mean and its square finite."""
+
+
+class Link(IntEnum):
+    """How a score relates to the mean of its target."""
+
+    IDENTITY = 0
+    LOG = 1
+    LOGIT = 2
+    """Scores are log-odds, so the model has probabilities."""
+
+    def mean(self, scores: Floats) -> Floats:
+        """A regression's predictions."""
+        return np.exp(np.minimum(scores, MAX_LOG_MEAN)) if self is Link.LOG else scores
+
+    def score(self, means: Floats) -> Floats:
+        """The inverse of `mean`."""
+        return np.log(np.maximum(means, np.exp(-MAX_LOG_MEAN))) if self is Link.LOG else means
+
+
+@dataclass(frozen=True)
+class Family:
+    name: ClassVar[str]
+    link: ClassVar[Link] = Link.IDENTITY
+    classifies: ClassVar[bool] = False
+    smooth: ClassVar[bool] = True
+    """Whether the loss has a curvature that Newton's method can use."""
+    quadratic: ClassVar[bool] = False
+    """Whether that curvature is constant, so that least squares finds the optimum in one step."""
+    dispersed: ClassVar[bool] = False
+    """Whether the noise has a level of its own, to be estimated. Otherwise the mean fixes it."""
+    worst_loss: ClassVar[float] = np.inf
+    """The most that metrics count for one row."""
+
+    parameter: float = 0.0
+    """The one number that shapes the loss, where it has one."""
+
+    @staticmethod
+    def derivatives(target: float, score: float, parameter: float) -> tuple[float, float, float]:
+        """One score's loss, and its gradient and curvature by the score. It must be `lean`."""
+        raise NotImplementedError
+
+    def check_targets(self, y: Floats) -> None:
+        """Raise `RowError` at the first row whose target the loss is not defined for."""
+
+    def metrics(self, loss: float | None) -> dict[str, float | None]:
+        """The metrics that follow from a mean loss, under their usual names."""
+        return {}
+
+
+@dataclass(frozen=True)
+class ClassFamily(Family):
+    """`derivatives` serves two classes, with a target of 0 or 1."""
+
+    classifies = True
+    split: ClassVar[float] = 0.5
+    """When a third class joins, the one score u becomes (−split·u, split·u), which leaves the loss as it was."""
+
+    @staticmethod
+    def among_classes(label: int, scores: Floats, i: int, gradient: Floats) -> float:
+        """Row i's loss with three classes or more. Its gradient by score goes to `gradient`. It must be `lean`."""
+        raise NotImplementedError
+
+    def metrics(self, loss: float | None) -> dict[str, float | None]:
+        return {"log_loss": None}

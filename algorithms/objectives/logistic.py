@@ -1,0 +1,58 @@
+"""Classes with probabilities: p = 1/(1 + e⁻ᵘ), or softmax for three or more, and the loss −log p(true class).
+
+This is the cross-entropy, or log loss (Cox, 1958).
+"""
+
+import math
+
+import numpy as np
+
+from algorithms.numerics.arrays import Floats
+from algorithms.numerics.compiled import lean
+from algorithms.objectives.decisions import top_class
+from algorithms.objectives.family import ClassFamily, Link
+
+_TINY_ODDS = 0.01
+"""Below this, log(1 + odds) needs `log1p` for its digits. Above it, `log` is as exact and twice as fast."""
+
+
+class Logistic(ClassFamily):
+    name = "logistic"
+    link = Link.LOGIT
+    # A probability counts as at least the rounding of 1, as in scikit-learn, so one row cannot swamp a stream's mean.
+    worst_loss = 52 * math.log(2)
+
+    @staticmethod
+    @lean
+    def derivatives(target: float, score: float, parameter: float) -> tuple[float, float, float]:
+        sign = 2.0 * target - 1.0
+        margin = sign * score
+        odds = math.exp(-abs(margin))
+        likelier = 1.0 / (1.0 + odds)
+        wrong = odds * likelier if margin > 0 else likelier
+        rest = math.log(1.0 + odds) if odds > _TINY_ODDS else math.log1p(odds)
+        return rest + max(-margin, 0.0), -sign * wrong, odds * likelier * likelier
+
+    @staticmethod
+    @lean
+    def among_classes(label: int, scores: Floats, i: int, gradient: Floats) -> float:
+        best, total = scores[i, top_class(scores, i)], 0.0
+        for k in range(scores.shape[1]):
+            gradient[k] = math.exp(scores[i, k] - best)
+            total += gradient[k]
+        for k in range(scores.shape[1]):
+            gradient[k] /= total
+        gradient[label] -= 1.0
+        return float(best - scores[i, label]) + math.log(total)
+
+    def metrics(self, loss: float | None) -> dict[str, float | None]:
+        return {"log_loss": loss}
+
+
+def probabilities(scores: Floats) -> Floats:
+    """Rows × classes, from scores under the logit link."""
+    if scores.shape[1] == 1:
+        scores = np.hstack([np.zeros_like(scores), scores])
+    odds: Floats = np.exp(scores - scores.max(axis=1, keepdims=True))
+    odds /= odds.sum(axis=1, keepdims=True)
+    return odds

@@ -1,0 +1,121 @@
+"""Any family's loss and derivatives: a row at a time for compiled loops, and as arrays for the rest.
+
+Numba cannot cache a loop that takes a function as an argument. So a loop takes a `Loss`, which holds the family's place
+in the catalogue, and the switch on that number is built here, once.
+"""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from algorithms.numerics.arrays import Floats, Matrix, OutMatrix, OutVector
+from algorithms.numerics.compiled import compiled, lean
+from algorithms.objectives.catalog import FAMILIES
+from algorithms.objectives.family import MAX_LOG_MEAN, ClassFamily, Family, Link
+
+
+class Loss(NamedTuple):
+    """A family as compiled loops take it. See `Family` for the fields."""
+
+    code: int
+    parameter: float
+    link: int
+    classifies: bool
+    worst_loss: float
+
+
+@functools.lru_cache(maxsize=256)
+def loss_of(family: Family) -> Loss:
+    code = FAMILIES.index(type(family))
+    return Loss(code, float(family.parameter), int(family.link), family.classifies, family.worst_loss)
+
+
+def _switch(cases: dict[int, Callable[..., Any]]) -> Callable[[int, tuple[Any, ...]], Any]:
+    """A function that calls `cases[code](*arguments)`, as a chain of comparisons that LLVM flattens."""
+    (own, function), *others = cases.items()
+    rest = _switch(dict(others)) if others else function
+
+    def last(code: int, arguments: tuple[Any, ...]) -> Any:
+        return function(*arguments)
+
+    def choose(code: int, arguments: tuple[Any, ...]) -> Any:
+        return function(*arguments) if code == own else rest(code, arguments)
+
+    link = choose if others else last
+    # Machine code is linked by name, so each link of the chain needs its own.
+    link.__qualname__ = f"switch_{own}_{function.__name__}"
+    return lean(link)
+
+
+_derivatives = _switch({code: family.derivatives for code, family in enumerate(FAMILIES)})
+_among_classes = _switch(
+    {code: family.among_classes for code, family in enumerate(FAMILIES) if issubclass(family, ClassFamily)}
+)
+
+
+@lean
+def derivatives(loss: Loss, target: float, score: float) -> tuple[float, float, float]:
+    """(value, gradient, curvature) for one score. A classifier's target is 0 or 1."""
+    found: tuple[float, float, float] = _derivatives(loss.code, (target, score, loss.parameter))
+    return found
+
+
+@lean
+def row_loss(loss: Loss, y: Floats, scores: Floats, i: int, gradient: Floats) -> float:
+    """Row i's loss over all its scores. Its gradient by score goes to `gradient`."""
+    if loss.classifies and scores.shape[1] > 1:
+        return float(_among_classes(loss.code, (int(y[i, 0]), scores, i, gradient)))
+    total = 0.0
+    for k in range(scores.shape[1]):
+        value, gradient[k], _ = derivatives(loss, y[i, k], scores[i, k])
+        total += value
+    return total
+
+
+@lean
+def mean_of(loss: Loss, score: float) -> float:
+    """`Link.mean`, for one score of a regression."""
+    return math.exp(min(score, MAX_LOG_MEAN)) if loss.link == Link.LOG else score
+
+
+class Expanded(NamedTuple):
+    """The loss to second order about some scores."""
+
+    losses: Floats
+    """By row."""
+    gradients: Floats
+    curvatures: Floats
+    """Rows × outputs. Under softmax the curvatures are the Hessian's diagonal, p(1 − p)."""
+
+
+def expanded_loss(family: Family, y: Floats, scores: Floats) -> Expanded:
+    found = Expanded(np.empty(len(scores)), np.empty(scores.shape), np.empty(scores.shape))
+    _expand(loss_of(family), y, scores, *found)
+    return found
+
+
+def losses(family: Family, y: Floats, scores: Floats) -> Floats:
+    """The loss of each row."""
+    return expanded_loss(family, y, scores).losses
+
+
+@compiled
+def _expand(
+    loss: Loss, y: Matrix, scores: Matrix, values: OutVector, gradients: OutMatrix, curvatures: OutMatrix
+) -> None:
+    outputs = scores.shape[1]
+    for i in range(len(values)):
+        if loss.classifies and outputs > 1:
+            values[i] = row_loss(loss, y, scores, i, gradients[i])
+            for k in range(outputs):
+                # |p − t| is p or 1 − p.
+                miss = abs(gradients[i, k])
+                curvatures[i, k] = miss * (1.0 - miss) if loss.link == Link.LOGIT else 0.0
+        else:
+            values[i] = 0.0
+            for k in range(outputs):
+                value, gradients[i, k], curvatures[i, k] = derivatives(loss, y[i, k], scores[i, k])
+                values[i] += value

@@ -1,1 +1,0 @@
-"""Online rules, one file each."""

@@ -1,0 +1,1 @@
+"""What solvers and rules produce: things that score terms."""

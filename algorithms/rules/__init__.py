@@ -1,0 +1,1 @@
+"""Online rules, one file or folder each."""

@@ -1,0 +1,280 @@
+"""Recursive least squares: after each row, minimise Σ fᵃᵍᵉ·weight·(½‖y − bias − φ·w‖² + ½·l2·‖w‖²).
+
+The state is the running mean of [φ, y] and the root R of their scatter, in echelon form, which Givens rotations
+update. Back-substitution gives the weights.
+
+- While the rows leave weights open, an orthonormal basis of their span picks the weights of least norm.
+- Scaling a row of R does not change the weights. So a row that no data renews stops fading at a floor, which
+  bounds the covariance and keeps the weight of a silent input.
+- The penalty grows with the rows' weight. R holds most of it and is topped up now and then, O(width²) a row
+  on average; a few corrections of the weights account for the rest.
+"""
+
+import math
+
+import numpy as np
+
+from algorithms.numerics.arrays import Floats, Indices, Ints, Matrix, OutMatrix, OutVector, Vector, flat
+from algorithms.numerics.compiled import compiled_exact, jitable, subroutine
+from algorithms.numerics.errors import LimitExceeded, RowError, require
+from algorithms.numerics.givens import absorb, centre, echelon, load, weigh
+from algorithms.numerics.limits import MAX_MAGNITUDE
+from algorithms.numerics.triangular import NEGLIGIBLE, column_squares, inverse, penalised
+from algorithms.predictors.linear import Linear, Spread
+from algorithms.rules.rule import MAX_FACTOR_WIDTH, Batch, Fitted, Rule, State
+from algorithms.specs.regressions import LinearRegressionSpec
+
+# Rows of state["columns"]: the mean in two parts, the scatter's diagonal, and what it was when last added to.
+ORIGIN, OFFSET, SQUARES, HEARD = range(4)
+# Entries of state["totals"]: Σ fᵃᵍᵉ·weight, Σ fᵃᵍᵉ, Σ f²ᵃᵍᵉ, and the penalty that the root holds.
+WEIGHT, COUNT, COUNT_SQUARES, HELD = range(4)
+
+_WILDEST = 1e3 * MAX_MAGNITUDE
+_FLOOR = 1e-9
+"""The share of its column's last heard norm at which a silent row of the root stops fading."""
+
+
+class Rls(Rule):
+    def __init__(self, spec: LinearRegressionSpec) -> None:
+        self.bias, self.forgetting, self.l2 = spec.bias, spec.forgetting, spec.penalty or 0.0
+
+    def size(self, width: int, outputs: int) -> int:
+        if width > MAX_FACTOR_WIDTH:
+            raise LimitExceeded(
+                f"`rls` takes at most {MAX_FACTOR_WIDTH:,} terms, and this model has {width:,}. "
+                'Use "rule": "auto" or "adaptive".'
+            )
+        return 8 * ((width + outputs + 3) ** 2 + width**2)
+
+    def start(self, width: int, outputs: int) -> State:
+        columns = width + outputs
+        return {
+            "root": np.zeros((columns, columns)),
+            "span": np.zeros((width, width)),
+            "weights": np.zeros((outputs, width)),
+            "columns": np.zeros((4, columns)),
+            "totals": np.zeros(4),
+        }
+
+    def resume(self, fitted: Fitted) -> State:
+        line = fitted.predictor
+        assert isinstance(line, Linear)
+        width, outputs = line.weights.shape
+        self.size(width, outputs)
+        factor, penalty = fitted.carry["factor"], self.l2 * fitted.rows
+        factor = np.pad(factor, ((0, factor.shape[1] - len(factor)), (0, 0)))
+        state = self.start(width, outputs)
+        columns = state["columns"]
+        if self.bias:
+            columns[ORIGIN], columns[OFFSET] = np.concatenate([line.center, line.bias]), factor[0, 1:] / factor[0, 0]
+        columns[SQUARES] = columns[HEARD] = column_squares(factor[1:, 1:])
+        root = state["root"] = echelon(penalised(factor[1:, 1:], width, penalty), columns[ORIGIN], fitted.rows)
+        live = root.diagonal()[:width] != 0
+        state["span"][live] = np.eye(width) if live.all() else np.linalg.qr(root[:width, :width][live].T)[0].T
+        state["weights"][:] = line.weights.T
+        count = fitted.carry["rows"][0]
+        state["totals"][:] = fitted.rows, count, count, penalty
+        return state
+
+    def grow(self, state: State, width: int, outputs: int) -> State:
+        grown, old = self.start(width, outputs), len(state["span"])
+        places = np.r_[:old, width : width + outputs]
+        grown["root"][np.ix_(places, places)] = state["root"]
+        grown["columns"][:, places] = state["columns"]
+        grown["span"][:old, :old], grown["weights"][:, :old] = state["span"], state["weights"]
+        grown["totals"][:] = state["totals"]
+        if held := state["totals"][HELD]:
+            new = np.arange(old, width)
+            grown["root"][new, new], grown["span"][new, new] = math.sqrt(held), 1.0
+        return grown
+
+    def backfill(self, state: State, terms: Ints, values: Floats) -> None:
+        if self.bias:
+            state["columns"][ORIGIN, terms] = values
+
+    def learn(self, state: State, batch: Batch) -> Floats:
+        scores, root = np.empty(batch.y.shape), state["root"]
+        rows = *flat(batch.x), batch.y, batch.weight, batch.is_error
+        arrays = root, state["span"], state["weights"], state["columns"], state["totals"]
+        bad = _learn(*rows, self.bias, self.forgetting, self.l2, *arrays, np.empty((2, len(root))), scores)
+        if bad >= 0:
+            detail = "The weights that fit this row overflow. Send values and row weights nearer 1."
+            raise RowError(detail, bad, code="diverged")
+        return scores
+
+    def predictor(self, state: State) -> Linear:
+        weights, width = state["weights"].T, len(state["span"])
+        origin, offset = state["columns"][ORIGIN], state["columns"][OFFSET]
+        bias = origin[width:] + (offset[width:] - offset[:width] @ weights)
+        return Linear(origin[:width], weights, bias)
+
+    def check(self, state: State, width: int, outputs: int) -> None:
+        super().check(state, width, outputs)
+        require((state["totals"] >= 0).all() and (state["columns"][SQUARES:] >= 0).all(), "the rule's sums")
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def spread(self, state: State) -> Spread | None:
+        weight, count, count_squares, held = state["totals"].tolist()
+        if weight == 0:
+            return None
+        span, width, penalty = state["span"], len(state["span"]), self.l2 * weight
+        root = penalised(state["root"], width, penalty - held)
+        terms, live = root[:width, :width], root.diagonal()[:width] != 0
+        if live.all():
+            factor = inverse(terms)
+        else:
+            # As in `_solve`: the span gives the open weights, and the root then gives the rest.
+            basic = inverse(terms + np.diag(~live))
+            factor = basic[:, live] + basic[:, ~live] @ (span[:, ~live].T @ span @ basic[:, live])
+        spent, rss = float(self.bias + factor.shape[1]), column_squares(root[width:, width:])
+        if penalty:
+            spent -= penalty * float(np.vdot(factor, factor))
+            rss = np.maximum(rss - penalty * column_squares(state["weights"].T), 0.0)
+        dof = count - spent * count_squares / count
+        spread = np.zeros((1, 1 + width, 1 + factor.shape[1]))
+        spread[0, 0, 0], spread[0, 1:, 1:] = self.bias / math.sqrt(weight), factor
+        spread[0, 0, 1:] = -state["columns"][OFFSET, :width] @ factor
+        return Spread(spread, np.sqrt(rss / dof), dof) if dof > 1e-6 and math.isfinite(spread.sum()) else None
+
+
+@compiled_exact
+def _learn(
+    values: Vector,
+    indices: Indices,
+    indptr: Indices,
+    y: Matrix,
+    importance: Vector,
+    is_error: bool,
+    bias: bool,
+    forgetting: float,
+    l2: float,
+    root: OutMatrix,
+    span: OutMatrix,
+    weights: OutMatrix,
+    columns: OutMatrix,
+    totals: OutVector,
+    work: OutMatrix,
+    scores: OutMatrix,
+) -> int:
+    """Returns the first row whose weights overflow, or −1."""
+    outputs, width = weights.shape
+    origin, offset, row, unseen = columns[ORIGIN], columns[OFFSET], work[0], work[1]
+    for i in range(len(y)):
+        load(values, indices, indptr, i, width, row)
+        for k in range(outputs):
+            score = offset[width + k]
+            for j in range(width):
+                score += ((row[j] - origin[j]) - offset[j]) * weights[k, j]
+            score += origin[width + k]
+            # The update is right however wild the score, which only has to leave its loss finite.
+            score = scores[i, k] = score if abs(score) < _WILDEST else math.copysign(_WILDEST, score)
+            row[width + k] = y[i, k] + score if is_error else y[i, k]
+        weight = importance[i] if len(importance) else 1.0
+        if weight == 0:
+            continue
+        before = totals[WEIGHT] * forgetting
+        totals[WEIGHT] = before + weight
+        totals[COUNT] = totals[COUNT] * forgetting + 1
+        totals[COUNT_SQUARES] = totals[COUNT_SQUARES] * forgetting * forgetting + 1
+        totals[HELD] *= forgetting
+        scale = centre(row, origin, offset, before, weight) if bias else math.sqrt(weight)
+        if forgetting < 1:
+            _fade(root, columns, width, forgetting, row, scale)
+        weigh(row, scale, origin, columns[SQUARES], unseen)
+        _extend(span, root, absorb(root, row, unseen))
+        lacking = l2 * totals[WEIGHT] - totals[HELD]
+        if lacking > l2 * min(0.25 * totals[WEIGHT], width * totals[WEIGHT] / totals[COUNT]):
+            for j in range(width):
+                for k in range(len(row)):
+                    row[k] = math.sqrt(lacking) if k == j else 0.0
+                _extend(span, root, absorb(root, row, unseen))
+            totals[HELD], lacking = l2 * totals[WEIGHT], 0.0
+        for k in range(outputs):
+            _solve(root, span, width + k, lacking, weights[k], row, unseen)
+            for j in range(width):
+                if not abs(weights[k, j]) < 1e200:
+                    return i
+    return -1
+
+
+@jitable
+def _fade(root: Floats, columns: Floats, width: int, forgetting: float, row: Floats, scale: float) -> None:
+    shrink = math.sqrt(forgetting)
+    for j in range(len(root)):
+        # Zeroing what has faded away keeps slow subnormal numbers out.
+        squares, news = columns[SQUARES, j] * forgetting, (row[j] * scale) ** 2
+        columns[SQUARES, j] = squares if squares > 1e-280 else 0.0
+        if news > 1e-6 * squares + NEGLIGIBLE**2:
+            columns[HEARD, j] = squares + news
+        if j < width and root[j, j] ** 2 <= _FLOOR**2 * columns[HEARD, j]:
+            continue
+        for k in range(np.uint64(j), np.uint64(len(root))):
+            root[j, k] = root[j, k] * shrink if abs(root[j, k]) > 1e-280 else 0.0
+
+
+@subroutine
+def _extend(span: Floats, root: Floats, j: int) -> None:
+    """Add the root's new row j, if it is a term's, to the orthonormal rows of `span`."""
+    width = len(span)
+    if not 0 <= j < width:
+        return
+    for k in range(width):
+        span[j, k] = root[j, k] / root[j, j]
+    for _ in range(2):
+        for i in range(width):
+            if i != j and root[i, i] != 0:
+                overlap = _dot(span[i], span[j], 0, width)
+                for k in range(width):
+                    span[j, k] -= overlap * span[i, k]
+        length = math.sqrt(_dot(span[j], span[j], 0, width))
+        for k in range(width):
+            span[j, k] = span[j, k] / length if length > 0 else 0.0
+
+
+@subroutine
+def _solve(root: Floats, span: Floats, target: int, lacking: float, w: Floats, side: Floats, spare: Floats) -> None:
+    """Solve (RᵀR + lacking·I)·w = Rᵀ·root[:, target], starting from `w`. `side` and `spare` are work space."""
+    width = len(w)
+    for _ in range(50):
+        # side = root[:, target] − lacking·R⁻ᵀw, so that R·w = side at the fixed point.
+        for j in range(width):
+            side[j], spare[j] = root[j, target], lacking * w[j]
+        for j in range(width if lacking > 0 else 0):
+            pull = spare[j] / root[j, j] if root[j, j] != 0 else 0.0
+            side[j] -= pull
+            for k in range(np.uint64(j + 1), np.uint64(width)):
+                spare[k] -= pull * root[j, k]
+        open_weights = False
+        for j in range(width):
+            spare[j], w[j] = w[j], 0.0
+            open_weights |= root[j, j] == 0
+        _substitute(root, side, w)
+        change = size = 0.0
+        for j in range(width):
+            change, size = max(change, abs(w[j] - spare[j])), max(size, abs(w[j]))
+        if lacking <= 0 or change <= 1e-12 * size:
+            break
+    if open_weights:
+        # Projecting only the open weights on the span, and solving again for the rest, cannot harm the fit.
+        for i in range(width):
+            spare[i] = _dot(span[i], w, 0, width)
+        for j in range(width):
+            for i in range(width if root[j, j] == 0 else 0):
+                w[j] += spare[i] * span[i, j]
+        _substitute(root, side, w)
+
+
+@subroutine
+def _substitute(root: Floats, side: Floats, w: Floats) -> None:
+    """Solve R·w = side for the weights that have a row, keeping the others."""
+    for j in range(len(w) - 1, -1, -1):
+        if root[j, j] != 0:
+            w[j] = (side[j] - _dot(root[j], w, j + 1, len(w))) / root[j, j]
+
+
+@subroutine
+def _dot(a: Floats, b: Floats, start: int, stop: int) -> float:
+    total = 0.0
+    for k in range(np.uint64(start), np.uint64(stop)):
+        total += a[k] * b[k]
+    return total

@@ -1,0 +1,253 @@
+"""The textbook step: w += c·α·(−∂loss/∂u·φ − l2·w) for a row of weight c, with the bias not shrunk.
+
+By the loss, this is the delta rule (`sgd`, `rescorla_wagner`), logistic `sgd` or Rosenblatt's perceptron.
+
+Decay costs nothing for the terms that a row lacks. Terms with the same rate share a clock, (scale, era), and a
+term's row is [v…, its era, its clock], which stands for w = v · scale · 2^(−128·(era − its era)). Decay shrinks the
+scale. Before that underflows a new era begins, which each term catches up with when a row next holds it.
+"""
+
+import math
+
+import numpy as np
+
+from algorithms.numerics.arrays import Floats, Indices, Matrix, OutMatrix, OutVector, Vector, flat
+from algorithms.numerics.compiled import compiled_exact, jitable, subroutine
+from algorithms.numerics.errors import RowError, require
+from algorithms.objectives.family import ClassFamily
+from algorithms.objectives.losses import Loss, loss_of, row_loss
+from algorithms.predictors.linear import Linear
+from algorithms.rules.moments import more_classes
+from algorithms.rules.rule import Batch, Fitted, Rule, State
+from algorithms.specs.spec import Spec
+
+_ERA = 2.0**-128
+_FORGOTTEN = 16
+"""Eras after which nothing is left of a weight."""
+
+# state["progress"]: the sum of the row weights, the largest target, and the recent share of rows that overshot.
+_SEEN, _LARGEST, _OVERSHOOTS = range(3)
+
+
+@subroutine
+def _catch_up(terms: Floats, j: int, rate: float, levels: Floats, clocks: Floats) -> None:
+    """Bring term j to the present era of the clock for its rate."""
+    outputs = terms.shape[1] - 2
+    for clock in range(len(levels)):
+        if levels[clock] == rate:
+            terms[j, outputs + 1] = clock
+    era = clocks[int(terms[j, outputs + 1]), 1]
+    for _ in range(int(min(era - terms[j, outputs], _FORGOTTEN))):
+        for k in range(outputs):
+            terms[j, k] *= _ERA
+    terms[j, outputs] = era
+
+
+@jitable
+def _shrunk(scale: float, era: float, factor: float) -> tuple[float, float]:
+    scale *= factor
+    if scale == 0.0:
+        return 1.0, era + _FORGOTTEN
+    return (scale / _ERA, era + 1) if abs(scale) < _ERA else (scale, era)
+
+
+@jitable
+def _blows_up(gain: float, error: float, largest: float, overshoots: float) -> bool:
+    """A step leaves its row's error at (1 − gain) times what it was, so only a gain past 2 can feed a blow-up.
+
+    The error left is judged against the largest target, which is the worst that zero weights do. A lone overshoot
+    may go far past that and heal; when most rows overshoot, nothing will.
+    """
+    return gain > 2.0 and (gain - 1.0) * error > (30.0 if overshoots > 0.5 else 1000.0) * largest
+
+
+# Sums keep their order, so that a score on the boundary falls on the same side for dense and sparse rows.
+@compiled_exact
+def _descend(
+    loss: Loss,
+    falling: bool,
+    values: Vector,
+    indices: Indices,
+    indptr: Indices,
+    y: Matrix,
+    weight: Vector,
+    is_error: bool,
+    rates: Vector,
+    levels: Vector,
+    bias_rate: float,
+    l2: float,
+    terms: OutMatrix,
+    bias: OutVector,
+    clocks: OutMatrix,
+    progress: OutVector,
+    gradient: OutVector,
+    scores: OutMatrix,
+) -> int:
+    """Learn each row. Returns the row that diverges, or −1."""
+    rows, outputs = scores.shape
+    sparse, decays, common = len(indptr) > 0, l2 > 0, levels[0]
+    # Past this a score's square, or a weight's product with the largest input, is about to overflow.
+    huge = 1e210 if loss.classifies else 1e150
+    width = len(values) // max(rows, 1)
+    for i in range(rows):
+        start = indptr[i] if sparse else i * width
+        count = indptr[i + 1] - start if sparse else width
+        length = 0.0
+        for k in range(outputs):
+            score, length = 0.0, bias_rate
+            for p in range(count):
+                value, j = values[np.uint64(start + p)], np.uint64(indices[np.uint64(start + p)] if sparse else p)
+                rate = rates[j] if int(j) < len(rates) else common
+                length += rate * value * value
+                if decays and value != 0.0:
+                    own = np.uint64(terms[j, outputs + 1])
+                    if levels[own] != rate or terms[j, outputs] != clocks[own, 1]:
+                        _catch_up(terms, int(j), rate, levels, clocks)
+                    value *= clocks[np.uint64(terms[j, outputs + 1]), 0]
+                score += value * terms[j, k]
+            scores[i, k] = score + bias[k]
+            if not abs(scores[i, k]) < huge:
+                return i
+
+        step = weight[i] if len(weight) else 1.0
+        if step == 0.0:
+            continue
+        progress[_SEEN] += step
+        if falling:
+            step /= progress[_SEEN]
+        if is_error:
+            for k in range(outputs):
+                gradient[k] = -y[i, k]
+        else:
+            row_loss(loss, y, scores, i, gradient)
+        error = 0.0
+        for k in range(outputs):
+            error = max(error, abs(gradient[k]))
+            if not loss.classifies:
+                progress[_LARGEST] = max(progress[_LARGEST], abs(scores[i, k] - gradient[k]))
+        gain = step * length
+        progress[_OVERSHOOTS] += ((1.0 if gain > 2.0 else 0.0) - progress[_OVERSHOOTS]) / 16
+        if gain * error > huge or (
+            not loss.classifies and _blows_up(gain, error, progress[_LARGEST], progress[_OVERSHOOTS])
+        ):
+            return i
+
+        if decays:
+            for clock in range(len(levels)):
+                decay = step if falling else step * levels[clock] * l2
+                if decay > 2.0:
+                    return i
+                clocks[clock, 0], clocks[clock, 1] = _shrunk(clocks[clock, 0], clocks[clock, 1], 1.0 - decay)
+        for k in range(outputs):
+            push = -step * gradient[k]
+            if push == 0.0:
+                continue
+            bias[k] += bias_rate * push
+            for p in range(count):
+                value, j = values[np.uint64(start + p)], np.uint64(indices[np.uint64(start + p)] if sparse else p)
+                rate = rates[j] if int(j) < len(rates) else common
+                if decays and value != 0.0:
+                    own = np.uint64(terms[j, outputs + 1])
+                    if terms[j, outputs] != clocks[own, 1]:
+                        _catch_up(terms, int(j), rate, levels, clocks)
+                    value /= clocks[own, 0]
+                terms[j, k] += rate * push * value
+    return -1
+
+
+class Sgd(Rule):
+    falling = False
+    """Whether steps fall as 1/n. Otherwise their size is fixed."""
+
+    def __init__(self, spec: Spec, unit: float = 1.0) -> None:
+        """The spec's rates are counted in `unit`s."""
+        self.family = spec.loss_family
+        self.loss = loss_of(self.family)
+        self.l2 = spec.penalty or 0.0
+        self.bias_rate = spec.rates.get("bias", spec.rate) / unit if spec.bias else 0.0
+        own = set(spec.rates.values()) - {spec.rate} if self.l2 else set()
+        self.levels = np.array([spec.rate, *sorted(own)]) / unit
+        """The rate of each clock. The first is that of terms with none of their own."""
+
+    def start(self, width: int, outputs: int) -> State:
+        return {
+            "terms": np.zeros((width, outputs + (2 if self.l2 else 0))),
+            "bias": np.zeros(outputs),
+            "clocks": np.tile([1.0, 0.0], (len(self.levels), 1)),
+            "progress": np.zeros(3),
+        }
+
+    def resume(self, fitted: Fitted) -> State:
+        linear = fitted.predictor
+        assert isinstance(linear, Linear)
+        width, outputs = linear.weights.shape
+        state = self.start(width, outputs)
+        state["terms"][:, :outputs] = linear.weights
+        state["bias"][:] = linear.bias - linear.center @ linear.weights
+        state["progress"][_SEEN] = fitted.rows
+        state["progress"][_LARGEST] = np.max(np.abs(fitted.target_mean) + 3 * fitted.target_deviation, initial=0.0)
+        return state
+
+    def grow(self, state: State, width: int, outputs: int) -> State:
+        terms, known = state["terms"], len(state["bias"])
+        share = self.family.split if isinstance(self.family, ClassFamily) else 1.0
+        terms = np.hstack([more_classes(terms[:, :known], outputs, share), terms[:, known:]])
+        grown = {name: state[name].copy() for name in ("clocks", "progress")}
+        grown["terms"] = np.pad(terms, ((0, max(0, width - len(terms))), (0, 0)))
+        return grown | {"bias": more_classes(state["bias"], outputs, share)}
+
+    def learn(self, state: State, batch: Batch) -> Floats:
+        bias = state["bias"]
+        scores = np.empty((len(batch.y), len(bias)))
+        values, indices, indptr = flat(batch.x)
+        row = _descend(
+            self.loss,
+            self.falling,
+            values,
+            indices,
+            indptr,
+            batch.y,
+            batch.weight,
+            batch.is_error,
+            batch.rates,
+            self.levels,
+            self.bias_rate,
+            self.l2,
+            state["terms"],
+            bias,
+            state["clocks"],
+            state["progress"],
+            np.empty(len(bias)),
+            scores,
+        )
+        if row >= 0:
+            raise RowError(self._divergence(batch, row), row, code="diverged")
+        return scores
+
+    def predictor(self, state: State) -> Linear:
+        terms, outputs = state["terms"], len(state["bias"])
+        if self.l2:
+            scale, era = state["clocks"][terms[:, -1].astype(np.intp)].T
+            terms = terms[:, :outputs] * (scale * _ERA ** (era - terms[:, -2]))[:, None]
+        return Linear(np.zeros(len(terms)), terms, state["bias"])
+
+    def size(self, width: int, outputs: int) -> int:
+        return 8 * (width + 1) * (outputs + 2)
+
+    def check(self, state: State, width: int, outputs: int) -> None:
+        super().check(state, width, outputs)
+        require(state["clocks"][:, 0].all() and state["progress"].min() >= 0, "the rule's progress")
+        if self.l2:
+            era, clock = state["terms"][:, -2:].T
+            require(np.isin(clock, np.arange(len(self.levels))).all(), "the terms' clocks")
+            require((era <= state["clocks"][clock.astype(np.intp), 1]).all(), "the terms' eras")
+
+    def _divergence(self, batch: Batch, row: int) -> str:
+        size = math.hypot(*flat(batch.x[row : row + 1])[0], 1.0)
+        importance = float(batch.weight[row]) if len(batch.weight) else 1.0
+        safe = 1 / (size * size + self.l2) / (importance or 1.0)
+        change = "Raise `l2`" if self.falling else f"Set `learning_rate` below {safe:.1g}"
+        return (
+            f"This update would blow the loss up: the step is too large for features of size {size:.3g}. "
+            f'{change}, rescale the features, or use "rule": "auto" where the algorithm has it.'
+        )

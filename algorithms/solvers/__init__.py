@@ -1,0 +1,1 @@
+"""Batch solvers, one file or folder each."""

@@ -1,0 +1,1 @@
+"""Newton's method, for every smooth family."""

@@ -1,0 +1,101 @@
+"""The coordinates that the solver works in, z = [1, (φ − center)/scale], and which of them the data determine."""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.linalg
+
+from algorithms.numerics.arrays import Array, Floats, Indices, OutMatrix, Vector, dense, flat
+from algorithms.numerics.compiled import compiled
+from algorithms.numerics.limits import MAX_MAGNITUDE
+from algorithms.solvers.design import Block, Design
+
+_DEPENDENT = 1e-13
+"""A column is collinear when the others leave less than this share of its variance."""
+
+
+class Frame(NamedTuple):
+    """Every z lies within ±1, so a change in a weight bounds the change in a score."""
+
+    center: Floats
+    shrink: Floats
+    """1/scale."""
+
+
+class Span(NamedTuple):
+    free: Array
+    """The columns of z that get a weight."""
+    null: Floats
+    """(1 + width) × the rest: weights on z that change no score."""
+
+
+@compiled
+def _extend_ranges(values: Vector, indices: Indices, indptr: Indices, ranges: OutMatrix) -> None:
+    low, high, stored = ranges[0], ranges[1], ranges[2]
+    width = len(low)
+    for start in range(0, len(values), max(width, 1)):
+        for p in range(min(width, len(values) - start)):
+            value, j = values[start + p], indices[start + p] if len(indptr) else p
+            low[j], high[j] = min(low[j], value), max(high[j], value)
+            stored[j] += 1
+
+
+def _ranges(block: Block) -> Floats:
+    ranges = np.repeat([[np.inf], [-np.inf], [0.0]], block.x.shape[1], axis=1)
+    _extend_ranges(*flat(block.x), ranges)
+    return ranges
+
+
+def _widest(left: Floats, right: Floats) -> Floats:
+    return np.array([np.minimum(left[0], right[0]), np.maximum(left[1], right[1]), left[2] + right[2]])
+
+
+def survey(design: Design, bias: bool) -> Frame:
+    """Only columns that every row stores are centred, so sparse rows stay sparse; the rest reach zero anyway."""
+    low, high, stored = design.reduce(_ranges, _widest)
+    center = np.zeros(design.width)
+    full = np.flatnonzero(stored == design.rows)
+    if bias and len(full):
+        # A median, since one outlier would drag a mean away from all the other rows.
+        center[full] = np.median(dense(design.sample(63).x[:, full]), axis=0)
+    reach = np.maximum(high - center, center - low)
+    return Frame(center, 1 / np.where(reach > 0, np.maximum(reach, 1 / MAX_MAGNITUDE), 1.0))
+
+
+def everything(width: int, bias: bool) -> Span:
+    return Span(np.arange(0 if bias else 1, width + 1), np.empty((width + 1, 0)))
+
+
+def independent(gram: Floats, bias: bool) -> Span:
+    """A largest set of independent columns, by pivoted Cholesky on their correlations. `gram` is the mean of zzᵀ."""
+    width = len(gram) - 1
+    mean = gram[0, 1:] / gram[0, 0] if bias else np.zeros(width)
+    covariance = gram[1:, 1:] - gram[0, 0] * np.outer(mean, mean)
+    variance = covariance.diagonal()
+    varies = variance > _DEPENDENT * gram.diagonal()[1:]
+    unit = varies / np.sqrt(np.where(varies, variance, 1.0))
+    factor, order, rank = np.empty((0, width)), np.arange(width), 0
+    if varies.any():
+        factor, order, rank, _ = scipy.linalg.lapack.dpstrf(covariance * unit * unit[:, None], tol=_DEPENDENT)
+        order = order - 1
+    kept, dropped = order[:rank], order[rank:]
+    mixtures = scipy.linalg.solve_triangular(factor[:rank, :rank], factor[:rank, rank:])
+    # Rounding must not tie in a column that has no part: in the units sent it could look large.
+    mixtures[np.abs(mixtures) < 1e-9] = 0.0
+    null = np.zeros((width + 1, width - rank))
+    null[1 + kept] = -mixtures * unit[kept, None]
+    null[1 + dropped, np.arange(width - rank)] = np.where(varies, unit, 1.0)[dropped]
+    null[0] = -mean @ null[1:]
+    return Span(np.flatnonzero(np.r_[bias, np.isin(np.arange(width), kept)]), null)
+
+
+def as_sent(weights: Floats, frame: Frame, span: Span) -> Floats:
+    """From columns of weights on the free z to [bias; weights] on φ − center: the shortest that score the same."""
+    units = np.r_[1.0, frame.shrink][:, None]
+    sent = np.zeros((len(units), weights.shape[1]))
+    sent[span.free] = weights * units[span.free]
+    if span.null.size and sent.size:
+        null = span.null * units
+        null /= np.abs(null[1:]).max(axis=0)
+        sent -= null @ scipy.linalg.lstsq(null[1:], sent[1:], lapack_driver="gelsy")[0]
+    return sent

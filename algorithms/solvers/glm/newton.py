@@ -1,0 +1,173 @@
+"""Damped Newton's method, with L-BFGS corrections (Nocedal) between Hessians, or in place of them."""
+
+import math
+from collections import deque
+from collections.abc import Callable
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+import scipy.linalg
+
+from algorithms.numerics.arrays import Floats
+from algorithms.solvers.glm.objective import Objective, Point
+from algorithms.solvers.glm.separation import Runaway, separates
+
+Inverse: TypeAlias = Callable[[Floats], Floats]
+Ending: TypeAlias = Literal["optimum", "separable", "unfinished"]
+
+HISTORY = 12
+"""The corrections kept."""
+
+
+class Cholesky:
+    """The inverse of a Hessian, factored at unit diagonal, and damped only as far as rounding demands."""
+
+    def __init__(self, hessian: Floats) -> None:
+        self.unit = 1 / np.sqrt(np.maximum(hessian.diagonal(), 1e-300))
+        self.scaled = hessian * self.unit * self.unit[:, None]
+        for damping in (0.0, 1e-14, 1e-12, 1e-9, 1e-6, 1e-3, 1.0):
+            np.fill_diagonal(self.scaled, 1 + damping)
+            try:
+                self.lower = np.linalg.cholesky(self.scaled)
+                return
+            except np.linalg.LinAlgError:
+                continue
+
+    def __call__(self, gradient: Floats) -> Floats:
+        solved: Floats = scipy.linalg.cho_solve((self.lower.T, False), self.unit * gradient, check_finite=False)
+        return self.unit * solved
+
+    def root(self) -> Floats:
+        """F, with FFᵀ the inverse."""
+        root: Floats = scipy.linalg.solve_triangular(self.lower.T, np.eye(len(self.unit)), check_finite=False)
+        return root * self.unit[:, None]
+
+    def suits_float32(self) -> bool:
+        """Whether errors of float32's size would leave five digits of the inverse."""
+        rcond, _ = scipy.linalg.lapack.dpocon(self.lower.T, 1.0)
+        return bool(rcond > 1e-3)
+
+
+class Outcome(NamedTuple):
+    point: Point
+    """Its `pairs` are those of the last Hessian."""
+    trace: list[float]
+    ending: Ending
+    hessian: Cholesky | None = None
+
+
+class _Secants:
+    """An inverse Hessian, corrected by how the gradient changed over the latest steps."""
+
+    def __init__(self, inverse: Inverse, rescale: bool) -> None:
+        self.inverse, self.rescale, self.gain = inverse, rescale, 1.0
+        self.history: deque[tuple[Floats, Floats, float]] = deque(maxlen=HISTORY)
+
+    def add(self, old: Point, new: Point) -> None:
+        moved, turned = new.theta - old.theta, new.gradient - old.gradient
+        if (curvature := float(moved @ turned)) > 1e-300:
+            self.history.append((moved, turned, curvature))
+            if self.rescale:
+                self.gain = curvature / max(float(turned @ self.inverse(turned)), 1e-300)
+
+    def step(self, gradient: Floats) -> Floats:
+        step, shares = -gradient, []
+        for moved, turned, curvature in reversed(self.history):
+            shares.append(moved @ step / curvature)
+            step -= shares[-1] * turned
+        step = self.gain * self.inverse(step)
+        for moved, turned, curvature in self.history:
+            step += (shares.pop() - turned @ step / curvature) * moved
+        return step
+
+
+def _search(objective: Objective, point: Point, step: Floats, hessian: bool) -> tuple[Point, float] | None:
+    """Backtrack until the objective falls. Returns the new point and the share of the step taken."""
+    slope = float(point.gradient @ step)
+    # Where the loss is flat the quadratic model is no guide, and its step can be of any length.
+    length = min(1.0, 1e3 * (1 + np.abs(point.theta).max()) / max(np.abs(step).max(), 1e-100))
+    for _ in range(40):
+        trial = objective.at(point.theta + length * step, hessian)
+        rise = trial.value - point.value
+        # Near the optimum, rounding hides the fall in value but not the slope.
+        if rise <= 1e-4 * length * slope or (rise <= 1e-10 * point.value and trial.gradient @ step <= -0.5 * slope):
+            return trial, length
+        length *= min(0.5, max(0.1, -length * slope / max(2 * (rise - length * slope), 1e-300)))
+    return None
+
+
+def _hessian_cost(objective: Objective) -> float:
+    """What a Hessian and its factor cost, in gradient passes, about."""
+    design, classes = objective.design, len(objective.classes.shares)
+    stored = design.entries / design.rows
+    products = design.rows * stored**2 * math.comb(classes, 2) / (2 if design.sparse else 16)
+    return (products + objective.size**3 / 50) / (design.rows * (2 * stored * objective.classes.outputs + 100) + 1e6)
+
+
+def newton(
+    objective: Objective, point: Point, hessian: Cholesky, *, tol: float, slack: float, max_iter: int, borrowed: bool
+) -> Outcome:
+    """Minimise until θ is within about `tol` of the optimum, with an exact Hessian from within `slack` of it.
+
+    `hessian` is exact at `point` unless it is `borrowed`. A new one is taken where that is cheap, where progress
+    is slow, and at the point that should be the last.
+    """
+    cost = _hessian_cost(objective)
+    secants, runaway = _Secants(hessian, rescale=False), Runaway(objective)
+    trace: list[float] = []
+    pairs, drift, age, last_size, last_decrement = point.pairs, math.inf if borrowed else 0.0, 0, math.inf, math.inf
+    for _ in range(max_iter):
+        step = secants.step(point.gradient)
+        decrement = -float(point.gradient @ step)
+        size = float(np.max(np.abs(step) / np.maximum(1.0, np.abs(point.theta) / 10), initial=0.0))
+        stalled = drift == 0 and last_decrement <= decrement < 1e-17
+        suspect = runaway.suspects(step, decrement)
+        if separates(objective, point) or (suspect and drift == 0 and (stalled or runaway.confirms(point.theta, step))):
+            return Outcome(point, trace or [point.value], "separable")
+        if stalled or (drift + size <= slack and size * (drift + size) <= 5 * tol):
+            # The quadratic model is now better than the tolerance, so the last step needs no pass.
+            point = point._replace(theta=point.theta + step, value=point.value - decrement / 2, pairs=pairs)
+            return Outcome(point, [*trace, point.value], "optimum", hessian)
+
+        rate = size / last_size if last_size < math.inf else 0.1
+        nearly_there = size * min(rate, 1.0) < slack < drift + size * (1 + rate)
+        renew = (cost < 0.5 and not borrowed) or (rate > 0.3 and age >= cost) or suspect or nearly_there
+        if (found := _search(objective, point, step, renew)) is None:
+            break
+        secants.add(point, found[0])
+        point, length = found
+        trace.append(point.value)
+        drift, age, last_size, last_decrement = drift + length * size, age + 1, max(length * size, 1e-300), decrement
+        if point.pairs is not None:
+            point, hessian = factored(objective, point)
+            secants, pairs, drift, age = _Secants(hessian, rescale=False), point.pairs, 0.0, 0
+    return Outcome(point, trace or [point.value], "separable" if separates(objective, point) else "unfinished")
+
+
+def factored(objective: Objective, point: Point) -> tuple[Point, Cholesky]:
+    """Factor the point's Hessian; first take it again in float64 if float32 turns out too coarse."""
+    assert point.pairs is not None
+    if not objective.single:
+        return point, Cholesky(objective.hessian(point.pairs))
+    if np.isfinite(point.pairs).all() and (hessian := Cholesky(objective.hessian(point.pairs))).suits_float32():
+        return point, hessian
+    objective.single = False
+    return factored(objective, objective.at(point.theta, hessian=True))
+
+
+def lbfgs(objective: Objective, point: Point, inverse: Inverse, *, gap: float, max_iter: int) -> Outcome:
+    """Minimise by gradients alone, until a step promises less than `gap` of the value. `inverse` preconditions."""
+    secants = _Secants(inverse, rescale=True)
+    trace: list[float] = []
+    for _ in range(max_iter):
+        step = secants.step(point.gradient)
+        if -(point.gradient @ step) <= gap * point.value:
+            return Outcome(point, trace or [point.value], "optimum")
+        if (found := _search(objective, point, step, hessian=False)) is None:
+            break
+        secants.add(point, found[0])
+        point = found[0]
+        trace.append(point.value)
+        if separates(objective, point):
+            return Outcome(point, trace, "separable")
+    return Outcome(point, trace or [point.value], "unfinished")

@@ -1,0 +1,1 @@
+"""What users write to create a model: one flat, typed spec for each algorithm."""

@@ -1,0 +1,104 @@
+"""What the specs of all algorithms share."""
+
+from typing import Annotated, ClassVar, Literal, Self
+
+from pydantic import Field, model_validator
+
+from algorithms.data.options import ClassOptions, ColumnOptions
+from algorithms.numerics.options import NonNegative, Options, Positive, Seed
+from algorithms.objectives.family import Family
+from algorithms.terms.bases.catalog import BasisSpec
+
+Rate = Annotated[
+    Positive | dict[str, NonNegative],
+    Field(description="The step of the textbook rule: a number, or an object by feature (and `bias`)."),
+]
+Penalty = Annotated[
+    NonNegative | Literal["auto"],
+    Field(
+        description="Objective = mean loss + ½·l2·‖w‖². `auto` has `fit` choose it by cross-validation, and is the "
+        "default where terms can rival the rows: under `random`, `granule`, `cmac` or an `rbf` at each row, and for "
+        "a linear regression on text."
+    ),
+]
+MaxIter = Annotated[
+    Annotated[int, Field(ge=1, le=10**9)] | None,
+    Field(description="The most iterations of `fit`; by default the solver chooses."),
+]
+Tolerance = Annotated[Positive | None, Field(description="When `fit` has converged; by default the solver chooses.")]
+
+TEXTBOOK_RULES = frozenset({"sgd", "perceptron", "pegasos", "rescorla_wagner"})
+PEGASOS_L2 = 0.01
+
+
+class _Method(Options):
+    """A class of its own, so that these two fields come first in a summary."""
+
+    algorithm: str
+    rule: str
+
+
+class Spec(ColumnOptions, _Method):
+    default_family: ClassVar[Family]
+    default_rate: ClassVar[float] = 0.01
+
+    basis: BasisSpec | None = Field(None, description="Basis functions between the features and the weights.")
+    seed: Seed = Field(0, description="Fixes every random choice.")
+    keep_sample: bool = Field(True, description="Keep a bounded sample of the rows for `GET …/sample`.")
+
+    @property
+    def loss_family(self) -> Family:
+        return self.default_family
+
+    @property
+    def has_basis(self) -> bool:
+        return self.basis is not None
+
+    @property
+    def reference_levels(self) -> bool:
+        unpenalised = self.algorithm in ("linear_regression", "logistic_regression") and self.penalty == 0
+        return unpenalised and not self.sparse and (self.basis is None or self.basis.numbers_only)
+
+    @property
+    def independent_columns(self) -> bool:
+        return self.rule == "rls" and self.bias and self.reference_levels
+
+    @property
+    def textbook(self) -> bool:
+        return self.rule in TEXTBOOK_RULES
+
+    @property
+    def penalty(self) -> float | None:
+        """`l2` as a number; None where the service chooses it."""
+        l2 = getattr(self, "l2", 0.0)
+        return None if l2 is None or l2 == "auto" else float(l2)
+
+    @property
+    def rate(self) -> float:
+        """The learning rate of terms that have none of their own."""
+        rate = getattr(self, "learning_rate", None)
+        return rate if isinstance(rate, float) else self.default_rate
+
+    @property
+    def rates(self) -> dict[str, float]:
+        """Learning rates by term name; `bias` names the constant."""
+        rates = getattr(self, "learning_rate", None)
+        return rates if isinstance(rates, dict) else {}
+
+    @model_validator(mode="after")
+    def _default_penalty(self) -> Self:
+        """Filled in here, so that `fit`, `learn` and the summary all see the same one."""
+        unset = self.penalty == 0 and "l2" in type(self).model_fields.keys() - self.model_fields_set
+        # Logistic regression sees to rare words itself, since they separate the classes.
+        words = isinstance(self.features, dict) and "text" in self.features.values()
+        if unset and (
+            (words and not self.default_family.classifies) or (self.basis is not None and self.basis.memorises)
+        ):
+            object.__setattr__(self, "l2", "auto")
+        if self.rule == "pegasos" and getattr(self, "l2", None) is None:
+            object.__setattr__(self, "l2", PEGASOS_L2)
+        return self
+
+
+class ClassifierSpec(ClassOptions, Spec):
+    pass

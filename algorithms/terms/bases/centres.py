@@ -1,0 +1,48 @@
+"""Choosing points that cover a sample, and measuring how far apart they lie."""
+
+import numpy as np
+from scipy.cluster.vq import vq
+from scipy.sparse import csr_array
+from scipy.spatial.distance import cdist
+
+from algorithms.numerics.arrays import Floats
+
+_WORK = 1 << 28
+"""The most coordinate differences in one pass."""
+_ROUNDS = 8
+
+
+def cluster(points: Floats, count: int, rng: np.random.Generator) -> Floats:
+    """Up to `count` distinct centres, sorted: k-means from a k-means++ start, or random points if that is too slow."""
+    if points.size * count > _WORK:
+        return np.unique(rng.permutation(points)[:count], axis=0)
+    centres = _spread_out(points, count, rng)
+    rows = np.arange(len(points))
+    for _ in range(_ROUNDS):
+        nearest = vq(points, centres, check_finite=False)[0]
+        sizes = np.bincount(nearest)
+        sums = csr_array((np.ones(len(points)), (nearest, rows))) @ points
+        centres = sums[sizes > 0] / sizes[sizes > 0, None]
+    return np.unique(centres, axis=0)
+
+
+def gap(points: Floats, centres: Floats, quantile: float) -> float:
+    """A quantile of the distance from a point to the nearest centre that is not on it; 0 if there is none."""
+    count = min(len(points), 512, max(1, _WORK // 32 // len(centres)), max(1, _WORK // centres.size))
+    distances = cdist(points[np.linspace(0, len(points) - 1, count).astype(np.intp)], centres)
+    nearest = distances.min(axis=1, where=distances > 1e-9, initial=np.inf)
+    nearest = nearest[np.isfinite(nearest)]
+    return float(np.quantile(nearest, quantile)) if len(nearest) else 0.0
+
+
+def _spread_out(points: Floats, count: int, rng: np.random.Generator) -> Floats:
+    """Draw each point with a chance in proportion to its squared distance from those drawn before."""
+    chosen = [int(rng.integers(len(points)))]
+    distances = np.full(len(points), np.inf)
+    while len(chosen) < count:
+        np.minimum(distances, cdist(points[chosen[-1:]], points, "sqeuclidean")[0], out=distances)
+        totals = np.cumsum(distances)
+        if totals[-1] == 0:
+            break
+        chosen.append(int(np.searchsorted(totals, (1 - rng.random()) * totals[-1])))
+    return points[chosen]

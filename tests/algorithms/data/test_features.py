@@ -1,0 +1,129 @@
+"""Missing values, categories, scaling and class weights, against designs built by hand."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.linear_model import LogisticRegression, Ridge
+
+from algorithms.data import growth
+from algorithms.model import learning
+from algorithms.model.inference import predict
+from algorithms.model.summary import summary
+from algorithms.model.weights import weights
+from algorithms.numerics import moments
+from algorithms.numerics.errors import RowError
+from algorithms.numerics.limits import Limits
+from tests.algorithms.blocks import create, fit, learn, named, rows_of, scores
+
+RNG = np.random.default_rng(0)
+X = RNG.normal(size=(300, 2)) * [1, 50] + [0, 1_000]
+NOISE = RNG.normal(size=300)
+Y = X @ [2, 0.1] + 0.1 * NOISE
+LEVELS = ["mzb"[k] for k in np.arange(300) % 3]
+
+
+def coefficients(model):
+    found = weights(model)
+    return {"bias": found["bias"], **found["weights"]}
+
+
+def test_moments_merge_far_from_zero_and_pass_over_gaps():
+    x = X + 1e12
+    x[::5, 0] = np.nan
+    table = moments.merge(moments.measure(x[:70]), moments.measure(x[70:]))
+    assert_allclose(moments.mean(table), np.nanmean(x, axis=0), rtol=1e-14)
+    assert_allclose(moments.deviation(table), np.nanstd(x - 1e12, axis=0), rtol=1e-12)
+
+
+def test_fit_fills_a_gap_with_the_mean_and_learn_with_the_mean_so_far():
+    gappy, whole, running = X.copy(), X.copy(), X.copy()
+    gappy[3::4, 1] = np.nan
+    whole[3::4, 1] = np.nanmean(gappy[:, 1])
+    running[3::4, 1] = [np.nanmean(gappy[:row, 1]) for row in range(3, 300, 4)]
+    for train, filled in (fit, whole), (learn, running):
+        expected = coefficients(fit(create(), named(filled), Y))
+        assert coefficients(train(create(rule="rls"), named(gappy), Y)) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("rule", ["auto", "rls"])
+def test_a_first_row_with_a_gap_does_not_spoil_a_column_far_from_zero(rule):
+    records = named(X)
+    records[0]["b"] = None
+    assert coefficients(learn(create(rule=rule), records, Y))["b"] == pytest.approx(0.1, rel=0.03)
+
+
+def test_a_late_feature_does_not_spoil_the_class_moments():
+    records, labels = named(X), (X[:, 1] > 1_000).tolist()
+    for record in records[:5]:
+        del record["b"]
+    model = learn(create("gaussian_bayes", covariance="diagonal"), records, labels)
+    assert np.mean(np.array(predict(model, rows_of(model, records), [])["predictions"]) == labels) > 0.93
+
+
+@pytest.mark.parametrize(("train", "rule"), [(fit, "auto"), (learn, "rls"), (learn, "auto")])
+def test_a_category_is_reported_against_its_first_level_in_sorted_order(train, rule):
+    y = X[:, 0] + [{"b": 1, "m": 3, "z": -4}[level] for level in LEVELS]
+    model = train(create(rule=rule), [{"a": a, "kind": level} for a, level in zip(X[:, 0], LEVELS, strict=True)], y)
+    assert coefficients(model) == pytest.approx({"bias": 1, "a": 1, "kind=m": 2, "kind=z": -5}, abs=1e-3)
+    assert not model.state.notices
+    assert_allclose(scores(model, [{"a": 0, "kind": None}, {"a": 0, "kind": "unseen"}]), 0, atol=1e-3)
+
+
+def test_a_level_that_spells_no_number_is_a_word_among_words():
+    cars = [{"make": make} for make in ("Infinity", "Nissan", "Toyota")]
+    assert_allclose(scores(fit(create(), cars, [1, 2, 4]), cars)[:, 0], [1, 2, 4])
+    with pytest.raises(RowError, match="not a number"):
+        fit(create(), [{"a": "NaN"}, {"a": "Infinity"}], [1, 2])
+
+
+def test_a_penalty_is_in_the_units_sent_unless_standardised():
+    for standardize, scale in (None, 1), (True, X.std(axis=0)):
+        peer = Ridge(alpha=0.5 * 300).fit(X / scale, Y)
+        found = coefficients(fit(create(l2=0.5, standardize=standardize), named(X), Y))
+        assert_allclose(list(found.values()), [peer.intercept_, *peer.coef_ / scale], rtol=1e-9)
+
+
+@pytest.mark.parametrize(("ours", "theirs"), [("balanced", "balanced"), ({"1": 3.0}, {1: 3.0})])
+def test_class_weight_matches_scikit_learn(ours, theirs):
+    labels = (X[:, 0] + NOISE > 1).astype(int).tolist()
+    peer = LogisticRegression(C=1e12, class_weight=theirs, solver="newton-cholesky", tol=1e-10).fit(X, labels)
+    found = coefficients(fit(create("logistic_regression", class_weight=ours), named(X), labels))
+    assert_allclose(list(found.values()), [*peer.intercept_, *peer.coef_[0]], rtol=1e-4)
+
+
+def test_two_class_weights_point_to_the_later_class_whichever_came_first():
+    for sign in 1, -1:
+        x = sign * np.tile([[1.0], [-1.0]], (20, 1))
+        model = learn(create("logistic_regression"), named(x), ["yes" if a > 0 else "no" for a in x[:, 0]])
+        assert coefficients(model)["a"] > 0
+
+
+def test_an_identifier_in_a_stream_is_named_and_stops_growing(monkeypatch):
+    monkeypatch.setattr(growth, "MAX_ID_LEVELS", 100)
+    records = [{"a": a, "id": f"u{i}"} for i, a in enumerate(X[:, 0])]
+    whole, cut = (learn(create(), records, 2 * X[:, 0], cuts=cuts) for cuts in ([], [7, 99, 100, 101, 200]))
+    assert [each["code"] for each in summary(whole)["warnings"]] == ["id_like"]
+    assert whole.state.width() == 101
+    assert coefficients(whole) == pytest.approx(coefficients(cut), abs=1e-9)
+    assert coefficients(whole)["a"] == pytest.approx(2, rel=0.02)
+
+
+@pytest.mark.parametrize("train", [fit, learn])
+def test_many_levels_that_repeat_are_no_identifier(train):
+    model = train(create(), [{"town": f"t{i % 50}"} for i in range(300)], Y, cuts=[40])
+    assert not summary(learn(model, [{"town": "new"}], [1.0]))["warnings"]
+
+
+def test_the_feature_that_passes_the_limit_is_named_with_its_row():
+    model = create(limits=Limits(max_features=2), sparse=True)
+    with pytest.raises(RowError, match=r"'c'.*VERMIS_MAX_FEATURES") as refusal:
+        learning.learn(model, rows_of(model, [{"a": 1}, {"b": 1}, {"a": 2}, {"c": 1}], [1, 2, 3, 4]))
+    assert refusal.value.index == 3
+
+
+def test_a_row_whose_terms_overflow_is_named_in_any_part_of_a_fit():
+    records = named(X)
+    records[250]["a"] = 1e60
+    with pytest.raises(RowError, match="degree") as refusal:
+        fit(create(basis={"type": "polynomial"}, l2=1.0), records, Y, cuts=[100, 200])
+    assert refusal.value.index == 250
