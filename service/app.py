@@ -9,11 +9,13 @@ import threading
 from collections.abc import AsyncIterator
 from importlib.metadata import version
 from typing import Any
+from urllib.parse import quote
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi_swagger import patch_fastapi
+from fastapi.responses import RedirectResponse
 from starlette.exceptions import HTTPException
+from starlette.routing import Route
 
 from algorithms.numerics.compiled import compile_all
 from service import logs
@@ -22,13 +24,13 @@ from service.api.call import Service
 from service.api.documenting import ERRORS
 from service.api.front import Front
 from service.api.problems import problem_reply
-from service.api.routes import examples, experiments, health, inference, models, rows, streams, terms, versions
+from service.api.routes import docs, examples, experiments, health, inference, models, rows, streams, terms, versions
 from service.dashboard import routes as dashboard
 from service.store import following, upkeep
 from service.store.journal import Journal
 from service.store.store import Store
 
-_ROUTE_MODULES = (models, rows, terms, streams, versions, examples, experiments, inference, health, dashboard)
+_ROUTE_MODULES = (models, rows, terms, streams, versions, examples, experiments, inference, health, docs, dashboard)
 
 
 def routes(lifespan: Any = None) -> FastAPI:
@@ -40,15 +42,12 @@ def routes(lifespan: Any = None) -> FastAPI:
         responses=ERRORS,
         docs_url=None,
         redoc_url=None,
-        swagger_ui_oauth2_redirect_url=None,
+        redirect_slashes=False,
         separate_input_output_schemas=False,
         generate_unique_id_function=lambda route: route.name,
     )
     for module in _ROUTE_MODULES:
         app.include_router(module.router)
-    patch_fastapi(
-        app, redirect_from_root_to_docs=False, swagger_ui_parameters={"validatorUrl": None, "tryItOutEnabled": True}
-    )
     for kind in (HTTPException, RequestValidationError):
         app.add_exception_handler(kind, _refuse)
     # Everything else goes up to the front, which knows whether a body is still arriving.
@@ -59,7 +58,19 @@ def routes(lifespan: Any = None) -> FastAPI:
 
 
 async def _refuse(request: Request, error: Exception) -> Response:
-    return problem_reply(error, request.scope["path"])
+    path, query = request.scope["path"], request.scope["query_string"].decode("latin-1")
+    if isinstance(error, HTTPException) and error.status_code == 405 and (methods := _methods(path)):
+        # Starlette lists those of the first route with this path, and each method has a route of its own.
+        error.headers = {"allow": ", ".join(methods)}
+    elif isinstance(error, HTTPException) and path.endswith("/") and _methods(path.rstrip("/")):
+        # Starlette's own redirect would say http:// behind a TLS proxy.
+        return RedirectResponse(quote(path.rstrip("/")) + (query and f"?{query}"))
+    return problem_reply(error, path)
+
+
+def _methods(path: str) -> list[str]:
+    every = (route for module in _ROUTE_MODULES for route in module.router.routes if isinstance(route, Route))
+    return sorted({method for route in every if route.path_regex.match(path) for method in route.methods or ()})
 
 
 def _completed(document: dict[str, Any]) -> dict[str, Any]:

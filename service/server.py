@@ -15,7 +15,7 @@ from algorithms.numerics.errors import InvalidInput, Unavailable
 from service import logs
 from service.api import access
 from service.api.call import Service
-from service.api.protocol import Protocol
+from service.api.protocol import Protocol, Server
 from service.app import create_app
 from service.settings import Settings
 from service.store.journal import Journal
@@ -23,16 +23,6 @@ from service.store.sqlite import SqliteJournal
 
 IDLE_SECONDS = 75
 _GRACE_SECONDS = 3
-
-
-class _Server(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config, service: Service) -> None:
-        super().__init__(config)
-        self._service = service
-
-    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        self._service.stop()
-        await super().shutdown(sockets)
 
 
 def open_journal(settings: Settings) -> tuple[Journal, str]:
@@ -76,7 +66,6 @@ def serve(settings: Settings) -> None:
         access_log=False,
         proxy_headers=False,
         server_header=False,
-        date_header=False,
         timeout_keep_alive=IDLE_SECONDS,
         timeout_graceful_shutdown=_GRACE_SECONDS,
         ws_max_size=settings.max_request,
@@ -85,7 +74,7 @@ def serve(settings: Settings) -> None:
     # Uvicorn raises the signal again once it has stopped. All is on disk by then, so no thread need be waited for.
     for stop in (signal.SIGTERM, signal.SIGINT):
         signal.signal(stop, lambda *_: os._exit(0))
-    _Server(config, service).run([listener])
+    Server(config, service.stop).run([listener])
 
 
 def _listen(settings: Settings) -> socket.socket:

@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 
 from platformdirs import user_data_path
-from pydantic import Field, PositiveFloat, PositiveInt, SecretStr
+from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from algorithms.numerics.limits import Limits
@@ -43,6 +43,12 @@ class Settings(BaseSettings):
     max_pending_age: PositiveFloat = 30 * 86_400.0
     max_resident: PositiveInt = 2 << 30
     """Past this many bytes of models in memory, the idle ones leave it until they are next asked for."""
+
+    @field_validator("port", mode="before")
+    @classmethod
+    def _not_a_service_link(cls, port: object) -> object:
+        """Kubernetes sets VERMIS_PORT=tcp://ADDRESS:PORT for a Service named vermis. That is not the pod's port."""
+        return cls.model_fields["port"].default if str(port).startswith("tcp://") else port
 
     @cached_property
     def limits(self) -> Limits:

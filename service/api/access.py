@@ -4,6 +4,7 @@ import functools
 import hmac
 import ipaddress
 import os
+import re
 import secrets
 from collections.abc import Mapping, Sequence
 from urllib.parse import urlsplit
@@ -18,6 +19,10 @@ _TOKEN_SUBPROTOCOL = "bearer."
 HEALTH_PATHS = frozenset({"/healthz", "/readyz", "/v2/health/live", "/v2/health/ready"})
 _OPEN_PATHS = frozenset({*HEALTH_PATHS, "/", "/docs", "/openapi.json", "/favicon.ico"})
 _OPEN_FOLDERS = ("/static/", "/swagger/")
+_FORWARDING = frozenset(
+    {b"forwarded", b"via", b"x-forwarded-for", b"x-forwarded-host", b"x-forwarded-proto", b"x-real-ip"}
+)
+_FORWARDED_HOST = re.compile(rb'(?:^|[;,])\s*host="?([^";,]*)', re.IGNORECASE)
 
 
 def is_loopback(host: str) -> bool:
@@ -70,6 +75,8 @@ class Access:
             if origin is not None and origin.lower().partition(b"://")[2] != host.lower():
                 raise Forbidden("Requests from other sites' pages are refused.", code="foreign_origin")
         if not self._token:
+            if not _FORWARDING.isdisjoint(headers):
+                self._check_forwarded(headers)
             return True
         if path in _OPEN_PATHS or path.startswith(_OPEN_FOLDERS):
             return False
@@ -84,12 +91,29 @@ class Access:
             return False
         raise Unauthorized("Send the service's token as `Authorization: Bearer TOKEN`.")
 
+    def _check_forwarded(self, headers: Mapping[bytes, bytes]) -> None:
+        """A proxy or tunnel makes a loopback service public, and many of them rewrite `Host` to loopback's."""
+        said = [
+            *_FORWARDED_HOST.findall(headers.get(b"forwarded", b"")),
+            *filter(None, headers.get(b"x-forwarded-host", b"").split(b",")),
+        ]
+        if not all(_host_name(host) in self._hosts for host in said or [headers.get(b"host", b"")]):
+            raise Forbidden(
+                "This request came through a proxy, and the service has no token. Set VERMIS_TOKEN; or, if the proxy "
+                "itself controls access, put the name that it serves in VERMIS_ALLOWED_HOSTS.",
+                code="forwarded",
+            )
+
     def _is_own_host(self, host: bytes) -> bool:
-        try:
-            name = urlsplit("//" + host.decode("latin-1")).hostname or ""
-        except ValueError:
-            return False
+        name = _host_name(host)
         return is_loopback(name) or name in self._hosts
+
+
+def _host_name(host: bytes) -> str:
+    try:
+        return urlsplit("//" + host.decode("latin-1").strip()).hostname or ""
+    except ValueError:
+        return ""
 
 
 def read_only(what: str = "do this") -> Forbidden:

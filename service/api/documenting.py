@@ -7,7 +7,7 @@ from service.formats.catalog import FORMATS
 
 _ERRORS = {
     401: "`unauthorized`: the token is missing or wrong.",
-    403: "`foreign_host`, `foreign_origin` or `read_only`.",
+    403: "`foreign_host`, `foreign_origin`, `forwarded` or `read_only`.",
     404: "`model_not_found`, `checkpoint_not_found`, `stream_not_found`, `version_not_found` or `not_found`.",
     409: "`model_exists`, `model_replaced`, `checkpoint_exists`, `id_conflict`, `stream_gap`, `stream_mismatch` "
     "or `version_not_reached`.",
@@ -22,6 +22,9 @@ _ERRORS = {
 _PROBLEM = {problems.MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
 ERRORS: dict[int | str, dict[str, Any]] = {
     status: {"description": description, "content": _PROBLEM} for status, description in _ERRORS.items()
+}
+INFERENCE_ERRORS = {
+    status: error | {"content": {"application/json": _PROBLEM[problems.MEDIA_TYPE]}} for status, error in ERRORS.items()
 }
 
 BINARY = {"schema": {"type": "string", "format": "binary"}}

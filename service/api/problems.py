@@ -12,7 +12,7 @@ from starlette.exceptions import HTTPException
 from algorithms.numerics import errors
 from service import logs
 from service.api.queries import NAME
-from service.api.replies import Reply, encode
+from service.api.replies import Reply, encode, reply
 
 MEDIA_TYPE = "application/problem+json"
 
@@ -25,6 +25,10 @@ class Forbidden(errors.VermisError):
     code = "forbidden"
 
 
+class HeadersTooLarge(errors.VermisError):
+    code = "headers_too_large"
+
+
 _STATUSES: dict[type[Exception], int] = {
     errors.Cancelled: 400,
     Unauthorized: 401,
@@ -34,6 +38,7 @@ _STATUSES: dict[type[Exception], int] = {
     errors.TooLarge: 413,
     errors.UnsupportedFormat: 415,
     errors.InvalidInput: 422,
+    HeadersTooLarge: 431,
     errors.Unavailable: 503,
 }
 _NOT_FIELDS = frozenset(
@@ -85,9 +90,10 @@ def row_detail(error: errors.RowError) -> str:
 def problem_reply(error: Exception, path: str) -> Reply:
     content = problem(error)
     if path.startswith("/v2"):
-        # Clients of the Open Inference Protocol read only this.
-        content["error"] = content["detail"]
-    response = Reply(encode(content), content["status"], (b"content-type", MEDIA_TYPE.encode()))
+        # Clients of the Open Inference Protocol read only this field, and KServe's only from plain JSON.
+        response = reply(content | {"error": content["detail"]}, content["status"])
+    else:
+        response = Reply(encode(content), content["status"], (b"content-type", MEDIA_TYPE.encode()))
     if isinstance(error, HTTPException):
         response.headers.update(error.headers or {})
     if isinstance(error, Unauthorized):

@@ -1,18 +1,51 @@
-"""Uvicorn's HTTP protocol, with a short way for a `learn` or `predict` that arrives whole in one read.
+"""Uvicorn's HTTP protocol, with what it lacks. This is the only file that uses uvicorn's internals.
 
-ASGI's scope, task, timer and two writes for each request cost more than learning a row. On the short way a connection
-keeps one task and one timer, and a reply is one write. Every other request is handed to uvicorn as it came.
+- An offer to upgrade to anything but a WebSocket is ignored. Left to itself, httptools would drop the request's body.
+- Headers are limited in size, a stalled connection is closed, and nothing is read while pipelined requests wait.
+- A `learn` or `predict` that arrives whole in one read takes a short way. ASGI's scope, task, timer and two writes
+  cost more than learning a row, so there a connection keeps one task and one timer, and a reply is one write.
 """
 
 import asyncio
 import re
+import socket
+from collections.abc import Callable
 from typing import Any, cast
 
+import httptools
+import uvicorn
 from starlette.types import Message
+from uvicorn.protocols.http.flow_control import FlowControl
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
 from service.api import front
+from service.api.problems import HeadersTooLarge, problem_reply
 from service.api.replies import Reply
+
+MAX_HEADERS = 64 << 10
+_SLICE = 32 << 10
+"""Bytes parsed at a time. The parser cannot be paused, so this bounds the pipelined requests that are held."""
+
+
+class Server(uvicorn.Server):
+    """Tells of a stop before it waits for open requests, so that endless ones can finish."""
+
+    def __init__(self, config: uvicorn.Config, on_stop: Callable[[], None]) -> None:
+        super().__init__(config)
+        self._on_stop = on_stop
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self._on_stop()
+        await super().shutdown(sockets)
+
+
+class _Flow(FlowControl):
+    held = False
+    """Pipelined requests wait, so reading stays paused whoever asks for more."""
+
+    def resume_reading(self) -> None:
+        if self.read_paused and not self.held:
+            super().resume_reading()
 
 
 class _Whole:
@@ -29,39 +62,82 @@ class _Whole:
 
 
 class Protocol(HttpToolsProtocol):
-    def __init__(self, *arguments: Any, **options: Any) -> None:
-        super().__init__(*arguments, **options)
+    flow: _Flow
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self.flow = _Flow(transport)
         self._front = cast(front.Front, self.config.app)
+        self._unparsed: bytes | memoryview = b""
+        self._header_bytes = 0
+        """Bytes parsed since the last headers ended or the last of a body came. So trailers count too."""
+        self._declined = b""
+        """A request's head without its offer to upgrade, to be parsed in its place."""
         self._arriving: _Whole | None = None
+        self._answering: Any = None
         self._next: asyncio.Future[_Whole | None] | None = None
         """What the connection's task waits on between requests."""
         self._lost = asyncio.Event()
-        self._timer: asyncio.TimerHandle | None = None
-        self._idle_since: float | None = None
+        self._idle_since: float | None = self.loop.time()
+        """Since when the next request's headers have been awaited."""
+        self._unsent = 0
+        self._timer = self.loop.call_later(self.timeout_keep_alive, self._close_if_stalled)
 
-    def data_received(self, data: bytes) -> None:
-        super().data_received(data)
-        if self._arriving is not None and not self.transport.is_closing():
+    def data_received(self, data: bytes | memoryview) -> None:
+        rest = b"".join((self._unparsed, data)) if self._unparsed else data
+        while rest and not self.pipeline:
+            part, rest = (rest, b"") if len(rest) <= _SLICE else (memoryview(rest)[:_SLICE], memoryview(rest)[_SLICE:])
+            self._header_bytes += len(part)
+            try:
+                self.parser.feed_data(part)
+            except httptools.HttpParserError:
+                return self.send_400_response("Invalid HTTP request received.")
+            except httptools.HttpParserUpgrade as upgrade:
+                if not self._declined:
+                    return self.handle_websocket_upgrade() if self._should_upgrade() else self.transport.close()
+                rest, self._declined = b"".join((self._declined, part[upgrade.args[0] :], rest)), b""
+                self.parser = httptools.HttpRequestParser(self)
+                self.parser.set_dangerous_leniencies(lenient_data_after_close=True)
+            if self._header_bytes >= MAX_HEADERS:
+                error = HeadersTooLarge(f"The URL and headers are past the limit of {MAX_HEADERS:,} bytes.")
+                self._write(problem_reply(error, ""), keep_alive=False)
+                return self.transport.close()
+        if self._arriving is not None:
             self._hand_over()
+        self._unparsed, self.flow.held = rest, bool(self.pipeline)
+        return self.flow.pause_reading() if self.pipeline else None
 
     def on_message_begin(self) -> None:
         self.url, self.headers, self.expect_100_continue = b"", [], False
 
     def on_headers_complete(self) -> None:
         parser, before = self.parser, self.cycle
-        if (
+        self._header_bytes, self._idle_since = 0, None
+        if parser.should_upgrade():
+            self._take_offer()
+        elif (
             (route := front.DIRECT.fullmatch(self.url.decode("latin-1")))
             and (before is None or before.response_complete)
             and parser.get_method() == b"POST"
             and parser.get_http_version() == "1.1"
             and parser.should_keep_alive()
-            and not (parser.should_upgrade() or self.expect_100_continue or self.flow.write_paused)
+            and not (self.expect_100_continue or self.flow.write_paused)
         ):
             self._arriving = _Whole(route, dict(self.headers), self._lost)
         else:
             self._hand_over()
 
+    def _take_offer(self) -> None:
+        method, kept = self.parser.get_method(), [pair for pair in self.headers if pair[0] != b"upgrade"]
+        # CONNECT counts as an offer, though it has no such header.
+        if len(kept) == len(self.headers) or (method == b"GET" and self._should_upgrade()):
+            return self._hand_over()
+        line = b"%b %b HTTP/%b" % (method, self.url, self.parser.get_http_version().encode())
+        self._declined = b"\r\n".join((line, *map(b": ".join, kept), b"", b""))
+        return None
+
     def on_body(self, body: bytes) -> None:
+        self._header_bytes = 0
         if self._arriving is None:
             return super().on_body(body)
         self._arriving.body += body
@@ -70,7 +146,7 @@ class Protocol(HttpToolsProtocol):
     def on_message_complete(self) -> None:
         request, self._arriving = self._arriving, None
         if request is None:
-            return super().on_message_complete()
+            return None if self._declined else super().on_message_complete()
         self.cycle = cast(Any, request)
         if not self._wake(request):
             task = self.loop.create_task(self._serve(request))
@@ -88,20 +164,30 @@ class Protocol(HttpToolsProtocol):
         if request is not None and request.body:
             super().on_body(request.body)
 
+    def _start_asgi_task(self, cycle: Any, app: Any) -> None:
+        self._answering = cycle
+        super()._start_asgi_task(cycle, app)
+
     async def _serve(self, request: _Whole | None) -> None:
         while request is not None:
             reply = await self._front.answer(request.route, request.headers, request.body, self._departure)
             if self.transport.is_closing() or self._lost.is_set():
                 return None
-            self.transport.write(_as_sent(reply, request.keep_alive))
+            self._write(reply, request.keep_alive)
             if not request.keep_alive:
                 return self.transport.close()
             request.response_complete, request.body = True, b""
             del reply
-            self._next = self.loop.create_future()
+            following = self._next = self.loop.create_future()
             self.on_response_complete()
-            request = await self._next
+            request = await following
         return None
+
+    def _write(self, reply: Reply, keep_alive: bool) -> None:
+        headers = self.server_state.default_headers + reply.raw_headers
+        ending = b"\r\n\r\n" if keep_alive else b"\r\nconnection: close\r\n\r\n"
+        lines = b"\r\n".join(map(b": ".join, headers))
+        self.transport.write(b"".join((STATUS_LINE[reply.status_code], lines, ending, reply.body)))
 
     async def _departure(self) -> Message:
         await self._lost.wait()
@@ -115,39 +201,47 @@ class Protocol(HttpToolsProtocol):
         return True
 
     def on_response_complete(self) -> None:
-        if self.pipeline or self.transport.is_closing():
-            return super().on_response_complete()
-        self.flow.resume_reading()
-        self._idle_since = self.loop.time()
-        self._timer = self._timer or self.loop.call_later(self.timeout_keep_alive, self._close_if_idle)
+        if self.transport.is_closing():
+            return
+        if not self.pipeline:
+            self._idle_since = self.loop.time()
+            self.flow.resume_reading()
+            return
+        self._start_asgi_task(*self.pipeline.pop())
+        if not self.pipeline:
+            self.flow.held = False
+            self.flow.resume_reading()
+            self.data_received(b"")
+
+    def resume_writing(self) -> None:
+        self._unsent = 0
+        super().resume_writing()
+
+    def _close_if_stalled(self) -> None:
+        """Stalled is a whole timeout in which the client took none of a reply, or finished no request's headers."""
+        unsent, left = self.transport.get_write_buffer_size(), float(self.timeout_keep_alive)
+        if self._idle_since is not None and not unsent:
+            left += self._idle_since - self.loop.time()
+        if left <= 0 or 0 < unsent == self._unsent:
+            return self.transport.abort()
+        self._unsent, self._timer = unsent, self.loop.call_later(left, self._close_if_stalled)
         return None
 
-    def _unset_keepalive_if_required(self) -> None:
-        self._idle_since = None
-
-    def _close_if_idle(self) -> None:
-        self._timer = None
-        if self._idle_since is not None:
-            if (left := self._idle_since + self.timeout_keep_alive - self.loop.time()) > 0:
-                self._timer = self.loop.call_later(left, self._close_if_idle)
-            else:
-                self.transport.close()
-
     def connection_lost(self, exc: Exception | None) -> None:
+        # Uvicorn tells only the last of pipelined requests.
+        if self._answering is not None and not self._answering.response_complete:
+            self._answering.disconnected = True
+            self._answering.message_event.set()
         super().connection_lost(exc)
         self._end()
 
     def handle_websocket_upgrade(self) -> None:
         self._end()
+        self.flow.held = False
+        self.flow.resume_reading()
         super().handle_websocket_upgrade()
 
     def _end(self) -> None:
         self._lost.set()
         self._wake(None)
-        if self._timer is not None:
-            self._timer.cancel()
-
-
-def _as_sent(reply: Reply, keep_alive: bool) -> bytes:
-    headers = reply.raw_headers if keep_alive else [*reply.raw_headers, (b"connection", b"close")]
-    return b"".join((STATUS_LINE[reply.status_code], b"\r\n".join(map(b": ".join, headers)), b"\r\n\r\n", reply.body))
+        self._timer.cancel()

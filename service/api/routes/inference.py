@@ -14,7 +14,7 @@ from service.api.replies import Reply, reply
 from service.api.routes import health
 from service.threads import off_loop
 
-router = APIRouter(prefix="/v2", tags=["Open Inference Protocol"])
+router = APIRouter(prefix="/v2", tags=["Open Inference Protocol"], responses=documenting.INFERENCE_ERRORS)
 
 Version = Annotated[int, Path(ge=0, description="It must be the model's present version.")]
 _MODEL, _VERSION = "/models/{model_id}", "/models/{model_id}/versions/{version}"

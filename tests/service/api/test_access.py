@@ -47,6 +47,29 @@ def test_on_loopback_its_own_pages_and_names_are_let_in(server):
         assert server.client.get("/v1/models?limit=1", headers=headers).status_code == 200
 
 
+@pytest.mark.parametrize("name", ["forwarded", "via", "x-forwarded-for", "x-forwarded-host", "x-real-ip"])
+def test_without_a_token_a_forwarded_request_is_refused(server, guarded, name):
+    model, headers = server.model(), {name: "localhost"}
+    refusal(server.client.post(f"{model}/learn", json=ROW, headers=headers), 403, "forwarded")
+    refusal(server.client.get(model, headers=headers), 403, "forwarded")
+    with pytest.raises(InvalidStatus, match="403"):
+        open_socket(server, model, additional_headers=headers)
+    assert guarded.client.get("/v1/models", headers=headers).status_code == 200
+
+
+def test_a_forwarded_request_for_an_allowed_host_is_let_in():
+    with Server("--in-memory", allowed_hosts="models.example") as server:
+        for headers, status in [
+            ({"host": "models.example", "x-forwarded-for": "192.0.2.1"}, 200),
+            ({"x-forwarded-host": "Models.example:443"}, 200),
+            ({"forwarded": 'for=192.0.2.1;host="models.example:443";proto=https'}, 200),
+            ({"x-forwarded-for": "192.0.2.1"}, 403),
+            ({"x-forwarded-host": "models.example, other.example"}, 403),
+            ({"host": "models.example", "forwarded": "host=other.example"}, 403),
+        ]:
+            assert server.client.get("/v1/models", headers=headers).status_code == status, headers
+
+
 def test_a_token_guards_every_route_but_health_and_static_files(guarded):
     with httpx.Client(base_url=guarded.url, trust_env=False) as client:
         for path in ("/healthz", "/readyz", "/", "/docs", "/swagger/swagger-ui.css"):
@@ -57,7 +80,7 @@ def test_a_token_guards_every_route_but_health_and_static_files(guarded):
                     response = client.request(
                         method, re.sub("{.*?}", "a", path), headers=headers, params={"token": FULL}
                     )
-                    refusal(response, 401, "unauthorized")
+                    assert (response.status_code, response.json()["code"]) == (401, "unauthorized")
                     assert response.headers["www-authenticate"] == "Bearer"
 
 

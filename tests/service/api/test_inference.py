@@ -163,7 +163,7 @@ def test_bfloat16(server, line):
 )
 def test_bad_requests_are_problems_with_an_error_field(server, line, arguments, cause):
     response = send(server, line, **arguments)
-    assert (response.status_code, response.headers["content-type"]) == (422, "application/problem+json")
+    assert (response.status_code, response.headers["content-type"]) == (422, "application/json")
     assert cause in response.json()["error"] == response.json()["detail"]
 
 
