@@ -102,6 +102,12 @@ def test_the_proxy_keeps_each_model_on_one_replica(cluster, proxy):
     assert len(homes) > 1
 
 
+def test_the_proxy_ignores_an_offer_of_h2c(cluster, proxy):
+    offer = {"connection": "Upgrade, HTTP2-Settings", "upgrade": "h2c", "http2-settings": "AAMAAABk"}
+    reply = proxy.post(f"{cluster[0].model()}/learn", json={"x": [1], "y": 2}, headers=offer)
+    assert reply.json()["learned"] == 1
+
+
 def test_the_proxy_passes_streams_events_and_websockets_as_they_come(cluster, proxy):
     path = cluster[0].model()
     head = f"POST {path}/learn HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {TOKEN}\r\n"
