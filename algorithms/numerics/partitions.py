@@ -5,12 +5,14 @@ import os
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Protocol, TypeVar
+from typing import Protocol, TypeAlias, TypeVar
 
 from algorithms.numerics.errors import Cancelled
 
 P = TypeVar("P", covariant=True)
 T = TypeVar("T")
+Listener: TypeAlias = Callable[[str, float | None], None]
+"""Hears what `Partitions.announce` is told, on any thread."""
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 _pool = ThreadPoolExecutor(CORES, thread_name_prefix="vermis-fit")
@@ -29,6 +31,10 @@ class Partitions(Protocol[P]):
         """Raise `Cancelled` if the work is no longer wanted."""
         ...
 
+    def announce(self, stage: str, share: float | None = None) -> None:
+        """Tell whoever waits what is being done, such as "Growing cells", and how much of that is done, from 0 to 1."""
+        ...
+
 
 def check_wanted(stop: threading.Event | None) -> None:
     if stop is not None and stop.is_set():
@@ -41,15 +47,22 @@ def in_parallel(function: Callable[[int], T], count: int) -> list[T]:
 
 
 class LocalPartitions(Partitions[P]):
-    def __init__(self, parts: Sequence[P], stop: threading.Event | None = None) -> None:
+    def __init__(
+        self, parts: Sequence[P], stop: threading.Event | None = None, listener: Listener | None = None
+    ) -> None:
         self.parts = parts
-        self._stop = stop
+        self._stop, self._listener = stop, listener
 
     def poll(self) -> None:
         check_wanted(self._stop)
 
+    def announce(self, stage: str, share: float | None = None) -> None:
+        if self._listener is not None:
+            self._listener(stage, share)
+
     def map(self, function: Callable[[P], T]) -> Partitions[T]:
-        return LocalPartitions(in_parallel(lambda i: self._run(function, i), len(self.parts)), self._stop)
+        mapped = in_parallel(lambda i: self._run(function, i), len(self.parts))
+        return LocalPartitions(mapped, self._stop, self._listener)
 
     def reduce(self, function: Callable[[P], T], combine: Callable[[T, T], T]) -> T:
         # A fixed number of runs holds few results at once, and sums in the same order on every machine.

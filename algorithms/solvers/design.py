@@ -95,6 +95,10 @@ class Design:
         """Call this often in long work outside `reduce`: it raises once the client has left."""
         self.parts.poll()
 
+    def announce(self, stage: str, share: float | None = None) -> None:
+        """Say how far long work has come; see `Partitions.announce`."""
+        self.parts.announce(stage, share)
+
 
 def design_of(block: Block, outputs: int, limits: Limits | None = None) -> Design:
     """A design over terms that are already in memory."""

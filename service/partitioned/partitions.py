@@ -61,6 +61,9 @@ class DaskPartitions(Partitions[P]):
     def poll(self) -> None:
         """The fit runs in the foreground, where an interrupt stops it."""
 
+    def announce(self, stage: str, share: float | None = None) -> None:
+        """Dask's own dashboard shows a cluster's progress."""
+
     def map(self, function: Callable[[P], T]) -> Partitions[T]:
         sent = self._send(function)
         return DaskPartitions(self._client, self._client.map(_mapped, self._shares, function=sent, pure=False))
