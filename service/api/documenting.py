@@ -3,7 +3,7 @@
 from typing import Any
 
 from service.api import problems
-from service.formats.catalog import FORMATS
+from service.formats.media_types import MEDIA_TYPES, UPLOAD
 
 _ERRORS = {
     401: "`unauthorized`: the token is missing or wrong.",
@@ -68,7 +68,8 @@ def rows_body(labelled: bool) -> dict[str, Any]:
         name: {"value": {field: value for field, value in example.items() if labelled or field != "y"}}
         for name, example in examples.items()
     }
-    content: dict[str, Any] = {each.media_types[0]: BINARY for each in FORMATS}
+    content: dict[str, Any] = dict.fromkeys(MEDIA_TYPES.values(), BINARY)
+    content[UPLOAD] = {"schema": {"type": "object", "properties": {"file": BINARY["schema"]}, "required": ["file"]}}
     content["application/json"] = {"schema": {"anyOf": _one_or_many({"x": _ROW, **_FIELDS}, ["x"])}, "examples": shown}
     content["text/csv"] = {"schema": {"type": "string"}, "example": "x1,x2,y\n0.1,0,-4.9\n0.08,-0.4,-3.6\n"}
     return body(content)

@@ -32,6 +32,7 @@ class TableQuery(ReadQuery):
     ignore: list[str] = Field([], description="Columns to leave out.")
     weight: str | None = Field(None, description="The column of row weights.")
     id: str | None = Field(None, description="The column of row IDs. `predict` remembers such rows for `labels`.")
+    sheet: str | None = Field(None, description="A workbook's sheet. By default, the first that has the target.")
 
 
 class LearnQuery(TableQuery):

@@ -5,7 +5,7 @@ from typing import BinaryIO
 
 from algorithms.data.feature import WORD_KINDS
 from algorithms.data.rows import Rows
-from algorithms.data.schema import Schema
+from algorithms.data.schema import Schema, declared_kind
 from algorithms.model.config import Config
 from algorithms.numerics.errors import InvalidInput
 from service.api.call import Call
@@ -55,7 +55,15 @@ def reading_within(limits: BodyLimits, record: Record, query: TableQuery, labell
         else tuple(classifier.classes or () if afresh else state.classes.labels),
         () if afresh else state.schema,
         () if afresh else columns.target,
+        categories=_declared_categories(config),
+        sheet=query.sheet,
+        first_index=None if afresh else columns.first_index,
     )
+
+
+def _declared_categories(config: Config) -> frozenset[str]:
+    words = config.declared_words
+    return words and frozenset(name for name in words if declared_kind(config.spec, name) == "category")
 
 
 def _word_features(config: Config, schema: Schema | None) -> frozenset[str]:
@@ -68,13 +76,16 @@ def remembered(reading: Reading) -> Columns | None:
     """The roles to keep for later tables, if this body was one."""
     found = reading.resolved
     if found is None:
-        return None
+        if reading.first_index is None:
+            return None
+        found = Roles(remembered=reading.roles.remembered)
     target = found.target or reading.roles.target
     others = (*found.remembered, *found.ignore, *found.error, found.weight, found.id)
     return Columns(
         target,
         tuple(name for name in dict.fromkeys(others) if name and name not in target),
         found.weight or reading.roles.weight,
+        reading.first_index,
     )
 
 

@@ -6,7 +6,7 @@ import re
 from argparse import SUPPRESS, ArgumentParser, Namespace
 from typing import Any
 
-from service.cli.media_types import MEDIA_TYPES
+from service.formats.media_types import MEDIA_TYPES
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 ALGORITHMS = ("linear_regression", "logistic_regression", "perceptron", "svm", "gaussian_bayes", "rescorla_wagner")
@@ -79,6 +79,8 @@ def _rows_command(commands: Any, name: str, run: str, summary: str, labelled: bo
     rows.add_argument("--format", choices=MEDIA_TYPES, help="by default, from the file's extension")
     rows.add_argument("--decimal", choices=("comma", "point"), help="a CSV's decimal mark, if its cells do not show it")
     rows.add_argument("--charset", help="a CSV's encoding, if not UTF-8, UTF-16 or Windows-1252")
+    rows.add_argument("--sheet", help="a workbook's sheet (default: the first that has the target)")
+    rows.add_argument("--base", choices=("0", "1"), help="LIBSVM's first index, if the first rows do not show it")
     rows.add_argument("--ignore", action="append", default=[], metavar="COLUMN", help="leave it out; may be repeated")
     if labelled:
         target = "the column to learn; may be repeated (default: the model's last)"

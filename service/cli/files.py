@@ -15,7 +15,7 @@ from typing import Any, cast
 from algorithms.numerics.errors import InvalidInput
 from service.cli.display import progress
 from service.cli.failures import Misuse
-from service.cli.media_types import MEDIA_TYPES, format_of
+from service.formats.media_types import MEDIA_TYPES, format_of
 
 _PIECE = 1 << 20
 _BY_FIRST_BYTES = {b"{": "ndjson", b"[": "json", b"PAR1": "parquet", b"ARROW1": "arrow", b"\xff\xff\xff\xff": "arrow"}
@@ -34,8 +34,8 @@ class Source:
         start = self._file.peek().lstrip()
         return next((name for first, name in _BY_FIRST_BYTES.items() if start.startswith(first)), "csv")
 
-    def content_name(self) -> str:
-        digest = hashlib.sha256()
+    def content_name(self, sheet: str | None) -> str:
+        digest = hashlib.sha256((sheet or "").encode())
         with progress("Reading", self.size) as counted:
             for piece in counted(self._pieces()):
                 digest.update(piece)
@@ -89,7 +89,7 @@ def rows_of(options: Namespace) -> Iterator[Source]:
             )
         if source.size == 0:
             raise InvalidInput(f"{path} is empty.")
-        parameters = [f"{key}={value}" for key in ("decimal", "charset") if (value := getattr(options, key))]
+        parameters = [f"{key}={value}" for key in ("decimal", "charset", "base") if (value := getattr(options, key))]
         source.media_type = "; ".join([MEDIA_TYPES[name], *parameters])
         if not source.media_type.isascii():
             raise Misuse("--charset takes the name of an encoding, such as windows-1250.")

@@ -14,7 +14,7 @@ from service.cli.client import connect, given, model_path
 from service.cli.display import report, say, table, warn
 from service.cli.failures import Misuse
 from service.cli.files import rows_of, save
-from service.cli.media_types import MEDIA_TYPES, format_of
+from service.formats.media_types import MEDIA_TYPES, format_of
 
 _SHOWN_ROWS = 50
 _LONG_NUMBER = re.compile(r"-?\d+\.\d{6,}(e[+-]?\d+)?")
@@ -26,7 +26,7 @@ def predict(options: Namespace) -> None:
     kind = "json" if options.json else format_of(output) or "csv"
     if kind not in ("csv", "json", "arrow") or output.lower().endswith(".gz"):
         raise Misuse("Predictions are written as .csv, .json or .arrow. Give the output one of these extensions.")
-    path, query = model_path(options, "predict"), given(options, "ignore", "interval", "id")
+    path, query = model_path(options, "predict"), given(options, "ignore", "interval", "id", "sheet")
     with connect(options) as client, rows_of(options) as source, ExitStack() as stack:
         # The bar ends before the output starts, which may be on the same terminal.
         with source.body("Predicting", MEDIA_TYPES[kind]) as body:
@@ -51,6 +51,6 @@ def _preview(lines: Iterator[str]) -> None:
 def evaluate(options: Namespace) -> None:
     with connect(options) as client, rows_of(options) as source, source.body("Evaluating") as body:
         reply = client.call(
-            "POST", model_path(options, "evaluate"), given(options, "target", "ignore", "weight"), **body
+            "POST", model_path(options, "evaluate"), given(options, "target", "ignore", "weight", "sheet"), **body
         )
     report(options, reply, views.evaluated)

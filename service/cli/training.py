@@ -15,7 +15,7 @@ from service.cli.display import Reply, progress, report
 from service.cli.failures import Misuse, Refused, Unreachable, needing, tell
 from service.cli.files import Source, rows_of
 
-_ROLES = "target", "ignore", "weight"
+_ROLES = "target", "ignore", "weight", "sheet"
 _FIRST_WAIT, _LONGEST_WAIT = 0.25, 10.0
 
 
@@ -35,8 +35,8 @@ def fit(options: Namespace) -> None:
 
 def _fit_on_dask(options: Namespace) -> Reply:
     paths = _matches(options.files)
-    if options.format or options.decimal or options.charset:
-        raise Misuse("With --scheduler, files go by their extensions. Leave out --format, --decimal and --charset.")
+    if options.format or options.decimal or options.charset or options.base:
+        raise Misuse("With --scheduler, files go by their names. Leave out --format, --decimal, --charset and --base.")
     with connect(options) as client, model_for(client, options) as summary:
         with needing("dask", "dask", "distributed"), progress("Fitting"):
             from service.api.replies import encode
@@ -73,7 +73,7 @@ def learn(options: Namespace) -> None:
     with connect(options) as client, rows_of(options) as source, model_for(client, options):
         query = given(options, *_ROLES, "stream", "offset", "on_error")
         if source.size is not None and options.stream is None:
-            query["stream"] = source.content_name()
+            query["stream"] = source.content_name(options.sheet)
         try:
             reply = _send(client, model_path(options, "learn"), query, source, options.retries)
         except VermisError as error:

@@ -1,24 +1,29 @@
-"""Arrow IPC: the stream format, and the file format, which holds a stream."""
+"""Arrow IPC: the stream format, read as it arrives, and the file format, read by its footer."""
 
 import contextlib
 import io
+import itertools
 import mmap
 import struct
+import weakref
 from collections import deque
 from collections.abc import Generator, Iterator
-from typing import BinaryIO
+from tempfile import SpooledTemporaryFile
+from typing import BinaryIO, cast
 
 import pyarrow as pa
 
 from algorithms.numerics.errors import InvalidInput
-from service.formats.arrow_messages import BATCH, SCHEMA, Head
+from service.formats.arrow_messages import BATCH, SCHEMA, Head, file_messages
+from service.formats.arrow_types import categories_in, is_elaborate, leaves
 from service.formats.reading import BLOCK, Format, Piece, Reading
 from service.formats.roles import plan_table
 from service.formats.table import Table
 
-_FILE_MAGIC = b"ARROW1\0\0"
+_FILE_MAGIC = b"ARROW1"
 _CONTINUE = b"\xff\xff\xff\xff"
 _SMALL_BATCH = 1 << 18
+_CUT_SHORT = "The Arrow data is cut short. Send all of it; with curl, use --data-binary."
 
 
 @contextlib.contextmanager
@@ -30,10 +35,44 @@ def refusing(what: str) -> Iterator[None]:
         raise InvalidInput(f"The body is not valid {what} ({str(error)[:200]}). Write it again.") from None
 
 
-def typed_table(schema: pa.Schema, reading: Reading, stream: bool) -> Table:
-    # pandas stores its row numbers as a column.
-    names = ["" if name.startswith("__index_level_") else name for name in schema.names]
-    return Table(plan_table(names, reading), reading, stream)
+class TypedTable:
+    """The batches of one schema, from Arrow or Parquet."""
+
+    def __init__(self, schema: pa.Schema, reading: Reading, stream: bool) -> None:
+        self._reading = reading
+        self._elaborate = any(map(is_elaborate, schema))
+        flat = schema
+        if self._elaborate:
+            flat = self._flat(pa.record_batch([pa.nulls(0, field.type) for field in schema], schema=schema)).schema
+        # pandas stores its row numbers as a column.
+        names = ["" if name.startswith("__index_level_") else name for name in flat.names]
+        self._table = Table(plan_table(names, reading), reading, stream)
+        self._table.categorical = categories_in(schema)
+        self._small: list[pa.RecordBatch] = []
+        self._waiting = 0
+
+    def read(self, batch: pa.RecordBatch) -> Iterator[Piece]:
+        """Small batches wait for more, or for `flush`, to be read as one."""
+        batch.validate(full=True)
+        size = batch.get_total_buffer_size()
+        if size > _SMALL_BATCH or self._waiting > BLOCK:
+            yield from self.flush()
+        self._small.append(self._flat(batch) if self._elaborate else batch)
+        self._waiting += size + 256 * batch.num_columns
+        if size > _SMALL_BATCH:
+            yield from self.flush()
+
+    def flush(self) -> Iterator[Piece]:
+        batches, self._small, self._waiting = self._small, [], 0
+        # Spark's vectors are lists of one type where any is sparse, and of another where none is.
+        for _, run in itertools.groupby(batches, lambda batch: self._elaborate and batch.schema):
+            alike = list(run)
+            yield from self._table.read_batch(alike[0] if len(alike) == 1 else pa.concat_batches(alike))
+
+    def _flat(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        pairs = zip(batch.schema, batch.columns, strict=True)
+        columns = [leaf for field, array in pairs for leaf in leaves(field, array, self._reading)]
+        return pa.record_batch([array for _, array in columns], names=[name for name, _ in columns])
 
 
 class _Arrived:
@@ -59,10 +98,10 @@ class ArrowDecoder:
         self._needed = self._lacking = 0
         self._arrived = _Arrived()
         self._reader: pa.RecordBatchStreamReader = None
-        self._table: Table | None = None
-        self._small: list[pa.RecordBatch] = []
-        self._in_file = self._ended = False
-        self._held = self._queued = self._unpacked = self._waiting = 0
+        self._table: TypedTable | None = None
+        self._file: BinaryIO | None = None
+        """What has arrived of a file, which cannot be read before its end."""
+        self._held = self._queued = self._unpacked = 0
 
     def feed(self, data: bytes | memoryview) -> Iterator[Piece]:
         with refusing("Arrow"):
@@ -75,7 +114,11 @@ class ArrowDecoder:
             yield from self._flush()
 
     def _take(self, view: memoryview) -> Iterator[Piece]:
-        while view and not self._ended:
+        while view:
+            if self._file is not None:
+                self._file.write(view)
+                self._reading.limits.check("max_decompressed", self._file.tell(), "The Arrow file")
+                return
             if self._parts:
                 # Only a message that arrives in parts is copied.
                 self._parts.append(view[: self._lacking])
@@ -94,26 +137,27 @@ class ArrowDecoder:
         return view[used or len(view) :]
 
     def finish(self) -> Iterator[Piece]:
-        if self._parts or (self._in_file and not self._ended):
-            raise InvalidInput("The Arrow data is cut short. Send whole messages; with curl, use --data-binary.")
-        return iter(())
+        if self._parts:
+            raise InvalidInput(_CUT_SHORT)
+        if self._file is not None:
+            with self._file:
+                yield from read(self._file, self._reading)
 
     def _message(self, view: memoryview) -> Generator[Piece, None, int]:
         """Read the message that `view` starts with, and return its size; or note the bytes it needs, and return 0."""
         self._needed = 8
         if len(view) < 8:
             return 0
-        if view[:8] == _FILE_MAGIC and self._table is None:
-            self._in_file = True
-            return 8
-        if self._in_file and self._table is None and view[:8] == bytes(8):
-            return 8
+        if view[:6] == _FILE_MAGIC and self._table is None:
+            self._file = cast(BinaryIO, SpooledTemporaryFile(BLOCK))  # noqa: SIM115
+            weakref.finalize(self, self._file.close)
+            return self._file.write(view)
         if view[:4] != _CONTINUE:
             raise InvalidInput("The body is not Arrow IPC data. Write it with pyarrow.ipc.new_stream or the like.")
         start = 8 + int.from_bytes(view[4:8], "little")
         if start == 8:
-            # A file ends in a footer, but another stream may follow a stream.
-            self._reader, self._ended = None, self._in_file
+            # Another stream may follow.
+            self._reader = None
             return 8
         if not self._has(view, start):
             return 0
@@ -125,17 +169,9 @@ class ArrowDecoder:
         if head.kind == SCHEMA or self._reader is None:
             yield from self._flush()
             self._reader = pa.ipc.open_stream(pa.PythonFile(self._arrived, "r"))
-            self._table, self._held = typed_table(self._reader.schema, self._reading, self._stream), 0
-        elif head.kind == BATCH:
-            batch = self._reader.read_next_batch()
-            batch.validate(full=True)
-            size = batch.get_total_buffer_size()
-            if size > _SMALL_BATCH or self._waiting > BLOCK:
-                yield from self._flush()
-            self._small.append(batch)
-            self._waiting += size + 256 * batch.num_columns
-            if size > _SMALL_BATCH:
-                yield from self._flush()
+            self._table, self._held = TypedTable(self._reader.schema, self._reading, self._stream), 0
+        elif head.kind == BATCH and self._table:
+            yield from self._table.read(self._reader.read_next_batch())
         return self._needed
 
     def _has(self, view: memoryview, size: int) -> bool:
@@ -156,30 +192,42 @@ class ArrowDecoder:
             limits.check("max_json", max(self._queued, self._held), "An unpacked Arrow message, or its dictionaries,")
 
     def _flush(self) -> Iterator[Piece]:
-        """Read the waiting batches as one."""
-        batches, self._small, self._waiting = self._small, [], 0
-        if batches and self._table:
-            yield from self._table.read_batch(batches[0] if len(batches) == 1 else pa.concat_batches(batches))
+        return self._table.flush() if self._table else iter(())
 
 
 def read(file: BinaryIO, reading: Reading) -> Iterator[Piece]:
-    decoder = ArrowDecoder(reading, stream=False)
     size = file.seek(0, 2)
     file.seek(0)
     if size <= BLOCK or isinstance(file, io.BytesIO):
-        yield from decoder.feed(file.read())
-    else:
-        # One batch may be the whole table. Mapped, and let go block by block, it is never in memory beside its copy.
-        mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        for piece in decoder.feed(memoryview(mapped)):
-            if hasattr(mmap, "MADV_DONTNEED"):
-                mapped.madvise(mmap.MADV_DONTNEED)
-            yield piece
-    yield from decoder.finish()
+        yield from _read_all(memoryview(file.read()), reading)
+        return
+    # One batch may be the whole table. Mapped, and let go block by block, it is never in memory beside its copy.
+    mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    for piece in _read_all(memoryview(mapped), reading):
+        if hasattr(mmap, "MADV_DONTNEED"):
+            mapped.madvise(mmap.MADV_DONTNEED)
+        yield piece
 
 
-FORMAT = Format(
-    ("application/vnd.apache.arrow.stream", "application/vnd.apache.arrow.file", "application/x-arrow"),
-    read,
-    ArrowDecoder,
-)
+def _read_all(data: memoryview, reading: Reading) -> Iterator[Piece]:
+    if data[:6] != _FILE_MAGIC:
+        decoder = ArrowDecoder(reading, stream=False)
+        yield from decoder.feed(data)
+        yield from decoder.finish()
+        return
+    if data[-6:] != _FILE_MAGIC:
+        raise InvalidInput(_CUT_SHORT)
+    with refusing("Arrow"):
+        unpacked = 0
+        for start, head, body in file_messages(data[-10 - int.from_bytes(data[-10:-6], "little") : -10]):
+            # The footer may list one message many times.
+            unpacked += max(Head(data[start + 8 : start + head]).unpacked_size(data[start + head :][:body]), body)
+            reading.limits.check("max_decompressed", unpacked, "The unpacked Arrow data")
+        source = pa.ipc.open_file(pa.py_buffer(data))
+        table = TypedTable(source.schema, reading, stream=False)
+        for at in range(source.num_record_batches):
+            yield from table.read(source.get_batch(at))
+        yield from table.flush()
+
+
+FORMAT = Format(read, ArrowDecoder)

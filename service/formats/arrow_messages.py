@@ -4,6 +4,7 @@ pyarrow can only pull from a stream. The layouts are those of Message.fbs in the
 """
 
 import struct
+from collections.abc import Iterator
 from typing import NamedTuple
 
 SCHEMA, DICTIONARY, BATCH = 1, 2, 3
@@ -33,6 +34,14 @@ class _Flat(NamedTuple):
     def child(self, field: int) -> "_Flat":
         at = self.place(field)
         return _Flat(self.data, at + self.unpack("I", at))
+
+
+def file_messages(footer: memoryview) -> Iterator[tuple[int, int, int]]:
+    """Where each dictionary and batch of a file starts, and the sizes of its head and body. See File.fbs."""
+    table = _Flat(footer, struct.unpack_from("<I", footer)[0])
+    for blocks in (table.child(field) for field in (2, 3) if table.place(field)):
+        for index in range(blocks.unpack("I", blocks.at)):
+            yield struct.unpack_from("<QI4xQ", footer, blocks.at + 4 + 24 * index)
 
 
 class Head:

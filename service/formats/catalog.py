@@ -10,24 +10,36 @@ from algorithms.data.rows import Rows
 from algorithms.numerics.errors import InvalidInput, UnsupportedFormat
 from service.formats import arrow, csv, json_body, libsvm, ndjson, parquet, xlsx
 from service.formats.gunzip import MAGIC, Gunzip, Unpacking
+from service.formats.media_types import MEDIA_TYPES, UPLOAD, bare, format_named
 from service.formats.reading import BLOCK, NO_ROWS, Decoder, Format, Piece, Reading, quote
+from service.formats.upload import uploaded
 
-FORMATS = (json_body.FORMAT, ndjson.FORMAT, csv.FORMAT, arrow.FORMAT, parquet.FORMAT, libsvm.FORMAT, xlsx.FORMAT)
-
-_BY_TYPE = {media_type: format for format in FORMATS for media_type in format.media_types}
-_BY_TYPE |= dict.fromkeys(("", "application/x-www-form-urlencoded"), json_body.FORMAT)
+_FORMATS = {
+    "json": json_body.FORMAT,
+    "ndjson": ndjson.FORMAT,
+    "csv": csv.FORMAT,
+    "tsv": csv.FORMAT,
+    "arrow": arrow.FORMAT,
+    "parquet": parquet.FORMAT,
+    "libsvm": libsvm.FORMAT,
+    "xlsx": xlsx.FORMAT,
+}
+_UNDECLARED = ("", "application/x-www-form-urlencoded")
+"""curl sends the latter unless it is told otherwise."""
 _DECIMALS = {"comma": ",", "point": "."}
 
 
-def find(content_type: str | None) -> Format:
-    media_type = (content_type or "").partition(";")[0].strip().lower()
-    if media_type not in _BY_TYPE:
-        known = ", ".join(format.media_types[0] for format in FORMATS)
-        raise UnsupportedFormat(
-            f"Content-Type {quote(media_type)} is not supported. Send the file as the body, as one of: {known}. "
-            "A gzipped file takes the type of what it holds."
-        )
-    return _BY_TYPE[media_type]
+def find(content_type: str | None) -> Format | None:
+    """None for an upload, whose file has a type of its own."""
+    media_type = bare(content_type)
+    if name := "json" if media_type in _UNDECLARED else format_named(media_type):
+        return _FORMATS[name]
+    if media_type == UPLOAD:
+        return None
+    raise UnsupportedFormat(
+        f"Content-Type {quote(media_type)} is not supported. Upload the file as a form, or send it as the body, as one "
+        f"of: {', '.join(MEDIA_TYPES.values())}. A gzipped file takes the type of what it holds."
+    )
 
 
 def read_body(
@@ -36,6 +48,12 @@ def read_body(
     """The pieces of a whole, seekable body. There is at least one."""
     format = _prepare(content_type, reading)
     file.seek(0)
+    if format is None:
+        if _is_gzip(content_encoding):
+            raise UnsupportedFormat("A form cannot have a Content-Encoding. Upload the gzipped file as it is.")
+        with uploaded(file, content_type or "") as (inner, inner_type):
+            yield from read_body(inner, inner_type, None, reading)
+        return
     packed = _is_gzip(content_encoding) or file.read(len(MAGIC)) == MAGIC
     file.seek(0)
     cells, empty = 0, True
@@ -53,11 +71,13 @@ def read_body(
 def open_stream(content_type: str | None, content_encoding: str | None, reading: Reading) -> Decoder | None:
     """A decoder for a body that may never end, or None if the format must be read whole."""
     format = _prepare(content_type, reading)
-    return Unpacking(format.decoder(reading), _is_gzip(content_encoding)) if format.decoder else None
+    return Unpacking(format.decoder(reading), _is_gzip(content_encoding)) if format and format.decoder else None
 
 
-def _prepare(content_type: str | None, reading: Reading) -> Format:
+def _prepare(content_type: str | None, reading: Reading) -> Format | None:
     format = find(content_type)
+    if reading.sheet is not None and format not in (None, xlsx.FORMAT):
+        raise InvalidInput("Only a workbook has sheets. Leave out ?sheet=.")
     if content_type and ";" in content_type:
         header = Message()
         header["content-type"] = content_type
@@ -66,6 +86,10 @@ def _prepare(content_type: str | None, reading: Reading) -> Format:
             if decimal not in _DECIMALS:
                 raise UnsupportedFormat("In Content-Type, send decimal=comma or decimal=point.")
             reading.decimal = _DECIMALS[decimal]
+        if base := str(header.get_param("base", "")):
+            if base not in ("0", "1"):
+                raise UnsupportedFormat("In Content-Type, send base=0 or base=1.")
+            reading.first_index = int(base)
     return format
 
 

@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 
 from algorithms.data.rows import Coded, storable
 from algorithms.numerics.arrays import Array, Floats, Ints
-from algorithms.numerics.errors import InvalidInput
-from service.formats.numerals import Numerals, floats
+from service.formats.arrow_types import is_text
+from service.formats.numerals import Numerals
 from service.formats.pieces import drop_levels
 from service.formats.reading import quote
 
@@ -95,41 +95,3 @@ def _encode(array: pa.Array) -> tuple[Ints, pa.Array]:
             encoded = trimmed.dictionary_encode()
             indices, levels = encoded.indices.take(indices), encoded.dictionary
     return indices.fill_null(-1).to_numpy(), levels
-
-
-def is_text(array: pa.Array) -> bool:
-    return bool(array.type == pa.string())
-
-
-def is_list(kind: pa.DataType) -> bool:
-    return bool(pa.types.is_fixed_size_list(kind) or pa.types.is_list(kind) or pa.types.is_large_list(kind))
-
-
-def simplify(name: str, array: pa.Array) -> pa.Array:
-    """Any scalar column as booleans, integers, float64 or strings. Dates and times become ISO 8601."""
-    kind, types = array.type, pa.types
-    if kind == pa.float64() or kind == pa.string() or types.is_integer(kind) or types.is_boolean(kind):
-        return array
-    if types.is_floating(kind) or types.is_null(kind):
-        return array.cast(pa.float64())
-    if types.is_dictionary(kind):
-        return simplify(name, array.dictionary_decode())
-    if types.is_run_end_encoded(kind):
-        return simplify(name, pc.run_end_decode(array))
-    if types.is_duration(kind):
-        per_second = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}[kind.unit]
-        return pa.array(floats(array.cast(pa.int64())) / per_second)
-    try:
-        text = array.cast(pa.string())
-    except pa.ArrowException:
-        raise InvalidInput(
-            f"Column {quote(name)} holds {quote(str(kind))}, which cannot be read as numbers, dates or UTF-8 text. "
-            "Convert it, or leave it out with ?ignore=."
-        ) from None
-    if types.is_decimal(kind):
-        # Through text, so that each rounds to the nearest float.
-        return text.cast(pa.float64())
-    if types.is_temporal(kind):
-        text = pc.replace_substring_regex(pc.replace_substring(text, " ", "T"), r"\.0+($|[Z+-])", r"\1")
-        return pc.replace_substring_regex(text, r"(T.*[+-]\d\d)(\d\d)$", r"\1:\2")
-    return text

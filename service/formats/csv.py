@@ -6,6 +6,7 @@ from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from algorithms.numerics.arrays import Floats
@@ -13,18 +14,19 @@ from algorithms.numerics.errors import InvalidInput
 from service.formats.cells import MISSING
 from service.formats.csv_numbers import read_columns
 from service.formats.csv_records import Records, split_records
-from service.formats.header import LOOK_AHEAD, extent, find_header
+from service.formats.header import LOOK_AHEAD, Header, extent, find_header
 from service.formats.lines import LineDecoder, Recoder
-from service.formats.numerals import Numerals, floats, holds
+from service.formats.numerals import PADDED, Numerals, floats, holds
 from service.formats.pieces import Faults
 from service.formats.reading import Format, Piece, Reading
 from service.formats.roles import plan_table
 from service.formats.table import BLOCK_CELLS, Table
 
-_SEPARATORS = "\t;|,"
+_SEPARATORS = "\t;|, "
 _NULLS = [*MISSING, *(spelling.upper() for spelling in MISSING), "NaN"]
 _STUDIED_ROWS = 1000
-"""Rows that are searched for a decimal mark before any is read."""
+"""Rows that are searched for a decimal mark, and for cells such as 007, before any is read."""
+_LIKE_THOUSANDS = re.compile(rb"\.\d{3}")
 _THREADED_BYTES = 1 << 18
 
 
@@ -51,10 +53,25 @@ class CsvDecoder(LineDecoder):
         header = find_header(splits, self.reading, final)
         if header is None:
             return 0 if any(splits.values()) else heads[","].used
-        numerals = Numerals(self.reading.decimal, trust_points=header.separator == ",")
-        table = Table(plan_table(header.names, self.reading), self.reading, self._stream, numerals)
-        self._body = _Body(table, numerals, header.separator)
-        return int(heads[header.separator].ends[header.row])
+        separator, head, names = header.separator, heads[header.separator], header.names
+        end = int(head.ends[header.row])
+        if _has_row_names(header, splits[separator], block[end:]):
+            names = ["", *names]
+        # Spreadsheets part cells by semicolons where the comma marks decimals.
+        numerals = Numerals(self.reading.decimal, trust_points=separator == ",", doubt_points=separator == ";")
+        table = Table(plan_table(names, self.reading), self.reading, self._stream, numerals)
+        self._body = _Body(table, numerals, separator)
+        return end
+
+
+def _has_row_names(header: Header, rows: list[list[str]], below: bytes) -> bool:
+    """R's write.table, and pandas' to_string, start each row with a name that has no heading."""
+    first = rows[header.row + 1] if header.row + 1 < len(rows) else []
+    if extent(first) != (extent(header.names) if header.separator == " " else len(header.names)) + 1:
+        return False
+    # Between commas or semicolons, a cell too many is more often a mistake.
+    is_quoted = below.lstrip().startswith(b'"')
+    return is_quoted or header.separator == " " or (header.separator == "\t" and first[0].isdigit())
 
 
 class _Body:
@@ -73,8 +90,13 @@ class _Body:
         # Only the cell splitter knows whether the last line end is inside quotes.
         records = split_records(block, self._separator) if b'"' in block else None
         used = len(block) if records is None else records.used
-        if not self._numerals.known and self._studied < _STUDIED_ROWS:
+        if self._studied < _STUDIED_ROWS:
             self._study(block)
+        if b'"NA"' in block:
+            self._note_quoted_na(block)
+        if self._separator == " " or (self._numerals.doubtful and _LIKE_THOUSANDS.search(block)):
+            yield from self._pick(records or split_records(block, self._separator))
+            return used
         if records is None and (numbers := self._all_numbers(block)) is not None:
             columns = {at: pa.array(numbers[at]) for at in self._table.plan.used}
             yield from self._table.read(columns, numbers.shape[1], Faults())
@@ -92,12 +114,21 @@ class _Body:
     def _study(self, block: bytes) -> None:
         plan, records = self._table.plan, split_records(block, self._separator, _STUDIED_ROWS)
         self._studied += len(records.ends)
-        whole = records.starts[:-1][np.diff(records.starts) >= self._width]
-        if block.find(b".", 0, records.used) < 0 and not holds(records.cells, ","):
+        padded = records.columns_where(pc.match_substring_regex(records.cells, PADDED)).intersection(plan.features)
+        self._textual |= padded
+        self._table.padded.update(plan.names[at] for at in padded)
+        if self._numerals.known or (block.find(b".", 0, records.used) < 0 and not holds(records.cells, ",")):
             return
+        whole = records.starts[:-1][np.diff(records.starts) >= self._width]
         for at in plan.features + plan.target:
             if not self._numerals.known and not self._table.is_words(plan.names[at]):
                 self._numerals.observe(plan.names[at], records.cells.take(whole + at))
+
+    def _note_quoted_na(self, block: bytes) -> None:
+        """R and Spark quote the word NA, and not the missing value."""
+        marked, plan = split_records(block.replace(b'"NA"', b'"\x7f"'), self._separator), self._table.plan
+        for at in marked.columns_where(pc.equal(marked.cells, "\x7f")).intersection(plan.features):
+            self._table.quoted_na.add(plan.names[at])
 
     def _numeric(self) -> list[int]:
         """The columns that a library may read as numbers."""
@@ -169,15 +200,4 @@ def read(file: BinaryIO, reading: Reading) -> Iterator[Piece]:
     return CsvDecoder(reading, stream=False).read(file)
 
 
-FORMAT = Format(
-    (
-        "text/csv",
-        "application/csv",
-        "text/x-csv",
-        "text/comma-separated-values",
-        "text/tab-separated-values",
-        "text/tsv",
-    ),
-    read,
-    CsvDecoder,
-)
+FORMAT = Format(read, CsvDecoder)

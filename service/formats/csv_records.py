@@ -1,4 +1,7 @@
-"""Splits delimited text into cells. Unlike Arrow's reader, it takes ragged rows and padding before a quote."""
+"""Splits delimited text into cells. Unlike Arrow's reader, it takes ragged rows and padding before a quote.
+
+Where the separator is a space, a run of spaces is one.
+"""
 
 from typing import NamedTuple
 
@@ -26,6 +29,11 @@ class Records(NamedTuple):
 
     def row(self, index: int) -> list[str]:
         return [cell.strip() for cell in self.cells[self.starts[index] : self.starts[index + 1]].to_pylist()]
+
+    def columns_where(self, cells: pa.Array) -> set[int]:
+        """The positions in their records of the cells that are true."""
+        places = np.flatnonzero(cells.to_numpy(zero_copy_only=False))
+        return set((places - self.starts[np.searchsorted(self.starts, places, "right") - 1]).tolist())
 
 
 def split_records(block: bytes, separator: str, most: int | None = None) -> Records:
@@ -62,7 +70,7 @@ def _split(
             if fresh:
                 fresh = False
                 continue
-        elif byte == separator or byte == _LF or byte == _CR:  # noqa: SIM109
+        elif byte in (_LF, _CR) or (byte == separator and not (fresh and byte == _SPACE)):
             cells += 1
             offsets[cells] = size
             fresh, closed = True, False

@@ -31,7 +31,14 @@ def extent(cells: list[str]) -> int:
 def find_header(splits: Mapping[str, list[list[str]]], reading: Reading, final: bool) -> Header | None:
     """`splits` gives the first rows under each possible separator. None means that more rows are needed."""
     final = final or max(map(len, splits.values())) >= LOOK_AHEAD
+    spaced = [row[1:] if row[0] == "#" and row[1:] else row for row in splits.get(" ", [])]
+    splits = {separator: rows for separator, rows in splits.items() if separator != " "}
     header = _by_name(splits, reading)
+    if header is None and _is_spaced(spaced, splits, final):
+        # The words of a title must not pass for names.
+        width = extent(spaced[-1])
+        splits = {" ": [row if width - 1 <= extent(row) <= width else [""] for row in spaced]}
+        header = _by_name(splits, reading)
     if header is not None and not final and header.row + 1 == len(splits[header.separator]):
         return None
     if header is None:
@@ -49,6 +56,21 @@ def find_header(splits: Mapping[str, list[list[str]]], reading: Reading, final: 
             code="no_header",
         )
     return header
+
+
+def _is_spaced(rows: list[list[str]], others: Mapping[str, list[list[str]]], final: bool) -> bool:
+    """Whether only spaces part the last rows, and into like numbers of cells, some of them numbers.
+
+    Titles and single columns have spaces too, so this is the last resort.
+    """
+    last = rows[-2:]
+    if len(rows) < (2 if final else 3) or not any(map(_NUMBER.fullmatch, last[-1])):
+        return False
+    if extent(last[-1]) < 2 or not 0 <= extent(last[-1]) - extent(last[0]) <= (len(rows) == 2):
+        return False
+    # Words and numbers below a single name, such as addresses, are one column.
+    headed = any(extent(row) > 1 and not any(map(_NUMBER.fullmatch, row)) for row in rows) or extent(rows[0]) > 1
+    return headed and not any(len(split[-1]) > 1 and len(split[0]) > 1 for split in others.values() if split)
 
 
 def _uncommented(cells: list[str]) -> list[str]:

@@ -5,6 +5,7 @@ from array import array
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
+import msgspec
 import numpy as np
 import simdjson
 
@@ -29,7 +30,7 @@ def parse(body: bytes, reading: Reading) -> Rows:
         reading.limits.check("max_json", len(body), "The JSON body")
     if len(body) >= _LARGE and (pieces := _matrix(body, reading)) is not None:
         return _whole(pieces, reading)
-    document = decode(body)
+    document = _decode(body, reading)
     return _one_row(document, reading) or _whole(_pieces(document, reading), reading)
 
 
@@ -43,7 +44,28 @@ def read(file: BinaryIO, reading: Reading) -> Iterator[Piece]:
     reading.limits.check("max_json", file.seek(0, 2), "The JSON body")
     file.seek(0)
     body = file.read()
-    return _matrix(body, reading) or _pieces(decode(body), reading)
+    return _matrix(body, reading) or _pieces(_decode(body, reading), reading)
+
+
+def _decode(body: bytes, reading: Reading) -> Any:
+    """Under the name .json, Spark and DuckDB write an object a line, and pandas an object of columns by row label."""
+    try:
+        document = decode(body)
+    except InvalidInput as error:
+        try:
+            return msgspec.json.Decoder(dict).decode_lines(body) or decode(body)
+        except (ValueError, RecursionError):
+            raise error from None
+    if type(document) is not dict or not document or type(document.get("X")) is list:
+        return document
+    first = next(iter(document.values()))
+    if type(first) is not dict or (len(document) == 1 and "x" in document):
+        return document
+    if not all(type(column) is dict and column.keys() == first.keys() for column in document.values()):
+        return document
+    if not (all(map(str.isdigit, first)) or document.keys() & set(reading.roles.target)):
+        return document
+    return [{name: column[label] for name, column in document.items()} for label in first]
 
 
 def _one_row(document: Any, reading: Reading) -> Rows | None:
@@ -185,4 +207,4 @@ def _whole(pieces: Iterator[Piece], reading: Reading) -> Rows:
     return merge(blocks)
 
 
-FORMAT = Format(("application/json", "text/json"), read)
+FORMAT = Format(read)

@@ -1,4 +1,7 @@
-"""LIBSVM text: `label index:value …`, with indices from 1, `#` comments and an unused `qid:`."""
+"""LIBSVM text: `label index:value …`, with `#` comments and an unused `qid:`.
+
+LIBSVM counts from 1, and scikit-learn from 0. As in its reader, an index 0 among the first rows shows which.
+"""
 
 from collections.abc import Generator, Iterator
 
@@ -18,12 +21,15 @@ from service.formats.reading import Format, Piece, Reading, quote
 _LF, _CR, _SPACE, _HASH, _COLON, _MINUS, _POINT, _ZERO, _NINE, _Q, _I, _D = b"\n\r #:-.09qid"
 _POWERS = np.array([float(10**power) for power in range(16)])
 _MAX_INDEX = 2**31 - 1
-_UNSORTED, _MALFORMED, _INDEX_ZERO, _INDEX_LARGE = 1, 2, 3, 4
+_UNSORTED, _MALFORMED, _INDEX_LARGE = 1, 2, 3
 _PROBLEMS = {
     _MALFORMED: "It is not in the form 'label index:value index:value …'.",
-    _INDEX_ZERO: "It has index 0, but LIBSVM counts from 1. With scikit-learn, write it with zero_based=False.",
     _INDEX_LARGE: f"It has an index past {_MAX_INDEX:,}. Number the features from 1.",
 }
+_LATE_ZERO = (
+    "It has index 0, but earlier rows were taken to count from 1. If they too count from 0, start again with "
+    "Content-Type 'text/x-libsvm; base=0'. With scikit-learn, zero_based=False avoids the doubt."
+)
 
 
 class LibsvmDecoder(LineDecoder):
@@ -45,12 +51,26 @@ class LibsvmDecoder(LineDecoder):
             sparse = Sparse(values[:total], indices[:total], indptr[: count + 1].copy())
             faults = Faults()
             faults.mark(problems[:count] > _UNSORTED, lambda row: _PROBLEMS[problems[row]])
+            self._count_from_zero(sparse, faults)
             if left:
-                _fill(sparse, strings(hard_ends[: left + 1], hard), faults)
+                _fill(sparse, strings(hard_ends[: left + 1], hard), faults, self.reading.first_index or 0)
             if (problems[:count] == _UNSORTED).any():
-                _find_repeats(sparse, faults)
+                _find_repeats(sparse, faults, self.reading.first_index or 0)
             yield from self._label(sparse, strings(label_ends[: count + 1], labels), faults)
         return size
+
+    def _count_from_zero(self, sparse: Sparse, faults: Faults) -> None:
+        """Turn the indices as written into array positions."""
+        reading, indices = self.reading, sparse.indices
+        has_zero = not indices.all()
+        if reading.first_index is None and len(indices):
+            reading.first_index = 0 if has_zero else 1
+        if reading.first_index:
+            if has_zero:
+                for row in _rows_of(sparse, np.flatnonzero(indices == 0)):
+                    faults.setdefault(row, _LATE_ZERO)
+                np.maximum(indices, 1, out=indices)
+            indices -= 1
 
     def _label(self, sparse: Sparse, labels: pa.Array, faults: Faults) -> Iterator[Piece]:
         reading = self.reading
@@ -71,21 +91,21 @@ def _rows_of(sparse: Sparse, places: Array) -> list[int]:
     return rows
 
 
-def _fill(sparse: Sparse, texts: pa.Array, faults: Faults) -> None:
+def _fill(sparse: Sparse, texts: pa.Array, faults: Faults, first_index: int) -> None:
     """Read the values that the scan left as NaN."""
     places, numbers = np.flatnonzero(np.isnan(sparse.values)), plain_numbers(texts)
     sparse.values[places] = numbers
     bad = np.flatnonzero(~np.isfinite(numbers))
     for at, row in zip(bad.tolist(), _rows_of(sparse, places[bad]), strict=True):
-        index = sparse.indices[places[at]] + 1
+        index = sparse.indices[places[at]] + first_index
         faults.setdefault(row, f"Index {index} has the value {quote(texts[at].as_py())}. Send a finite number.")
 
 
-def _find_repeats(sparse: Sparse, faults: Faults) -> None:
+def _find_repeats(sparse: Sparse, faults: Faults, first_index: int) -> None:
     rows = np.repeat(np.arange(len(sparse.indptr) - 1), np.diff(sparse.indptr))
     keys = np.sort(rows << 32 | sparse.indices)
     for key in keys[1:][keys[1:] == keys[:-1]].tolist():
-        faults.setdefault(key >> 32, f"Index {(key & _MAX_INDEX) + 1} comes twice. Send each once.")
+        faults.setdefault(key >> 32, f"Index {(key & _MAX_INDEX) + first_index} comes twice. Send each once.")
 
 
 @lean
@@ -116,7 +136,7 @@ def _scan(
 
     Up to 15 digits and their power of ten are exact as floats, so their quotient is correctly rounded.
     """
-    rows = left = label_size = hard_size = tokens = previous = problem = 0
+    rows = left = label_size = hard_size = tokens = least = problem = 0
     # Unsigned, which spares numba its test for negative indices.
     at = count = np.uint64(0)
     one = np.uint64(1)
@@ -129,7 +149,7 @@ def _scan(
                 problems[rows] = problem
                 rows += 1
                 indptr[rows], label_ends[rows] = count, label_size
-                tokens = previous = problem = 0
+                tokens = least = problem = 0
             continue
         if byte == _HASH:
             while data[at] != _LF and data[at] != _CR:
@@ -173,18 +193,13 @@ def _scan(
             left += 1
             hard_ends[left] = hard_size
             values[count] = np.nan
-        if index == 0 or index > _MAX_INDEX:
-            problem = _INDEX_LARGE if index else _INDEX_ZERO
-            index = 1
-        elif index <= previous:
+        if index > _MAX_INDEX:
+            problem, index = _INDEX_LARGE, 1
+        elif index < least:
             problem = max(problem, _UNSORTED)
-        indices[count], previous = index - 1, index
+        indices[count], least = index, index + 1
         count += one
     return rows, left
 
 
-FORMAT = Format(
-    ("text/x-libsvm", "text/libsvm", "application/x-libsvm", "text/x-svmlight"),
-    lambda file, reading: LibsvmDecoder(reading).read(file),
-    LibsvmDecoder,
-)
+FORMAT = Format(lambda file, reading: LibsvmDecoder(reading).read(file), LibsvmDecoder)

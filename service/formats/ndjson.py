@@ -156,14 +156,4 @@ def _any_columns(block: bytes, fields: dict[str, Any]) -> list[pa.Array] | None:
     return [column.combine_chunks() for column in parsed.columns]
 
 
-FORMAT = Format(
-    (
-        "application/x-ndjson",
-        "application/ndjson",
-        "application/jsonl",
-        "application/x-jsonlines",
-        "application/jsonlines",
-    ),
-    lambda file, reading: NdjsonDecoder(reading).read(file),
-    NdjsonDecoder,
-)
+FORMAT = Format(lambda file, reading: NdjsonDecoder(reading).read(file), NdjsonDecoder)

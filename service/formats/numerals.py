@@ -13,6 +13,7 @@ from algorithms.numerics.errors import InvalidInput
 from service.formats.reading import quote
 
 ADVICE = "Add decimal=comma or decimal=point to Content-Type, as in 'text/csv; decimal=comma'."
+PADDED = r"^0\d+$"
 
 _EXPONENT = r"([eE][+-]?\d+)?"
 _LEAD = r"[1-9]\d{0,2}"
@@ -23,6 +24,7 @@ _MARKED = {
     # Four groups between points are more likely a network address.
     ",": rf"^[+-]?(\d*,\d+|{_LEAD}(\.\d{{3}})+,\d+|{_LEAD}(\.\d{{3}}){{2}}){_EXPONENT}$",
 }
+_DURATION = r"^(?P<days>-?\d+) days?,? \+?(?P<hours>\d\d?):(?P<minutes>\d\d):(?P<seconds>\d\d(?:\.\d+)?)$"
 _GAP = "[ \u00a0\u202f\u2009'’]"
 _DRESSED = rf"^[^A-Za-z]*([−–$€£¥(%０-９]|\d{_GAP}\d|\d-$)[^A-Za-z]*$|^−|\d[eE]−"
 _UNDRESS = (
@@ -58,6 +60,13 @@ def holds(cells: pa.Array, mark: str) -> bool:
     return bool(pc.any(pc.match_substring(cells, mark)).as_py())
 
 
+def _durations(cells: pa.Array) -> Floats:
+    """Seconds, as in a typed file, from the way in which pandas, Python and SQL write days and a time."""
+    parts = pc.extract_regex(cells, _DURATION).flatten()
+    seconds: Floats = np.column_stack([*map(floats, parts)]) @ np.array([86_400, 3_600, 60, 1])
+    return seconds
+
+
 def _undress(cells: pa.Array) -> pa.Array:
     if matches(cells, _DRESSED).any():
         cells = pc.utf8_normalize(cells, "NFKC")
@@ -69,8 +78,12 @@ def _undress(cells: pa.Array) -> pa.Array:
 class Numerals:
     """The decimal marks that one table's columns have shown."""
 
-    def __init__(self, declared: str | None, trust_points: bool) -> None:
-        """With `trust_points`, commas in other columns do not turn 1.234 into a thousand and more."""
+    def __init__(self, declared: str | None, trust_points: bool, doubt_points: bool = False) -> None:
+        """With `trust_points`, commas in other columns do not turn 1.234 into a thousand and more.
+
+        With `doubt_points`, 1.234 is not read until some cell shows the mark.
+        """
+        self._doubt_points = doubt_points
         self._declared = declared
         self._trust_points = trust_points
         self._marks: dict[str, str] = {}
@@ -84,6 +97,14 @@ class Numerals:
     @property
     def usual(self) -> str:
         return "," if self._shown == {","} else "."
+
+    @property
+    def doubtful(self) -> bool:
+        return self._doubt_points and not self._shown
+
+    def is_plain(self, name: str, cells: pa.Array) -> bool:
+        """Whether cells that a program could read as numbers mean those numbers."""
+        return self.mark(name) == "." and not (self.doubtful and holds(cells, "."))
 
     def mark(self, name: str) -> str:
         """The mark by which the column's 1.234 is read."""
@@ -104,7 +125,7 @@ class Numerals:
         if any(votes.values()):
             self._marks[name] = "," if votes[","] > votes["."] else "."
             self._shown.add(self._marks[name])
-        elif self.mark(name) == "." and matches(cells, _EITHER["."]).any():
+        elif self.mark(name) == "." and not self.doubtful and matches(cells, _EITHER["."]).any():
             self._assumed.add(name)
 
     def read(self, name: str, cells: pa.Array) -> tuple[Floats, Array]:
@@ -119,10 +140,13 @@ class Numerals:
             if mark != ",":
                 comma &= ~either
             if mark is None:
-                unsure = either
+                unsure = either | (self.doubtful & matches(cells, _EITHER["."]))
             if self.mark(name) == ",":
                 comma |= matches(cells, _EITHER["."])
             point = matches(cells, _MARKED["."]) | (either & ~unsure)
             as_comma = pc.replace_substring(pc.replace_substring(cells, ".", ""), ",", ".")
             cells = pc.if_else(comma, as_comma, pc.if_else(point, pc.replace_substring(cells, ",", ""), cells))
-        return plain_numbers(cells), unsure
+        values = plain_numbers(cells)
+        if np.isnan(values).any() and holds(cells, "day"):
+            values = np.where(np.isnan(values), _durations(cells), values)
+        return np.where(unsure, np.nan, values), unsure

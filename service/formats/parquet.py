@@ -5,7 +5,8 @@ from typing import BinaryIO
 
 import pyarrow.parquet as pq
 
-from service.formats.arrow import refusing, typed_table
+from service.formats.arrow import TypedTable, refusing
+from service.formats.arrow_types import parquet_intervals
 from service.formats.reading import Format, Piece, Reading
 from service.formats.table import BLOCK_CELLS
 
@@ -14,10 +15,11 @@ def read(file: BinaryIO, reading: Reading, share: range | None = None) -> Iterat
     """`share` picks the row groups of one worker among several, which then keeps to one thread."""
     with refusing("Parquet"):
         source = pq.ParquetFile(file, buffer_size=1 << 16, pre_buffer=False)
-        table = typed_table(source.schema_arrow, reading, stream=False)
+        table = TypedTable(source.schema_arrow, reading, stream=False)
+        intervals = {column.path for column in source.schema if column.converted_type == "INTERVAL"}
         chosen = list(range(source.num_row_groups) if share is None else share)
         groups = [source.metadata.row_group(at) for at in chosen]
-        cells = sum(map(cells_in, groups))
+        cells = sum(map(_cells_in, groups))
         unpacked = sum(group.column(at).total_uncompressed_size for group in groups for at in range(group.num_columns))
         reading.limits.check("max_cells", cells, "The Parquet table")
         reading.limits.check("max_decompressed", unpacked, "The unpacked Parquet data")
@@ -27,12 +29,26 @@ def read(file: BinaryIO, reading: Reading, share: range | None = None) -> Iterat
             # The footer counts a repeated string once.
             unpacked += batch.nbytes
             reading.limits.check("max_decompressed", unpacked, "The unpacked Parquet data")
-            batch.validate(full=True)
-            yield from table.read_batch(batch)
+            for at in (at for at, name in enumerate(batch.schema.names) if name in intervals):
+                batch = batch.set_column(at, batch.schema.names[at], parquet_intervals(batch.column(at)))
+            yield from table.read(batch)
+        yield from table.flush()
 
 
-def cells_in(group: pq.RowGroupMetaData) -> int:
+def shares(file: BinaryIO, least_cells: int) -> Iterator[tuple[range, int]]:
+    """Runs of row groups for `read`, each with the number of its first row."""
+    with refusing("Parquet"):
+        footer = pq.read_metadata(file)
+    first = first_row = rows = cells = 0
+    for at in range(footer.num_row_groups):
+        rows, cells = rows + footer.row_group(at).num_rows, cells + _cells_in(footer.row_group(at))
+        if cells >= least_cells or at + 1 == footer.num_row_groups:
+            yield range(first, at + 1), first_row
+            first, first_row, cells = at + 1, rows, 0
+
+
+def _cells_in(group: pq.RowGroupMetaData) -> int:
     return sum(group.column(at).num_values for at in range(group.num_columns))
 
 
-FORMAT = Format(("application/vnd.apache.parquet", "application/x-parquet", "application/parquet"), read)
+FORMAT = Format(read)

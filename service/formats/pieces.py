@@ -1,16 +1,19 @@
 """The last step of every format: check a block's numbers, and cut it around the rows that cannot be used."""
 
 import contextlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import pairwise
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from algorithms.data.rows import Coded, Rows, Sparse
-from algorithms.numerics.arrays import Array
+from algorithms.numerics.arrays import Array, Floats
 from algorithms.numerics.errors import RowError
+from algorithms.numerics.partitions import in_parallel
 from service.formats.reading import LeftOut, Piece, Reading, quote
+
+_TILE_CELLS, _SHARE_CELLS = 1 << 16, 1 << 18
 
 
 class Faults(dict[int, str]):
@@ -20,6 +23,28 @@ class Faults(dict[int, str]):
         for row in np.flatnonzero(mask).tolist():
             if row not in self:
                 self[row] = describe(row)
+
+
+def side_by_side(columns: Sequence[Floats], count: int, threads: int = 1) -> Floats:
+    """Columns as a new row-major matrix, transposed through a tile that stays in the cache."""
+    matrix = np.empty((count, len(columns)))
+    shares = min(threads, 1 + matrix.size // _SHARE_CELLS)
+
+    def fill(share: int) -> None:
+        first, last = share * count // shares, (share + 1) * count // shares
+        # An odd length keeps the tile's rows out of each other's cache sets.
+        step = min(last - first, max(_TILE_CELLS // max(len(columns), 1), 256)) | 1
+        tile = np.empty(len(columns) * step)
+        for start in range(first, last, step):
+            stop = min(start + step, last)
+            lines = np.concatenate(
+                [column[start:stop] for column in columns], out=tile[: len(columns) * (stop - start)]
+            )
+            matrix[start:stop] = lines.reshape(len(columns), -1).T
+
+    if len(columns):
+        in_parallel(fill, shares)
+    return matrix
 
 
 def missing_numbers(codes: Iterable[float | str]) -> list[float]:

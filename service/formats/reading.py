@@ -81,6 +81,11 @@ class Reading(Struct):
     charset: str | None = None
     decimal: str | None = None
     """The decimal mark of a text table, "." or ",". The catalogue sets this and `charset` from `Content-Type`."""
+    categories: frozenset[str] = frozenset()
+    """The features that the spec declares as categories. There NA is a level."""
+    sheet: str | None = None
+    first_index: int | None = None
+    """What LIBSVM text counts from, 0 or 1. Where neither the model nor `Content-Type` says, the format sets it."""
 
     notices: list[Notice] = field(default_factory=list)
     resolved: Roles | None = None
@@ -130,7 +135,6 @@ class Decoder(Protocol):
 
 @dataclass(frozen=True)
 class Format:
-    media_types: tuple[str, ...]
     read: Callable[[BinaryIO, Reading], Iterator[Piece]]
     """Reads a whole, seekable body."""
     decoder: Callable[[Reading], Decoder] | None = None

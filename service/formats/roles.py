@@ -39,10 +39,10 @@ class Names:
 
     def find(self, value: str, optional: bool = False) -> list[int]:
         """The columns with this name, or with each name in this comma-separated list."""
-        if found := self._match(value, optional):
+        if found := self.match(value, optional):
             return found
         for part in filter(str.strip, value.split(",")):
-            matches = self._match(part, optional)
+            matches = self.match(part, optional)
             if not matches and not optional:
                 raise InvalidInput(
                     f"There is no column {quote(part.strip())}. The columns are {listing(self.names)}.",
@@ -51,7 +51,7 @@ class Names:
             found += matches
         return found
 
-    def _match(self, name: str, optional: bool) -> list[int]:
+    def match(self, name: str, optional: bool = False) -> list[int]:
         exact = [at for at, column in enumerate(self.names) if column == name.strip()]
         # A remembered name is spelled right already: an absent target T must not take the feature t with it.
         if exact or (optional and name in self._remembered):

@@ -1,6 +1,7 @@
 """From Arrow columns to Rows: the step that every table format shares."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import pyarrow as pa
@@ -9,39 +10,19 @@ import pyarrow.compute as pc
 from algorithms.data.rows import Coded, Rows, spell
 from algorithms.numerics.arrays import Floats
 from algorithms.numerics.errors import InvalidInput
-from algorithms.numerics.partitions import CORES, in_parallel
-from service.formats.cells import Text, infinite_rows, is_list, is_text, read_text, read_typed, simplify
+from algorithms.numerics.partitions import CORES
+from service.formats.arrow_types import is_list, is_text, simplify
+from service.formats.cells import Text, infinite_rows, read_text, read_typed
 from service.formats.numerals import ADVICE, Numerals, floats, matches
-from service.formats.pieces import Faults, cut
+from service.formats.pieces import Faults, cut, side_by_side
 from service.formats.reading import Piece, Reading, quote
 from service.formats.roles import Plan, array_names
 
 BLOCK_CELLS = 1 << 20
-_TILE_CELLS, _SHARE_CELLS = 1 << 16, 1 << 18
 _FLOATS = {pa.float64(), pa.float32()}
+_CODE = re.compile("[A-Z]{2}|AMER|APAC|EMEA|LATAM")
+"""Beside such a level, NA is Namibia or North America."""
 _TOTAL = r"(?i)^\s*((grand )?totals?|sum|summe|gesamt):?\s*$"
-
-
-def side_by_side(columns: Sequence[Floats], count: int, threads: int = 1) -> Floats:
-    """Columns as a new row-major matrix, transposed through a tile that stays in the cache."""
-    matrix = np.empty((count, len(columns)))
-    shares = min(threads, 1 + matrix.size // _SHARE_CELLS)
-
-    def fill(share: int) -> None:
-        first, last = share * count // shares, (share + 1) * count // shares
-        # An odd length keeps the tile's rows out of each other's cache sets.
-        step = min(last - first, max(_TILE_CELLS // max(len(columns), 1), 256)) | 1
-        tile = np.empty(len(columns) * step)
-        for start in range(first, last, step):
-            stop = min(start + step, last)
-            lines = np.concatenate(
-                [column[start:stop] for column in columns], out=tile[: len(columns) * (stop - start)]
-            )
-            matrix[start:stop] = lines.reshape(len(columns), -1).T
-
-    if len(columns):
-        in_parallel(fill, shares)
-    return matrix
 
 
 class Table:
@@ -53,13 +34,19 @@ class Table:
         self.numerals = numerals
         self.worded: dict[str, bool] = {}
         """For each column that has had a value, whether the first was a word."""
+        self.categorical: set[str] = set()
+        """The columns that a typed file marks as categories. Their numbers are words."""
+        self.padded: set[str] = set()
+        """The columns with cells such as 007. They keep their spelling, in case they turn out to be codes."""
+        self.quoted_na: set[str] = set()
+        self._first_words: dict[str, str] = {}
         self._stream = stream
         self._sum = 0.0
         self._widths: dict[int, int] = {}
         self._codes = [code for code in reading.missing if isinstance(code, str)]
 
     def is_words(self, name: str) -> bool:
-        return self.worded.get(name) or name in self.reading.words
+        return self.worded.get(name) or name in self.reading.words or name in self.categorical
 
     def read_batch(self, batch: pa.RecordBatch) -> Iterator[Piece]:
         """A batch of any length, in blocks."""
@@ -147,7 +134,7 @@ class Table:
         names = tuple(self.plan.names[at] for at in self.plan.features)
         if not {array.type for array in columns.values()} <= _FLOATS or len(set(names)) < len(names):
             return None
-        if self.reading.has_words(names) or any(map(self.worded.get, names)):
+        if self.reading.has_words(names) or not self.categorical.isdisjoint(names) or any(map(self.worded.get, names)):
             return None
         # Beside a stream's reader, the other cores have work of their own.
         threads = 1 if self._stream else CORES
@@ -190,25 +177,29 @@ class Table:
 
     def _feature(self, name: str, array: pa.Array, faults: Faults) -> Floats | Coded:
         words = self.is_words(name)
-        if not words and (values := self._plain(name, array)) is not None:
+        if not (words or name in self.padded) and (values := self._plain(name, array)) is not None:
             if name not in self.worded and not np.isnan(values).all():
                 self.worded[name] = False
             return values
         if self.numerals is None:
             if array.null_count < len(array):
                 self.worded.setdefault(name, is_text(array))
-            return self._typed(name, array, faults)
+            column = self._typed(name, array, faults)
+            return Coded(column.codes, list(map(spell, column.levels))) if name in self.categorical else column
         text = read_text(name, array, self.numerals, self._codes)
+        # An NA that is kept counts as a word from here on.
+        if words or text.words.any():
+            self._keep_levels(name, text)
         if words:
-            missing = text.missing.copy()
-            for at in np.flatnonzero(missing[:-1]).tolist():
-                missing[at] = f"{name}={text.levels[at].as_py()}" not in self.reading.known
-            return text.coded(missing)
+            return text.coded(text.missing)
         first = int((~(text.missing | text.placeholder))[text.codes].argmax())
         if not (text.missing | text.placeholder)[text.codes[first]]:
             self.worded.setdefault(name, bool(text.words[text.codes[first]]))
-        if not text.words.any():
+        if not (text.words.any() or name in self.padded):
             return self._sure(name, text, faults)
+        if not text.words.any():
+            self._sure(name, text, faults)
+            return text.coded(text.missing | text.placeholder)
         if not self._stream:
             return text.coded(text.missing)
         # A stream cannot look ahead, so a placeholder is missing until the column has turned out to hold words.
@@ -216,9 +207,22 @@ class Table:
         column.codes = np.where(np.arange(len(array)) < first, np.int32(-1), column.codes)
         return column
 
+    def _keep_levels(self, name: str, text: Text) -> None:
+        """In a column of words, a level that the model knows is not missing, and NA may be a code."""
+        if name not in self._first_words and text.words.any():
+            self._first_words[name] = text.levels[text.codes[text.words[text.codes].argmax()]].as_py()
+        word = self._first_words.get(name, "")
+        # Some writers quote every cell, the missing ones among dates too.
+        is_quoted = name in self.quoted_na and word[:1].isalpha()
+        has_na = is_quoted or name in self.reading.categories or _CODE.fullmatch(word)
+        for at in np.flatnonzero(text.missing[:-1]).tolist():
+            cell = text.levels[at].as_py()
+            is_level = (has_na and cell == "NA") or f"{name}={cell}" in self.reading.known
+            text.missing[at] = not is_level or cell in self._codes
+
     def _plain(self, name: str, array: pa.Array) -> Floats | None:
         """The column's numbers, if it plainly holds nothing else."""
-        if is_text(array) and (self.numerals is None or self.numerals.mark(name) == ","):
+        if is_text(array) and (self.numerals is None or not self.numerals.is_plain(name, array)):
             return None
         try:
             if is_text(array):
@@ -235,10 +239,11 @@ class Table:
         return column
 
     def _sure(self, name: str, text: Text, faults: Faults) -> Floats:
-        faults.mark(
-            text.unsure[text.codes],
-            lambda row: f"{quote(name)} is {text.cell(row)}, where the comma may mark decimals or thousands. {ADVICE}",
-        )
+        def describe(row: int) -> str:
+            mark = "comma" if "," in text.cell(row) else "point"
+            return f"{quote(name)} is {text.cell(row)}, where the {mark} may mark decimals or thousands. {ADVICE}"
+
+        faults.mark(text.unsure[text.codes], describe)
         return text.values[text.codes]
 
     def _numbers(self, name: str, array: pa.Array, faults: Faults) -> Floats:

@@ -12,9 +12,9 @@ import pyarrow.csv
 from algorithms.data.rows import spell
 from algorithms.numerics.arrays import Array
 from algorithms.numerics.errors import UnsupportedFormat
+from service.formats import media_types
 
-CSV = "text/csv"
-ARROW = "application/vnd.apache.arrow.stream"
+CSV, ARROW = media_types.MEDIA_TYPES["csv"], media_types.MEDIA_TYPES["arrow"]
 MEDIA_TYPES = (CSV, ARROW)
 
 _FORMULA = r"^(\s*[=+@-]|[\t\r])"

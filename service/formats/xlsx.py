@@ -1,51 +1,49 @@
-"""Excel workbooks. The table is on the first visible sheet that has the target column."""
+"""Excel workbooks. The table is on the sheet that is asked for, or the first visible one with the target column."""
 
-import functools
+import datetime
 import io
 import re
 import zipfile
 import zlib
 from collections.abc import Iterator
 from string import ascii_letters, digits
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
-import fastexcel
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from algorithms.numerics.errors import InvalidInput
 from service.formats.header import LOOK_AHEAD, Header, find_header
-from service.formats.numerals import Numerals, floats, holds, matches, plain_numbers
-from service.formats.reading import BLOCK, Format, Piece, Reading, quote
-from service.formats.roles import plan_table
+from service.formats.numerals import PADDED, Numerals, matches
+from service.formats.reading import BLOCK, Format, Piece, Reading, listing, quote
+from service.formats.roles import Names, plan_table
 from service.formats.table import Table
 
 _REFERENCE = re.compile(rb"""r(?<=\sr)\s*=\s*["']([A-Za-z]{0,7}\d{1,10})""")
-_LIKE_THOUSANDS = r"^-?[1-9]\d{0,2}\.\d{3}$"
-_DATE_EDITS = (
-    (r"^1899-12-3[01] (\d\d:)", r"\1"),
-    (r"^(\d{4}-\d\d-\d\d) 00:00:00$", r"\1"),
-    (r"^(\d{4}-\d\d-\d\d) (\d\d:\d\d:[\d.]+)$", r"\1T\2"),
-)
 _CELL_BYTES = 100
-"""What the library and Arrow hold for each cell of a sheet's rectangle, empty or not."""
-_UNREADABLE = (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError)
+"""What the library and Python hold for each cell of a sheet's rectangle, empty or not."""
+_UNREADABLE = (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OverflowError)
+
+_Cells = list[list[Any]]
 
 
 def read(file: BinaryIO, reading: Reading) -> Iterator[Piece]:
     try:
         content = file.read()
         _check_size(content, reading)
-        header, sheet = _find_table(fastexcel.read_excel(content), reading)
+        header, rows = _find_table(CalamineWorkbook.from_filelike(io.BytesIO(content)), reading)
     except _UNREADABLE as error:
         raise InvalidInput(f"The body is not a valid xlsx file ({str(error)[:200]}). Save it again.") from None
     table = Table(plan_table(header.names, reading), reading, False, Numerals(reading.decimal, trust_points=False))
-    body = sheet.slice(header.row + 1)
-    for at, name in enumerate(header.names):
-        if not name and matches(body.column(at), r"\S").any():
+    columns = [pa.array(map(_text, cells), pa.string()) for cells in zip(*rows[header.row + 1 :], strict=True)]
+    for at, column in enumerate(columns):
+        if not header.names[at] and matches(column, r"\S").any():
             reading.note("unnamed_column", f"Column {at + 1} has no name, so it is left out.")
-    yield from table.read_batch(body)
+        if matches(column, PADDED).any():
+            table.padded.add(table.plan.names[at])
+    if columns:
+        yield from table.read_batch(pa.record_batch(columns, names=header.names))
 
 
 def _check_size(content: bytes, reading: Reading) -> None:
@@ -70,61 +68,68 @@ def _column_number(letters: str) -> int:
     return sum((ord(letter) - 64) * 26**place for place, letter in enumerate(reversed(letters.upper())))
 
 
-def _find_table(book: fastexcel.ExcelReader, reading: Reading) -> tuple[Header, pa.RecordBatch]:
+def _find_table(book: CalamineWorkbook, reading: Reading) -> tuple[Header, _Cells]:
     """Where no sheet has the target, the one with the most cells."""
-    found: list[tuple[str, Header, pa.RecordBatch]] = []
-    refusal = InvalidInput("The workbook has no table on a visible sheet.")
-    for name in book.sheet_names:
-        sheet = _load(book, name, bool(reading.decimal))
-        head = sheet.slice(0, LOOK_AHEAD).columns
-        rows = [[(cell or "").strip() for cell in row] for row in zip(*(c.to_pylist() for c in head), strict=True)]
+    found: list[tuple[str, Header, _Cells]] = []
+    refusal = InvalidInput(f"The workbook has no table on {'that' if reading.sheet else 'a visible'} sheet.")
+    for name in _candidates(book, reading.sheet):
+        rows = _load(book.get_sheet_by_name(name, load_merged_cells=True))
+        head = [[_text(cell, among_numbers=False).strip() for cell in row] for row in rows[:LOOK_AHEAD]]
         try:
-            header = find_header({"": rows}, reading, final=True)
+            header = find_header({"": head}, reading, final=True)
         except InvalidInput as error:
             refusal = error
             continue
         if header is not None:
-            found.append((name, header, sheet))
+            found.append((name, header, rows))
     if not found:
         raise refusal
-    matched = [entry for entry in found if entry[1].matched and entry[2].num_rows > entry[1].row + 1]
-    name, header, sheet = (
-        matched[0] if matched else max(found, key=lambda entry: entry[2].num_rows * len(entry[1].names))
-    )
+    matched = [entry for entry in found if entry[1].matched and len(entry[2]) > entry[1].row + 1]
+    name, header, rows = matched[0] if matched else max(found, key=lambda entry: len(entry[2]) * len(entry[1].names))
     if len(found) > 1:
-        reading.note("several_sheets", f"Only the sheet {quote(name)} was read.")
-    return header, sheet
+        reading.note("several_sheets", f"Only the sheet {quote(name)} was read. Name another with ?sheet=.")
+    return header, rows
 
 
-def _load(book: fastexcel.ExcelReader, name: str, declared: bool) -> pa.RecordBatch:
-    """A sheet's rows that are not blank, as text. `declared` is whether the request names a decimal mark."""
-    sheet = book.load_sheet(name, header_row=None, dtypes="string")
-    if sheet.visible != "visible" or not sheet.width:
-        return pa.record_batch({})
-    texts = sheet.to_arrow()
-    numbers = book.load_sheet(name, header_row=None, dtypes="float").to_arrow()
-    # Text that spells a number loads as a float too, but only a real number loads as a boolean.
-    booleans = functools.cache(lambda: book.load_sheet(name, header_row=None, dtypes="boolean").to_arrow())
-    cells = [text.cast(pa.string()) for text in texts.columns]
-    commas = declared or any(holds(text, ",") for text in cells)
-    filled = np.zeros(texts.num_rows, bool)
-    columns = []
-    for at, (text, number) in enumerate(zip(cells, numbers.columns, strict=True)):
-        if not filled.all():
-            filled |= matches(text, r"\S")
-        # The library rounds the numbers that it turns into text.
-        spelled, exact = plain_numbers(pc.if_else(number.is_valid(), text, None)), floats(number)
-        if (rounded := (spelled != exact) & np.isfinite(spelled) & np.isfinite(exact)).any():
-            text = pc.if_else(rounded, number.cast(pa.string()), text)
+def _candidates(book: CalamineWorkbook, wanted: str | None) -> list[str]:
+    sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+    if wanted is None:
+        return [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
+    names = [sheet.name for sheet in sheets]
+    if not (places := Names([name.strip() for name in names]).match(wanted)):
+        raise InvalidInput(f"There is no sheet {quote(wanted)}. The sheets are {listing(names)}.", code="unknown_sheet")
+    return [names[places[0]]]
+
+
+def _load(sheet: CalamineSheet) -> _Cells:
+    """The rows that are not blank. A merged cell's value stands in each of its places, unless it is a title."""
+    rows: _Cells = sheet.to_python()
+    top, left = sheet.start or (0, 0)
+    room = sheet.height * sheet.width
+    for (first_row, first), (last_row, last) in sheet.merged_cell_ranges:
+        covered = rows[first_row - top : last_row - top + 1] if first_row >= top else []
+        first, stop = first - left, min(last - left + 1, sheet.width)
+        if not covered or not 0 <= first < stop:
+            continue
+        if (room := room - len(covered) * (stop - first)) < 0:
+            raise ValueError("merged cells overlap")
+        if covered[0].count("") < sheet.width - 1:
+            for row in covered:
+                row[first:stop] = [covered[0][first]] * (stop - first)
+    return [row for row in rows if any(type(cell) is not str or cell.strip() for cell in row)]
+
+
+def _text(cell: Any, among_numbers: bool = True) -> str:
+    """A cell as CSV would hold it. A duration is seconds."""
+    if type(cell) is str:
+        return cell
+    if type(cell) is datetime.timedelta:
+        cell = cell.total_seconds()
+    if type(cell) is float:
+        text = repr(cell).removesuffix(".0")
         # A fourth decimal keeps a number from being read as thousands among text with decimal commas.
-        if (doubtful := matches(text, _LIKE_THOUSANDS)).any():
-            if commas:
-                doubtful = doubtful & booleans().column(at).is_valid().to_numpy(zero_copy_only=False)
-            text = pc.if_else(doubtful, pc.binary_join_element_wise(text, "0", ""), text)
-        for pattern, replacement in _DATE_EDITS if holds(text, ":") else ():
-            text = pc.replace_substring_regex(text, pattern, replacement)
-        columns.append(text)
-    return pa.record_batch(columns, names=texts.schema.names).filter(filled)
+        return text + "0" if among_numbers and text[-4:-3] == "." else text
+    return str(cell).lower() if isinstance(cell, int) else str(cell.isoformat())
 
 
-FORMAT = Format(("application/vnd.openxmlformats-officedocument.spreadsheetml.sheet", "application/xlsx"), read)
+FORMAT = Format(read)

@@ -6,15 +6,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import BinaryIO, NamedTuple
 
-import pyarrow.parquet as pq
 from msgspec import structs
 
 from algorithms.data.rows import Rows
 from algorithms.data.survey import Part
 from algorithms.model.fitting import numbered
 from algorithms.numerics.errors import Conflict, InvalidInput, RowError, UnsupportedFormat, VermisError
-from service.cli.media_types import MEDIA_TYPES, format_of
-from service.formats import arrow, catalog, parquet
+from service.formats import catalog, parquet
+from service.formats.media_types import MEDIA_TYPES, format_of
 from service.formats.merge import joined
 from service.formats.reading import Piece, Reading, piece_length
 
@@ -101,16 +100,7 @@ def spans_of(reading: Reading, path: str) -> list[Span]:
         whole = Span(path, _stamp(path), reading)
         if _format(path) != "parquet" or path.lower().endswith(".gz"):
             return [whole]
-        with arrow.refusing("Parquet"):
-            footer = pq.read_metadata(file)
-    spans: list[Span] = []
-    first = first_row = rows = cells = 0
-    for at in range(footer.num_row_groups):
-        rows, cells = rows + footer.row_group(at).num_rows, cells + parquet.cells_in(footer.row_group(at))
-        if cells >= SPAN_CELLS or at + 1 == footer.num_row_groups:
-            spans.append(replace(whole, groups=range(first, at + 1), first_row=first_row))
-            first, first_row, cells = at + 1, rows, 0
-    return spans
+        return [replace(whole, groups=groups, first_row=row) for groups, row in parquet.shares(file, SPAN_CELLS)]
 
 
 def _format(path: str) -> str:

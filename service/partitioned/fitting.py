@@ -10,6 +10,7 @@ from itertools import accumulate
 from typing import Any, TypeVar
 
 from distributed import Client
+from msgspec import structs
 
 from algorithms.data.rows import listed
 from algorithms.model import fitting
@@ -45,6 +46,10 @@ def fit(
     reading = reading_within(limits, blank, TableQuery(**roles), labelled=True, afresh=True)
     spans = [span for found in _each(client, partial(spans_of, reading), paths) for span in found]
     counted = _each(client, Span.census, spans)
+    if {0, 1} <= {census.reading.first_index for census in counted}:
+        # LIBSVM files that count from 0, though some never use that index.
+        reading = structs.replace(reading, first_index=0)
+        counted = _each(client, Span.census, [replace(span, reading=reading) for span in spans])
     filled = [census for census in counted if census.rows]
     if not filled:
         raise InvalidInput("No row of these files has a target.", code="no_target")

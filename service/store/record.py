@@ -22,6 +22,8 @@ class Columns(Struct, array_like=True, frozen=True):
     others: tuple[str, ...] = ()
     """Columns that are not features."""
     weight: str | None = None
+    first_index: int | None = None
+    """What the model's LIBSVM text counts from."""
 
 
 class Step(Struct, omit_defaults=True):

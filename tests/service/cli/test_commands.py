@@ -14,10 +14,10 @@ import onnx
 import pyarrow.csv
 import pyarrow.parquet
 import pytest
+from service.cli.media_types import MEDIA_TYPES
 
 from algorithms.model.catalog import ALGORITHMS
 from service.cli import arguments, files
-from service.cli.media_types import MEDIA_TYPES
 from service.formats import catalog
 from tests.server import ROOT, Server
 

@@ -74,4 +74,4 @@ def test_refusals(reader):
     with pytest.raises(InvalidInput, match="cut short"):
         reader.stream(body[:-20], ARROW)
     with pytest.raises(InvalidInput, match="ignore="):
-        reader.whole(write({"a": [{"b": 1}], "y": [1]}), ARROW)
+        reader.whole(write({"a": [b"\xff"], "y": [1]}), ARROW)

@@ -1,3 +1,5 @@
+import io
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -51,7 +53,60 @@ def test_ambiguous_numbers(reader):
     assert reader.both("a;b;y\n1,234;1.234;0,5\n") == [({"a": 1.234, "b": 1234}, 0.5)]
     assert reader.both('a,b,y\n"1,234",1.234,0.5\n') == [({"a": 1234, "b": 1.234}, 0.5)]
     with pytest.raises(InvalidInput, match="decimal commas"):
-        reader.stream("a;y\n1.234;1\n2,5;1\n")
+        reader.stream("a\ty\n1.234\t1\n2,5\t1\n")
+
+
+def test_points_between_semicolons_need_evidence(reader):
+    body = "a;y\n25.300;7\n"
+    assert "'25.300', where the point may mark decimals or thousands" in reader.both(body)[0]
+    assert reader.both(body, "text/csv; decimal=comma") == [({"a": 25_300}, 7)]
+    assert reader.both("a;y\n25.300;0.5\n") == [({"a": 25.3}, 0.5)]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "    a     y\n 0.5  -1\n   2    3  \n",
+        "A table, by y\n\na y\n0.5 -1\n2 3\n",
+        "# a y\n5e-1 -1e0\n2e0 3e0\n",
+        "     a   y\n0  0.5  -1\n1  2.0   3\n",
+        '"a" "y"\n"Mazda RX4" 0.5 -1\n"Fiat" 2 3\n',
+        '"a"\t"y"\n"1"\t0.5\t-1\n"2"\t2\t3\n',
+        "a\ty\n1\t0.5\t-1\n2\t2\t3\n",
+        '"a","y"\n"1",0.5,-1\n"2",2,3\n',
+    ],
+)
+def test_spaces_and_row_names(reader, body):
+    assert reader.both(body) == [({"a": 0.5}, -1), ({"a": 2}, 3)]
+
+
+def test_one_column_may_hold_spaces(reader):
+    rows = reader.both("address\n12 High St\n14 Low St\n9 Mill Rd\n", labelled=False, target=None)
+    assert [x["address"] for x, _ in rows] == ["12 High St", "14 Low St", "9 Mill Rd"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "options", "level"),
+    [
+        ("EU NA", {}, "NA"),
+        ("APAC NA", {}, "NA"),
+        ('"Europe" "NA"', {}, "NA"),
+        ("Europe NA", {"categories": frozenset("g"), "words": frozenset("g")}, "NA"),
+        ('"Europe" NA', {}, None),
+        ("MALE NA", {}, None),
+        ("EU NA", {"missing": ("NA",)}, None),
+        ('"2024-01-02" "NA"', {}, None),
+        ('"1" "NA"', {}, None),
+    ],
+)
+def test_na_is_a_level_among_codes_in_quotes_or_in_a_declared_category(reader, cells, options, level):
+    rows = reader.both("g,y\n" + "".join(f"{cell},1\n" for cell in cells.split()), **options)
+    assert rows[1][0].get("g") == level
+
+
+def test_padded_numbers_keep_their_spelling(reader):
+    (rows,) = read_body(io.BytesIO(b"code,y\n0389,1\n4019,2\n"), "text/csv", None, reader.reading())
+    assert (rows.coded["code"].levels, rows.coded["code"].readings) == (["0389", "4019"], [389, 4019])
 
 
 def test_missing_spellings(reader):
@@ -102,6 +157,7 @@ def test_roles(reader):
     ("body", "cause"),
     [
         ("1.5,2,3\n4,5,6\n", "no header"),
+        ("1.5 2 3\n4 5 6\n", "no header"),
         ("5.1,3.5,setosa\n4.9,3.0,setosa\n", "no header"),
         ("a,b\n1,2\n", "no column 'y'.*'a', 'b'"),
         ("a,y,y\n1,2,3\n", "Several columns"),

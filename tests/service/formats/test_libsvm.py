@@ -28,7 +28,6 @@ def test_comments_queries_and_codes(reader):
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        ("1 0:1", "zero_based"),
         ("1 2:1 2:3", "twice"),
         ("1 2:nan", "'nan'"),
         ("1 2:", "''"),
@@ -42,6 +41,13 @@ def test_bad_lines_stand_alone(reader, line, cause):
     first, bad, last = reader.both(f"1 1:1e0\n{line}\n2 3:1e1\n", LIBSVM)
     assert (first, last) == (({"x1": 1}, 1), ({"x3": 10}, 2))
     assert cause in bad
+
+
+def test_the_first_rows_show_what_indices_count_from(reader):
+    assert reader.both("1 0:5 2:6\n2 1:7\n", LIBSVM) == [({"x1": 5, "x3": 6}, 1), ({"x2": 7}, 2)]
+    late = "2 1:7\n1 0:5\n"
+    assert reader.whole(late, LIBSVM) == reader.both(late, LIBSVM + "; base=0") == [({"x2": 7}, 2), ({"x1": 5}, 1)]
+    assert "base=0" in reader.stream(late, LIBSVM)[1]
 
 
 @pytest.mark.parametrize("name", ["heart_scale", "a9a", "a9a.t"])
