@@ -16,7 +16,7 @@ _SPELLINGS = {
     "libsvm": ("text/x-libsvm", "text/libsvm", "application/x-libsvm", "text/x-svmlight"),
     "xlsx": ("application/vnd.openxmlformats-officedocument.spreadsheetml.sheet", "application/xlsx"),
 }
-_EXTENSIONS = {
+EXTENSIONS = {
     "jsonl": "ndjson",
     "txt": "csv",
     "dat": "csv",
@@ -46,4 +46,4 @@ def format_named(content_type: str | None) -> str | None:
 def format_of(path: str) -> str | None:
     """The format that a file's extension names. The service finds gzip by itself."""
     extension = path.lower().removesuffix(".gz").rpartition(".")[2]
-    return extension if extension in MEDIA_TYPES else _EXTENSIONS.get(extension)
+    return extension if extension in MEDIA_TYPES else EXTENSIONS.get(extension)

@@ -84,10 +84,13 @@ class Reading(Struct):
     categories: frozenset[str] = frozenset()
     """The features that the spec declares as categories. There NA is a level."""
     sheet: str | None = None
+    """The sheet to read, and afterwards the one that was."""
     first_index: int | None = None
     """What LIBSVM text counts from, 0 or 1. Where neither the model nor `Content-Type` says, the format sets it."""
 
     notices: list[Notice] = field(default_factory=list)
+    sheets: tuple[str, ...] = ()
+    """A workbook's visible sheets."""
     resolved: Roles | None = None
     """Set by a table format: `roles` as the header spells them."""
 

@@ -72,7 +72,7 @@ def _find_table(book: CalamineWorkbook, reading: Reading) -> tuple[Header, _Cell
     """Where no sheet has the target, the one with the most cells."""
     found: list[tuple[str, Header, _Cells]] = []
     refusal = InvalidInput(f"The workbook has no table on {'that' if reading.sheet else 'a visible'} sheet.")
-    for name in _candidates(book, reading.sheet):
+    for name in _candidates(book, reading):
         rows = _load(book.get_sheet_by_name(name, load_merged_cells=True))
         head = [[_text(cell, among_numbers=False).strip() for cell in row] for row in rows[:LOOK_AHEAD]]
         try:
@@ -86,15 +86,17 @@ def _find_table(book: CalamineWorkbook, reading: Reading) -> tuple[Header, _Cell
         raise refusal
     matched = [entry for entry in found if entry[1].matched and len(entry[2]) > entry[1].row + 1]
     name, header, rows = matched[0] if matched else max(found, key=lambda entry: len(entry[2]) * len(entry[1].names))
+    reading.sheet = name
     if len(found) > 1:
         reading.note("several_sheets", f"Only the sheet {quote(name)} was read. Name another with ?sheet=.")
     return header, rows
 
 
-def _candidates(book: CalamineWorkbook, wanted: str | None) -> list[str]:
+def _candidates(book: CalamineWorkbook, reading: Reading) -> list[str]:
     sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
-    if wanted is None:
-        return [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
+    reading.sheets = tuple(sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible)
+    if (wanted := reading.sheet) is None:
+        return list(reading.sheets)
     names = [sheet.name for sheet in sheets]
     if not (places := Names([name.strip() for name in names]).match(wanted)):
         raise InvalidInput(f"There is no sheet {quote(wanted)}. The sheets are {listing(names)}.", code="unknown_sheet")

@@ -28,15 +28,21 @@ def written(write, **options):
         *(pd.period_range("2024-01-01", periods=2, freq=f) for f in ("Y", "Q", "Q-MAR", "M", "W", "W-TUE", "D")),
         pd.to_timedelta(["36h", "-90s"]),
         [uuid.UUID(int=1), uuid.UUID(int=2**100)],
-        pd.cut([1, 5], [0, 4, 10]),
     ],
 )
 def test_a_pandas_value_is_the_same_in_csv_and_arrow(reader, column):
     frame = pd.DataFrame({"g": column, "y": [1, 2]})
     rows = reader.whole(frame.to_csv())
     assert reader.whole(written(frame.to_feather), ARROW) == rows
-    if frame["g"].dtype != "category":
-        assert reader.whole(written(frame.to_parquet), PARQUET) == rows
+    assert reader.whole(written(frame.to_parquet), PARQUET) == rows
+
+
+def test_the_bins_of_cut(reader):
+    bins = pa.DictionaryArray.from_arrays([1], [{"left": 0, "right": 4}, {"left": 4, "right": 10}])
+    table, sink = pa.table({"g": bins, "y": [1]}), io.BytesIO()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+    assert reader.whole(sink.getvalue(), ARROW) == [({"g": str(pd.Interval(4, 10))}, 1)]
 
 
 def test_categorical_numbers_are_words_but_not_as_labels(reader):
