@@ -60,4 +60,6 @@ def with_warnings(content: dict[str, Any], notices: Iterable[Notice]) -> dict[st
 def described(model_id: str, record: Record) -> dict[str, Any]:
     """A model's summary."""
     columns = {"target": record.columns.target, "ignored": record.columns.others}
-    return {"id": model_id, "version": record.version, **summary(record.model), **columns}
+    found = {"id": model_id, "version": record.version, **summary(record.model), **columns}
+    found["warnings"] += [notice._asdict() for notice in record.notices]
+    return found

@@ -6,7 +6,7 @@ that it does not know, where it would otherwise pass over the fields that are ne
 
 import struct
 import zlib
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -14,9 +14,10 @@ from msgspec.structs import replace
 from algorithms.model import codec
 from algorithms.model.migration import LAYOUT
 from algorithms.model.snapshot import Snapshot, restored, stored_fields
-from algorithms.numerics.errors import InvalidInput, require
+from algorithms.numerics.errors import InvalidInput, Notice, require
 from algorithms.numerics.limits import Limits
 from service.store.record import Columns, Position, Record, Step
+from service.store.same_spec import as_written, without_first_defaults
 
 T = TypeVar("T")
 
@@ -31,6 +32,8 @@ class _Saved(Snapshot, kw_only=True):
     version: int
     streams: dict[str, Position]
     columns: Columns
+    written: dict[str, Any] | None = None
+    notices: tuple[Notice, ...] = ()
 
 
 class Entry(Struct, array_like=True):
@@ -64,12 +67,21 @@ def unseal(data: bytes, kind: type[T]) -> T:
 def dump(record: Record, *, sample: bool = True) -> bytes:
     state = record.model.state if sample else replace(record.model.state, sample=None, residuals=None)
     fields = stored_fields(record.model, state)
+    fields |= {"written": record.written or as_written(record.model.spec), "notices": record.notices}
     return seal(_Saved(**fields, version=record.version, streams=record.streams, columns=record.columns))
 
 
 def load(data: bytes, uid: str, limits: Limits, *, trusted: bool) -> Record:
     """A file that the store did not write itself is not `trusted`, and is checked through."""
+    return load_dated(data, uid, limits, trusted=trusted)[0]
+
+
+def load_dated(data: bytes, uid: str, limits: Limits, *, trusted: bool) -> tuple[Record, bool]:
+    """The record, and whether an earlier release stored it."""
     saved = unseal(data, _Saved)
     counts = saved.version, *(position.offset for position in saved.streams.values())
     require(all(0 <= count < 2**53 for count in counts), "its version or offsets")
-    return Record(uid, saved.version, restored(saved, limits, trusted=trusted), saved.streams, saved.columns)
+    model = restored(saved, limits, trusted=trusted)
+    written = saved.written or without_first_defaults(saved.spec)
+    record = Record(uid, saved.version, model, saved.streams, saved.columns, written, saved.notices)
+    return record, (saved.layout, saved.revision) != (LAYOUT, model.config.rule.revision)

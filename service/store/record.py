@@ -1,10 +1,14 @@
 """One version of a stored model, and the steps by which the journal gets from one to the next."""
 
+from typing import Any
+
 from msgspec import Struct
+from msgspec.structs import replace
 
 from algorithms.data.rows import Rows
 from algorithms.model.learning import Learned, Served, learn
 from algorithms.model.model import Model
+from algorithms.numerics.errors import Notice
 
 
 class Position(Struct, array_like=True):
@@ -42,10 +46,16 @@ class Record(Struct):
     model: Model
     streams: dict[str, Position] = {}
     columns: Columns = Columns()
+    written: dict[str, Any] | None = None
+    """The spec as its creator wrote it, without the defaults."""
+    notices: tuple[Notice, ...] = ()
+    """What the store has to say in the summary."""
 
     def after(self, step: Step, version: int) -> tuple["Record", Learned | None]:
         """Apply a step. Live requests and the journal's replay both come through here."""
         learned = None if step.rows is None else learn(self.model, step.rows, step.served)
         streams = self.streams if step.stream is None else self.streams | dict([step.stream])
         model = self.model if learned is None else learned.model
-        return Record(self.uid, version, model, streams, step.columns or self.columns), learned
+        return replace(
+            self, version=version, model=model, streams=streams, columns=step.columns or self.columns
+        ), learned

@@ -15,6 +15,7 @@ from service import logs
 from service.store import files
 from service.store.journal import Journal, Stored
 from service.store.record import Record
+from service.store.salvage import Salvage
 
 _NO_LIMITS = Limits(sys.maxsize, sys.maxsize, sys.maxsize)
 
@@ -31,6 +32,8 @@ class Head(Struct):
     entry_bytes: int = 0
     stamp: int = 0
     """Among replicas, how many writes the model has had."""
+    inherited: bool = False
+    """The snapshot is an earlier release's, or its entries were not learned as they stand. None may be added."""
 
 
 def catch_up(journal: Journal, model_id: str, head: Head, limits: Limits) -> Head:
@@ -40,7 +43,7 @@ def catch_up(journal: Journal, model_id: str, head: Head, limits: Limits) -> Hea
     if stored is None:
         return Head()
     try:
-        return replace(_replay(stored, head, limits), stamp=stored.stamp)
+        return replace(_replay(model_id, stored, head, limits), stamp=stored.stamp)
     except MemoryError:
         raise
     except Exception as error:
@@ -57,9 +60,10 @@ def damaged(model_id: str, head: Head) -> Unavailable:
     )
 
 
-def _replay(stored: Stored, head: Head, limits: Limits) -> Head:
+def _replay(model_id: str, stored: Stored, head: Head, limits: Limits) -> Head:
     if stored.snapshot is not None:
-        head = Head(stored.uid, files.load(stored.snapshot, stored.uid, limits, trusted=True), "", len(stored.snapshot))
+        loaded, inherited = files.load_dated(stored.snapshot, stored.uid, limits, trusted=True)
+        head = Head(stored.uid, loaded, "", len(stored.snapshot), inherited=inherited)
     record = head.record
     require(record is not None and record.uid == stored.uid, "its snapshot is missing")
     assert record is not None
@@ -68,11 +72,16 @@ def _replay(stored: Stored, head: Head, limits: Limits) -> Head:
     # These rows were accepted once, so a limit that has been lowered since must not refuse them.
     config = record.model.config
     record = replace(record, model=Model(Config(config.spec, _NO_LIMITS, record.model.state.l2), record.model.state))
+    salvage = Salvage()
     for version, body in stored.entries:
         entry = files.unseal(body, files.Entry)
         require(entry.follows == record.version, f"the entry before version {version} is missing")
         refuse_later(entry.revision, config.rule.revision)
         for step in entry.steps:
-            record, _ = record.after(step, version)
-    record = replace(record, model=Model(config, record.model.state))
-    return replace(head, record=record, entry_bytes=head.entry_bytes + sum(len(body) for _, body in stored.entries))
+            record = salvage.after(record, step, version)
+    if notices := salvage.notices():
+        counts = {"partial": salvage.partial, "left_out": salvage.left_out}
+        logs.event("unlearned_rows", logging.WARNING, None, model=model_id, **counts)
+    record = replace(record, model=Model(config, record.model.state), notices=(*record.notices, *notices))
+    entry_bytes = head.entry_bytes + sum(len(body) for _, body in stored.entries)
+    return replace(head, record=record, entry_bytes=entry_bytes, inherited=head.inherited or bool(notices))

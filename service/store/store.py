@@ -8,6 +8,7 @@ Among replicas a write may turn out to be stale. Its slot then catches up, and i
 """
 
 import asyncio
+import contextlib
 import logging
 import threading
 import time
@@ -25,6 +26,7 @@ from service.store.journal import Journal, Write
 from service.store.learning import apply_all
 from service.store.record import Record
 from service.store.recovery import Head, catch_up
+from service.store.versions import Compact
 from service.threads import LONG_WORK, off_loop
 
 T = TypeVar("T")
@@ -159,6 +161,10 @@ class Store:
         slot = self._slot(model_id)
         slot.behind |= self._shared
         await self.submit(model_id, _Refresh())
+        if slot.head.inherited and slot.head.entry_bytes:
+            # An earlier release's rows are learned once, here, and other replicas and later starts take the result.
+            with contextlib.suppress(VermisError):
+                await self.submit(model_id, Compact())
         return slot.head
 
     def submit(self, model_id: str, change: Change[T]) -> asyncio.Future[T]:

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
+from msgspec.structs import replace
+
 from algorithms.data.rows import Rows
 from algorithms.numerics.arrays import Floats
 from algorithms.numerics.errors import Conflict, LimitExceeded, NotFound, Notice, RowError
@@ -198,7 +200,7 @@ class ForgetStream(Change[None]):
         if self.name not in record.streams:
             raise NotFound(f"The model has no stream {self.name!r}.", code="stream_not_found")
         streams = {name: position for name, position in record.streams.items() if name != self.name}
-        draft.replace(Record(record.uid, record.version + 1, record.model, streams, record.columns))
+        draft.replace(replace(record, version=record.version + 1, streams=streams))
         draft.remove(_ERROR, self.name)
 
 

@@ -11,11 +11,13 @@ from msgspec.structs import replace
 from algorithms.model.model import Model
 from algorithms.numerics.errors import Conflict, LimitExceeded, NotFound
 from algorithms.numerics.limits import Limits
+from algorithms.specs.spec import Spec
 from service.store import files
 from service.store.draft import Change, Draft, snapshot
 from service.store.journal import Item, Journal
 from service.store.late_labels import LABELLED
 from service.store.record import Columns, Record
+from service.store.same_spec import as_written, is_same
 
 KEPT_AUTOMATIC = 5
 AUTOMATIC_PREFIX = "auto-"
@@ -36,12 +38,15 @@ def new_uid() -> str:
 @dataclass
 class Create(Change[Replaced]):
     model: Model
+    sent: Spec | None = None
+    """Equal models share one spec, so only the request's own says which fields it left out."""
 
     def apply(self, draft: Draft) -> Replaced:
+        sent = self.sent or self.model.spec
         if draft.head.uid is None:
-            draft.replace(Record(new_uid(), 0, self.model))
+            draft.replace(Record(new_uid(), 0, self.model, written=as_written(sent)))
             return Replaced(draft.record, True)
-        if draft.record.model.spec != self.model.spec:
+        if not is_same(sent, draft.record.model.spec, draft.record.written):
             raise Conflict(
                 f"{draft.id!r} exists with another spec. Delete it, or choose another ID.", code="model_exists"
             )
@@ -73,7 +78,9 @@ class Refit(Change[Replaced]):
     columns: Columns
 
     def apply(self, draft: Draft) -> Replaced:
-        return _supersede(draft, replace(draft.same_model(self.seen), model=self.model, columns=self.columns))
+        return _supersede(
+            draft, replace(draft.same_model(self.seen), model=self.model, columns=self.columns, notices=())
+        )
 
 
 @dataclass

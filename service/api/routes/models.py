@@ -50,7 +50,7 @@ async def placed(model_id: str, done: Replaced) -> Reply:
 async def create(call: Writer, model_id: ModelId, spec: SpecBody) -> Response:
     """Create a model from a spec."""
     model = Model.create(spec, call.service.settings.limits)
-    return await placed(model_id, await call.store.submit(model_id, Create(model)))
+    return await placed(model_id, await call.store.submit(model_id, Create(model, spec)))
 
 
 @router.post("", status_code=201, response_model=schemas.Summary)
