@@ -13,7 +13,7 @@ from algorithms.specs.classifiers import SvmSpec
 from algorithms.specs.spec import ClassifierSpec, Spec
 from algorithms.terms.bases.basis import Context
 from algorithms.terms.bases.catalog import StoredBasis
-from algorithms.terms.expansion import Expansion
+from algorithms.terms.expansion import BasisBlock, Expansion
 
 
 class Config:
@@ -44,7 +44,7 @@ class Config:
         scales = moments.mean(table), moments.deviation(table, constant=1.0)
         basis = spec.basis.build(Context(sample, *ranges, *scales, spec.seed, bool(spec.standardize), as_sent))
         assert isinstance(basis, StoredBasis)
-        return Expansion(basis, inputs)
+        return Expansion([BasisBlock(basis, inputs)])
 
     def scales(self, fitting: bool) -> bool:
         """Whether columns are standardised first. A basis sees to that itself, and so do the tuning-free rules."""

@@ -233,13 +233,13 @@ def _expanded(config: Config, state: ModelState, columns: Design) -> Design:
     chosen = expansion.select(columns.sample(spec.basis.sample_rows() or columns.rows).x, inputs)
     table = columns.reduce(partial(_input_moments, inputs), moments.merge)
     built = state.expansion = config.expansion(inputs, chosen, table)
-    bypass = columns.width > len(inputs)
-    sparse = built.basis.sparse or (bypass and columns.sparse)
+    basis, bypass = built.blocks[0].basis, columns.width > len(inputs)
+    sparse = basis.sparse or (bypass and columns.sparse)
     width = built.width(columns.width)
-    entries = columns.rows * built.basis.active + bypass * columns.entries if sparse else columns.rows * width
-    low = built.expand_low if built.basis.shifted and not sparse else None
+    entries = columns.rows * basis.active + bypass * columns.entries if sparse else columns.rows * width
+    low = built.expand_low if basis.shifted and not sparse else None
     shape = columns.rows, width, columns.outputs, sparse, entries
-    return Design(columns.parts, *shape, config.limits, built.expand, low, built.basis.cancellation)
+    return Design(columns.parts, *shape, config.limits, built.expand, low, basis.cancellation)
 
 
 def _assess(family: Family, size: int, predictor: Predictor, measure: bool, block: Block) -> tuple[Floats, Floats]:

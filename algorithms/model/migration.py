@@ -24,4 +24,6 @@ def upgraded(state: dict[str, Any], spec: Spec, layout: int, revision: int, limi
     """The fields of today's `ModelState`. `state` may come from anyone, so `limits` bound what is made from it."""
     if layout < 2:
         state["online"] = state.pop("learner")
+        if state["expansion"] is not None:
+            state["expansion"] = {"blocks": [state["expansion"]]}
     return state

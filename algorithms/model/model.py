@@ -84,7 +84,7 @@ class Model:
         if rows.coded:
             cells += 100 * sum(len(column.levels) for column in rows.coded.values())
         if state.expansion is not None:
-            cells += len(rows) * state.expansion.basis.active * (4 + len(state.expansion.inputs))
+            cells += len(rows) * state.expansion.work
         return cells * state.outputs
 
     def terms(self, rows: Rows, notices: list[Notice] | None = None) -> Iterator[Terms]:
@@ -110,7 +110,7 @@ def expanded(state: ModelState, x: Terms) -> Iterator[Terms]:
     if state.expansion is None:
         yield x
         return
-    step = max(1, BLOCK_VALUES // (state.expansion.basis.active + len(state.expansion.inputs)))
+    step = max(1, BLOCK_VALUES // (state.expansion.active + len(state.expansion.taken)))
     for start in range(0, x.shape[0], step):
         try:
             terms = state.expansion.expand(x if x.shape[0] <= step else x[start : start + step])

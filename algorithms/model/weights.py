@@ -86,8 +86,10 @@ def _to_sent(model: Model, predictor: Linear, coefficients: Array, references: l
     number = _exact if coefficients.dtype == object else np.asarray
     with np.errstate(over="ignore", invalid="ignore"):
         coefficients[0] -= number(predictor.center) @ coefficients[1:]
-        if state.expansion is not None and (basis := state.expansion.basis).shifted:
-            coefficients[: 1 + basis.width] = basis.to_sent(coefficients[: 1 + basis.width])
+        for block, terms in state.expansion.spans() if state.expansion else ():
+            if block.basis.shifted:
+                rows = np.append(0, 1 + terms)
+                coefficients[rows] = block.basis.to_sent(coefficients[rows])
         if state.scaler is not None:
             shift, scale = map(number, state.scaler.by_column(state.schema))
             coefficients[1:] /= scale[:, None]

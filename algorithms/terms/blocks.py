@@ -26,7 +26,7 @@ def blocks_of(schema: Schema, expansion: Expansion | None) -> list[TermBlock]:
     blocks: list[TermBlock] = []
     term = columns
     if expansion is not None:
-        blocks.append(TermBlock("basis", "", expansion.inputs, np.arange(expansion.basis.width, dtype=np.int32)))
+        blocks += [TermBlock("basis", "", block.inputs, terms) for block, terms in expansion.spans()]
         term = expansion.own_terms(len(columns))
     numbers = term >= 0
     for name, feature in schema.features.items():

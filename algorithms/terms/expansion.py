@@ -1,4 +1,7 @@
-"""A basis in its place among a model's columns: its terms come first, then the columns that bypass it."""
+"""Bases in their place among a model's columns: the terms of each in turn, then the columns that bypass them."""
+
+import functools
+from collections.abc import Iterator
 
 import numpy as np
 import scipy.sparse
@@ -13,52 +16,100 @@ from algorithms.terms.bases.basis import BasisOptions
 from algorithms.terms.bases.catalog import StoredBasis
 
 
-class Expansion(Struct):
+class BasisBlock(Struct):
     basis: StoredBasis
     inputs: Ints
     """The columns that feed the basis. Those that join later bypass it."""
 
+    def expand(self, x: Terms) -> Terms:
+        return self.basis.expand(select(x, self.inputs))
+
+
+class Expansion(Struct):
+    blocks: list[BasisBlock]
+
+    @property
+    def active(self) -> int:
+        """The values that the bases store for a row, about."""
+        return sum([block.basis.active for block in self.blocks])
+
+    @property
+    def work(self) -> int:
+        """The arithmetic that a row takes, about."""
+        return sum([block.basis.work(len(block.inputs)) for block in self.blocks])
+
+    @property
+    def taken(self) -> Ints:
+        """The columns that are not terms, because a basis takes them in."""
+        return functools.reduce(np.union1d, [block.inputs for block in self.blocks])
+
+    @property
+    def basis_width(self) -> int:
+        return sum([block.basis.width for block in self.blocks])
+
+    def spans(self) -> Iterator[tuple[BasisBlock, Ints]]:
+        """Each block with its terms."""
+        start = 0
+        for block in self.blocks:
+            yield block, np.arange(start, start + block.basis.width, dtype=np.int32)
+            start += block.basis.width
+
     def width(self, columns: int) -> int:
-        return self.basis.width + columns - len(self.inputs)
+        return self.basis_width + columns - len(self.taken)
 
     def numeric(self) -> Ints:
-        return NO_INDICES if self.basis.sparse else np.arange(self.basis.width, dtype=np.int32)
+        return np.concatenate([NO_INDICES, *(terms for block, terms in self.spans() if not block.basis.sparse)])
 
     def names(self, columns: list[str]) -> list[str]:
-        inputs = [columns[column] for column in self.inputs]
-        return self.basis.names(inputs) + [columns[column] for column in self._rest(len(columns))]
+        names = [name for block in self.blocks for name in block.basis.names([columns[at] for at in block.inputs])]
+        return names + [columns[column] for column in self.bypass(len(columns))]
 
     def expand(self, x: Terms) -> Terms:
-        terms = self.basis.expand(select(x, self.inputs))
-        if len(self.inputs) == x.shape[1]:
-            return terms
-        rest = x[:, self._rest(x.shape[1])]
-        if isinstance(terms, np.ndarray) and isinstance(rest, np.ndarray):
-            return np.ascontiguousarray(np.hstack([terms, rest]))
-        if isinstance(terms, np.ndarray):
-            # Zeros are stored too: rules count on every row holding the numeric terms.
-            count, width = terms.shape
-            indptr = np.arange(count + 1, dtype=np.int32) * width
-            terms = scipy.sparse.csr_array((terms.reshape(-1), np.tile(self.numeric(), count), indptr), terms.shape)
-        return scipy.sparse.hstack([terms, scipy.sparse.csr_array(rest)], format="csr")
+        parts = [block.expand(x) for block in self.blocks]
+        if (taken := len(self.taken)) < x.shape[1]:
+            parts.append(x[:, self.bypass(x.shape[1])] if taken else x)
+        if len(parts) == 1:
+            return parts[0]
+        if all(isinstance(part, np.ndarray) for part in parts):
+            return np.ascontiguousarray(np.hstack(parts))
+        count = len(self.blocks)
+        return scipy.sparse.hstack(
+            [*map(_stored_whole, parts[:count]), *map(scipy.sparse.csr_array, parts[count:])], format="csr"
+        )
 
     def expand_low(self, x: Terms) -> Floats:
-        low, bypass = self.basis.expand_low(select(x, self.inputs)), x.shape[1] - len(self.inputs)
-        return np.pad(low, ((0, 0), (0, bypass))) if bypass else low
+        """What rounding took from `expand(x)`, where a basis knows it."""
+        low = np.zeros((x.shape[0], self.width(x.shape[1])))
+        for block, terms in self.spans():
+            if block.basis.shifted:
+                low[:, terms[0] : terms[-1] + 1] = block.basis.expand_low(select(x, block.inputs))
+        return low
 
     def own_terms(self, columns: int) -> Ints:
-        """The term that each column is as it stands; −1 for those that the basis takes in."""
-        terms, rest = np.full(columns, -1, np.int32), self._rest(columns)
-        terms[rest] = self.basis.width + np.arange(len(rest))
+        """The term that each column is as it stands; −1 for those that a basis takes in."""
+        terms, rest = np.full(columns, -1, np.int32), self.bypass(columns)
+        terms[rest] = self.basis_width + np.arange(len(rest))
         return terms
 
-    def _rest(self, columns: int) -> Ints:
-        return np.delete(np.arange(columns, dtype=np.int32), self.inputs)
+    def bypass(self, columns: int) -> Ints:
+        return np.delete(np.arange(columns, dtype=np.int32), self.taken)
 
     def check(self, schema: Schema) -> None:
-        ordered = self.inputs.ndim == 1 and (np.diff(self.inputs, prepend=-1, append=schema.columns.size) > 0).all()
-        require(ordered and len(self.inputs), "the basis' inputs")
-        self.basis.check(len(self.inputs))
+        require(self.blocks, "the basis")
+        for block in self.blocks:
+            inputs = block.inputs
+            ordered = inputs.ndim == 1 and (np.diff(inputs, prepend=-1, append=schema.columns.size) > 0).all()
+            require(ordered and len(inputs), "the basis' inputs")
+            block.basis.check(len(inputs))
+
+
+def _stored_whole(terms: Terms) -> scipy.sparse.csr_array:
+    """Zeros are stored too: rules count on every row holding the numeric terms."""
+    if not isinstance(terms, np.ndarray):
+        return terms
+    count, width = terms.shape
+    indices, indptr = np.tile(np.arange(width, dtype=np.int32), count), np.arange(count + 1, dtype=np.int32) * width
+    return scipy.sparse.csr_array((terms.reshape(-1), indices, indptr), terms.shape)
 
 
 def select(x: Terms, columns: Ints) -> Floats:

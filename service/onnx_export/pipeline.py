@@ -59,10 +59,9 @@ def _terms(model: Model, x: Value) -> Value:
     expansion = model.state.expansion
     if expansion is None:
         return x
-    bypass = np.delete(np.arange(model.state.schema.columns.size), expansion.inputs)
-    if not len(bypass):
-        return bases.expand(expansion.basis, x)
-    return bases.expand(expansion.basis, x.columns(expansion.inputs)).beside(x.columns(bypass))
+    first, *others = (bases.expand(block.basis, x.columns(block.inputs)) for block in expansion.blocks)
+    bypass = expansion.bypass(model.state.schema.columns.size)
+    return first.beside(*others, *([x.columns(bypass)] if len(bypass) else []))
 
 
 def _mean(link: Link, scores: Value) -> Value:

@@ -33,6 +33,10 @@ class Basis(Struct, tag_field="kind"):
         """How many times `to_sent` may magnify the rounding error of a weight."""
         return 1.0
 
+    def work(self, inputs: int) -> int:
+        """The arithmetic that a row of `expand` takes, about."""
+        return self.active * (4 + inputs)
+
     def expand(self, x: Floats) -> Terms:
         """Rows × terms, from finite rows × inputs. A row's terms do not depend on the other rows."""
         raise NotImplementedError

@@ -61,7 +61,7 @@ async def terms(call: Reader, model_id: ModelId, query: Annotated[TermsQuery, Qu
 
 def _values(model: Model, rows: Rows, limit: int, notices: list[Notice]) -> dict[str, Any]:
     state = model.state
-    active = len(state.schema.numeric) + (state.expansion.basis.active if state.expansion else 0)
+    active = len(state.schema.numeric) + (state.expansion.active if state.expansion else 0)
     most = max(1, min(MAX_ROWS, MAX_VALUES // max(1, active)))
     if len(rows) > most:
         raise LimitExceeded(f"`terms` takes {most:,} rows at most for this model. Send fewer at a time.")
@@ -78,7 +78,7 @@ def _values(model: Model, rows: Rows, limit: int, notices: list[Notice]) -> dict
 def _as_named(model: Model) -> Model:
     """The model without the centring and scaling that it does for accuracy, which `weights` also undoes."""
     expansion = model.state.expansion
-    if expansion is not None and isinstance(basis := expansion.basis, Polynomial):
+    if expansion is not None and isinstance(basis := expansion.blocks[0].basis, Polynomial):
         plain = replace(basis, centre=np.zeros_like(basis.centre), gain=np.ones_like(basis.gain))
-        expansion = replace(expansion, basis=plain)
+        expansion = replace(expansion, blocks=[replace(expansion.blocks[0], basis=plain)])
     return Model(model.config, replace(model.state, scaler=None, expansion=expansion))
