@@ -7,11 +7,13 @@ import socket
 import sys
 
 import numpy as np
+import pyarrow
 import uvicorn
 from pydantic import SecretStr
 from threadpoolctl import threadpool_limits
 
 from algorithms.numerics.errors import InvalidInput, Unavailable
+from algorithms.numerics.partitions import CORES
 from service import logs
 from service.api import access
 from service.api.call import Service
@@ -53,6 +55,7 @@ def serve(settings: Settings) -> None:
 
     # Fits share out their own work among threads, and a thread that wants the GIL should soon get it.
     threadpool_limits(1, "blas")
+    pyarrow.set_cpu_count(CORES)
     sys.setswitchinterval(0.0005)
     gc.set_threshold(20_000, 20, 100)
     # Once glibc has freed a block this large, it reuses the memory of smaller ones and spares their page faults.

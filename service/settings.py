@@ -10,6 +10,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from algorithms.numerics.limits import Limits
 from service.formats.reading import BodyLimits
+from service.machine import usable_memory
 
 
 class Settings(BaseSettings):
@@ -30,18 +31,20 @@ class Settings(BaseSettings):
     max_request: PositiveInt = 16 << 20
     """A body that holds no rows, such as a spec; and a WebSocket message."""
     max_line: PositiveInt = BodyLimits.max_line
-    max_json: PositiveInt = BodyLimits.max_json
+    max_json: PositiveInt = Field(default_factory=lambda: min(BodyLimits.max_json, usable_memory() // 16))
+    """Parsed, JSON takes many times its size."""
     max_decompressed: PositiveInt = BodyLimits.max_decompressed
     max_cells: PositiveInt = BodyLimits.max_cells
     max_features: PositiveInt = Limits.max_features
     max_classes: PositiveInt = Limits.max_classes
-    max_memory: PositiveInt = Limits.max_memory
+    max_memory: PositiveInt = Field(default_factory=lambda: usable_memory() // 2)
+    """The budget that all work shares."""
     max_models: PositiveInt = 1_000_000
     max_streams: PositiveInt = 10_000
     max_checkpoints: PositiveInt = 100
     max_pending: PositiveInt = 1_000_000
     max_pending_age: PositiveFloat = 30 * 86_400.0
-    max_resident: PositiveInt = 2 << 30
+    max_resident: PositiveInt = Field(default_factory=lambda: usable_memory() // 4)
     """Past this many bytes of models in memory, the idle ones leave it until they are next asked for."""
 
     @field_validator("port", mode="before")

@@ -1,9 +1,11 @@
-"""Where work goes that is too long for the event loop. Fits have their own threads, so they never use up the rest."""
+"""Where work goes that is too long for the event loop. Each kind has its own threads, so none starves another."""
 
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar, TypeVarTuple
+
+from algorithms.numerics.partitions import CORES
 
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
@@ -11,14 +13,20 @@ Arguments = TypeVarTuple("Arguments")
 LONG_WORK = 500_000
 """Arithmetic past which work leaves the loop: about what the hand-over itself costs."""
 
-_work = ThreadPoolExecutor(32, thread_name_prefix="vermis-work")
-_bulk = ThreadPoolExecutor(16, thread_name_prefix="vermis-bulk")
+# Threads start only when they are needed. Those for short work mostly wait, for a disk or for each other.
+_MANY, _FEW = 32, max(4, 2 * CORES)
+_short = ThreadPoolExecutor(_MANY, thread_name_prefix="vermis-work")
+_lanes = {
+    (training, large): ThreadPoolExecutor(_FEW if large else _MANY, thread_name_prefix="vermis-bulk")
+    for training in (False, True)
+    for large in (False, True)
+}
 
 
 def off_loop(function: Callable[[*Arguments], T], *arguments: *Arguments) -> asyncio.Future[T]:
-    return asyncio.get_running_loop().run_in_executor(_work, function, *arguments)
+    return asyncio.get_running_loop().run_in_executor(_short, function, *arguments)
 
 
-def in_bulk(function: Callable[[*Arguments], T], *arguments: *Arguments) -> asyncio.Future[T]:
-    """For work that may take minutes."""
-    return asyncio.get_running_loop().run_in_executor(_bulk, function, *arguments)
+def in_lane(function: Callable[[], T], *, training: bool, large: bool) -> asyncio.Future[T]:
+    """For work that may take minutes, or wait for memory. It queues only behind its own kind and size of body."""
+    return asyncio.get_running_loop().run_in_executor(_lanes[training, large], function)

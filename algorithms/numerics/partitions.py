@@ -1,11 +1,12 @@
 """Data in parts, with the map and reduce that a fit runs on them: threads here, or a cluster's workers."""
 
 import functools
-import os
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Protocol, TypeAlias, TypeVar
+
+import joblib
 
 from algorithms.numerics.errors import Cancelled
 
@@ -14,8 +15,9 @@ T = TypeVar("T")
 Listener: TypeAlias = Callable[[str, float | None], None]
 """Hears what `Partitions.announce` is told, on any thread."""
 
-CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-_pool = ThreadPoolExecutor(CORES, thread_name_prefix="vermis-fit")
+CORES: int = joblib.cpu_count()
+"""Within the process's affinity and its container's quota."""
+_pool = ThreadPoolExecutor(max(CORES - 1, 1), thread_name_prefix="vermis-fit")
 
 
 class Partitions(Protocol[P]):
@@ -42,8 +44,22 @@ def check_wanted(stop: threading.Event | None) -> None:
 
 
 def in_parallel(function: Callable[[int], T], count: int) -> list[T]:
-    """function(0) … function(count − 1) on the shared threads. `function` must not call this again."""
-    return [function(0)] if count == 1 else list(_pool.map(function, range(count)))
+    """function(0) … function(count − 1), on the shared threads and the caller's own.
+
+    The caller takes every part that no thread has begun, so short work never waits behind another's long fit.
+    """
+    if count == 1 or CORES == 1:
+        return [function(i) for i in range(count)]
+    tasks = [_pool.submit(function, i) for i in range(count)]
+    for i in reversed(range(count)):
+        if tasks[i].cancel():
+            tasks[i] = Future()
+            try:
+                tasks[i].set_result(function(i))
+            except Exception as error:
+                # It is raised in its turn, so that the first part's error wins whoever ran it.
+                tasks[i].set_exception(error)
+    return [task.result() for task in tasks]
 
 
 class LocalPartitions(Partitions[P]):

@@ -2,23 +2,33 @@
 
 import asyncio
 import contextlib
+import contextvars
 import tempfile
 import threading
 from collections.abc import AsyncIterator, Callable
-from typing import Annotated, BinaryIO, cast
+from typing import Annotated, BinaryIO, TypeVar, TypeVarTuple, cast
 
 from fastapi import Depends
 from starlette.requests import HTTPConnection
 from starlette.types import Message, Receive
 
 from algorithms.numerics.errors import Cancelled, TooLarge, Unavailable
+from algorithms.numerics.limits import reserve
 from service.api.access import read_only
 from service.api.telemetry import Telemetry
+from service.budget import Budget, Claim
 from service.settings import Settings
 from service.store.store import Store
-from service.threads import off_loop
+from service.threads import in_lane, off_loop
 
-_IN_MEMORY = 16 << 20
+T = TypeVar("T")
+Arguments = TypeVarTuple("Arguments")
+
+_SMALL_BODY, _IN_MEMORY = 1 << 20, 16 << 20
+_JSON_GROWTH, _TABLE_GROWTH = 12, 6
+"""A first estimate of the memory that work on a body takes, as a multiple of its size."""
+_IN_PASSING = 32 << 20
+"""The most of a table's body that is in hand at once, when its rows are not kept."""
 
 
 class Service:
@@ -29,6 +39,8 @@ class Service:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.telemetry = Telemetry()
+        self.budget = Budget(settings.max_memory)
+        self.spooling = 0
         self.ready = self.stopping = False
         self.started = asyncio.Event()
         self.on_stop: set[Callable[[], None]] = set()
@@ -45,12 +57,16 @@ def stopping() -> Unavailable:
 
 
 class Call:
-    __slots__ = ("_back", "_receive", "headers", "may_write", "more", "service")
+    __slots__ = ("_back", "_growth", "_receive", "_size", "_stop", "claim", "headers", "may_write", "more", "service")
 
     def __init__(self, service: Service, headers: dict[bytes, bytes], receive: Receive) -> None:
         self.service, self.headers, self._receive = service, headers, receive
         self.may_write = False
         self._back: bytes | None = None
+        self._size = self._growth = 0
+        self._stop: threading.Event | None = None
+        self.claim: Claim | None = None
+        """Its share of the memory budget, which whoever sends the reply gives back."""
         self.more = b"transfer-encoding" in headers or headers.get(b"content-length", b"0") != b"0"
         """Whether some of the body is still to be read."""
 
@@ -87,26 +103,64 @@ class Call:
         self.more = message.get("more_body", False)
         return cast(bytes, message.get("body", b""))
 
+    def work(
+        self, function: Callable[[*Arguments], T], *arguments: *Arguments, training: bool = False, passing: bool = False
+    ) -> asyncio.Future[T]:
+        """Run long work on a thread, within the memory budget. With `passing`, it does not keep the body's rows."""
+        claim = self.claim = self.claim or Claim(self.service.budget)
+        claim.stop = self._stop
+        in_hand = min(self._size, _IN_PASSING) if passing and self._growth == _TABLE_GROWTH else self._size
+
+        def run() -> T:
+            claim.expect(self._growth * in_hand)
+            reserve.set(claim.need)
+            return function(*arguments)
+
+        return in_lane(lambda: contextvars.Context().run(run), training=training, large=self._size > _SMALL_BODY)
+
+    def keep_memory(self, size: int) -> None:
+        """Give back all but this many bytes of the request's claim."""
+        if self.claim is not None:
+            self.claim.keep(size)
+
     async def body(self, setting: str) -> bytes:
         """The whole body, if it is within the limit that this setting names."""
         self._check_declared(setting)
-        first = await self.chunk()
-        chunks, size = [first], len(first)
+        if b"transfer-encoding" in self.headers or int(self.headers.get(b"content-length", 0)) > _SMALL_BODY:
+            # It waits on disk until it is all there and has its memory, so a slow client holds none of the budget.
+            async with self.spooled(setting) as file:
+                file.seek(0)
+                return await self.work(file.read) if self._size > _SMALL_BODY else file.read()
+        chunks = [await self.chunk()]
         while self.more:
-            self._check(setting, size)
             chunks.append(await self.chunk())
-            size += len(chunks[-1])
-        self._check(setting, size)
         return b"".join(chunks)
 
     @contextlib.asynccontextmanager
     async def spooled(self, setting: str = "max_body") -> AsyncIterator[BinaryIO]:
-        """The whole body as a file, which is on disk if it is large."""
-        settings = self.service.settings
+        """The whole body as a file, which is on disk if it is large. The more there are, the sooner each goes there."""
         self._check_declared(setting)
+        self.service.spooling += 1
+        try:
+            file = await self._spool(setting, _IN_MEMORY // self.service.spooling)
+            self._size = file.tell()
+            self._growth = _JSON_GROWTH if setting in ("max_json", "max_request") else _TABLE_GROWTH
+            try:
+                yield file
+            finally:
+                # Freeing a large file's pages takes tens of milliseconds, which no request should wait for.
+                if self._size > _IN_MEMORY:
+                    off_loop(file.close)
+                else:
+                    file.close()
+        finally:
+            self.service.spooling -= 1
+
+    async def _spool(self, setting: str, in_memory: int) -> BinaryIO:
+        settings = self.service.settings
         folder = None if settings.in_memory or settings.store else str(settings.data_dir)
         with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
-            file = stack.enter_context(tempfile.SpooledTemporaryFile(_IN_MEMORY, dir=folder))
+            file = stack.enter_context(tempfile.SpooledTemporaryFile(in_memory, dir=folder))
             while self.more:
                 file.write(await self.chunk())
                 self._check(setting, file.tell())
@@ -116,20 +170,12 @@ class Call:
             raise Unavailable(
                 "There is no room on disk to hold this body. Make room, and send it again.", code="storage_full"
             )
-        size = file.tell()
-        try:
-            yield cast(BinaryIO, file)
-        finally:
-            # Freeing a large file's pages takes tens of milliseconds, which no request should wait for.
-            if size > _IN_MEMORY:
-                off_loop(file.close)
-            else:
-                file.close()
+        return cast(BinaryIO, file)
 
     @contextlib.asynccontextmanager
     async def watched(self) -> AsyncIterator[threading.Event]:
         """Once the body is read: an event that is set if the client leaves, or the service stops."""
-        stop = threading.Event()
+        stop = self._stop = threading.Event()
 
         async def watch() -> None:
             while (await self._receive())["type"] != "http.disconnect":
@@ -146,6 +192,7 @@ class Call:
             self.service.on_stop.discard(stop.set)
             watcher.cancel()
             stop.set()
+            self._stop = None
 
     def _check_declared(self, setting: str) -> None:
         self._check(setting, int(self.headers.get(b"content-length", 0)))

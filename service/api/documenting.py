@@ -15,7 +15,7 @@ _ERRORS = {
     415: "`unsupported_media_type`.",
     422: "The request cannot be used: `invalid_request`, `invalid_input`, `invalid_row`, `wrong_shape`, `diverged`, "
     "`limit_exceeded` and others. `detail` says what to send instead.",
-    503: "`stopping`, `storage_error`, `database_unavailable`, `model_damaged` or "
+    503: "`stopping`, `storage_error`, `database_unavailable`, `model_damaged`, `busy` or "
     "`out_of_memory`: nothing changed. `commit_unknown`: it may have.",
     507: "`storage_full`. Nothing changed.",
 }

@@ -19,7 +19,7 @@ from service.formats.merge import joined
 from service.formats.reading import left_out_notices
 from service.store.record import Columns
 from service.store.versions import Refit
-from service.threads import in_bulk, off_loop
+from service.threads import off_loop
 
 
 async def fit(call: Call, model_id: str, query: TableQuery) -> Reply:
@@ -28,7 +28,7 @@ async def fit(call: Call, model_id: str, query: TableQuery) -> Reply:
     config = Config(record.model.spec, call.service.settings.limits)
     async with call.spooled(size_setting(call)) as file, call.watched() as stop:
         blocks = Blocks(pieces_of(call, file, reading))
-        model = await in_bulk(_fit, config, blocks, stop)
+        model = await call.work(_fit, config, blocks, stop, training=True)
         results = await off_loop(fit_results, model)
         check_wanted(stop)
     done = await call.store.submit(model_id, Refit(record, model, remembered(reading) or Columns()))

@@ -6,7 +6,6 @@ It serves `learn`, `predict` and the WebSocket itself, since FastAPI's routing w
 import asyncio
 import contextlib
 import re
-from collections.abc import Awaitable
 from time import perf_counter
 
 from starlette.responses import Response
@@ -38,23 +37,25 @@ class Front:
         if scope["type"] != "http":
             return await (self._app if scope["type"] == "lifespan" else self._websocket)(scope, receive, send)
         call = Call(self._service, dict(scope["headers"]), receive)
-        if route := DIRECT.fullmatch(scope["path"]) if scope["method"] == "POST" else None:
-            response: Reply | None = await self._direct(call, route, scope["query_string"])
-        else:
-            response = await self._routed(call, scope, send)
-        if response is not None:
-            await (_reply_early(call, response, send) if call.more else response(scope, receive, send))
+        try:
+            if route := DIRECT.fullmatch(scope["path"]) if scope["method"] == "POST" else None:
+                response: Reply | None = await self.direct(call, route, scope["query_string"])
+            else:
+                response = await self._routed(call, scope, send)
+            if response is not None:
+                await (_reply_early(call, response, send) if call.more else response(scope, receive, send))
+        finally:
+            call.keep_memory(0)
         return None
 
-    def answer(
-        self, route: re.Match[str], headers: dict[bytes, bytes], body: bytes, receive: Receive
-    ) -> Awaitable[Reply]:
-        """The reply to a request for `DIRECT` whose body is all there."""
+    def whole_call(self, headers: dict[bytes, bytes], body: bytes, receive: Receive) -> Call:
+        """A request whose body is all there."""
         call = Call(self._service, headers, receive)
         call.put_back(body)
-        return self._direct(call, route, b"")
+        return call
 
-    async def _direct(self, call: Call, route: re.Match[str], query: bytes) -> Reply:
+    async def direct(self, call: Call, route: re.Match[str], query: bytes) -> Reply:
+        """The reply to a request for `DIRECT`. The call keeps the reply's memory, for the sender to give back."""
         service, start = self._service, perf_counter()
         model_id, action = route.groups()
         try:
@@ -70,6 +71,8 @@ class Front:
         except (Exception, asyncio.CancelledError) as error:
             response = self._refusal(error, route.string)
         service.telemetry.observe("POST", _ROUTES[action], response.status_code, perf_counter() - start)
+        if call.claim is not None:
+            call.claim.keep(len(response.body))
         return response
 
     async def _routed(self, call: Call, scope: Scope, send: Send) -> Reply | None:
@@ -80,6 +83,7 @@ class Front:
             nonlocal started
             if message["type"] == "http.response.start":
                 started = True
+                call.keep_memory(int(dict(message["headers"]).get(b"content-length", 0)))
                 route = getattr(scope.get("route"), "path", None) if message["status"] != 405 else None
                 method = scope["method"] if route else ""
                 service.telemetry.observe(method, route or "other", message["status"], perf_counter() - start)

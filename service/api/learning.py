@@ -32,7 +32,7 @@ from service.store.late_labels import LearnLabels
 from service.store.learning import Learn
 from service.store.record import Position, Record
 from service.store.streams import MAX_CAUSES, LearnBlock, More
-from service.threads import in_bulk, off_loop
+from service.threads import off_loop
 
 MAX_INCLUDED_ROWS = 5_000_000
 _MANY_WEIGHTS = 1_000
@@ -57,7 +57,7 @@ async def learn(call: Call, model_id: str, query: LearnQuery) -> Reply:
             await lesson.stream(decoder)
         else:
             async with call.spooled(size_setting(call)) as file:
-                await lesson.block(await in_bulk(lambda: list(pieces_of(call, file, reading))), whole=True)
+                await lesson.block(await call.work(lambda: list(pieces_of(call, file, reading))), whole=True)
     except (VermisError, MemoryError) as failure:
         error = failure if isinstance(failure, VermisError) else out_of_memory()
         error.extra = lesson.counts() | error.extra

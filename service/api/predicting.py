@@ -2,17 +2,13 @@
 
 import json
 import threading
-from collections.abc import Iterable
-from dataclasses import dataclass, field
 from typing import Any
-
-import msgspec
 
 from algorithms.data.rows import Rows, spell
 from algorithms.model.inference import Evaluation, predict
 from algorithms.model.model import Model
 from algorithms.numerics.errors import InvalidInput, Notice, RowError
-from algorithms.numerics.partitions import check_wanted
+from service.api.answers import Answers, JsonAnswers, in_steps, row_values, scores_of
 from service.api.call import Call
 from service.api.queries import PredictQuery, TableQuery
 from service.api.reading import Blocks, is_slow_json, pieces_of, reading_for, size_setting, small_json
@@ -21,13 +17,12 @@ from service.formats import json_body, writers
 from service.formats.reading import left_out_notices
 from service.store.late_labels import Remember
 from service.store.record import Record
-from service.threads import LONG_WORK, in_bulk, off_loop
+from service.threads import LONG_WORK, off_loop
 
 PLAIN = PredictQuery()
 _QUICK_INTERVAL = 64
 """Terms up to which the weights' covariance, which costs their cube, is short work."""
-_BLOCK_ROWS = 16_384
-"""Making Python numbers holds the GIL, so it is done for this many rows at a time."""
+_QUICK_VALUES = 1 << 14
 
 
 async def predict_body(call: Call, model_id: str, query: PredictQuery) -> Reply:
@@ -37,29 +32,53 @@ async def predict_body(call: Call, model_id: str, query: PredictQuery) -> Reply:
     table = _table_type(call.headers.get(b"accept", b"*/*"))
     if table is None and (body := await small_json(call)) is not None:
         rows = await off_loop(json_body.parse, body, reading) if is_slow_json(body) else json_body.parse(body, reading)
-        return Reply(encode(await predict_rows(call, model_id, record, rows, query.interval, reading.notices)))
-    answers = _Answers(record.model, query.interval, table, reading.notices)
+        return Reply(await predict_rows(call, model_id, record, rows, query.interval, reading.notices))
+    answers = (JsonAnswers if table is None else Answers)(record.model, query.interval, reading.notices)
     async with call.spooled(size_setting(call)) as file, call.watched() as stop:
-        await in_bulk(answers.add_all, Blocks(pieces_of(call, file, reading)), stop)
-    if answers.pending:
-        await _remember(call, model_id, record, answers.pending)
-    call.service.telemetry.rows_predicted += answers.rows
-    return await off_loop(answers.reply, record)
+        await call.work(answers.add_all, Blocks(pieces_of(call, file, reading)), stop, passing=True)
+    await _account(call, model_id, record, answers.rows, answers.pending)
+    if isinstance(answers, JsonAnswers):
+        return Reply(await off_loop(answers.body, with_warnings(_heading(record), answers.notices)))
+    return await off_loop(_table_reply, answers, record, str(table))
 
 
 async def predict_rows(
     call: Call, model_id: str, record: Record, rows: Rows, interval: float | None, notices: list[Notice]
-) -> dict[str, Any]:
-    """The answer for a block that is in memory."""
+) -> bytes:
+    """The answer, as JSON, for a block that is in memory."""
     model = record.model
-    if model.predicting_work(rows) > 4 * LONG_WORK or (interval is not None and model.state.width() > _QUICK_INTERVAL):
-        fields = await off_loop(predict, model, rows, notices, interval)
-    else:
-        fields = predict(model, rows, notices, interval)
+    if not _is_quick(model, rows, interval):
+        answers = JsonAnswers(model, interval, notices)
+        await gather(call, model_id, record, rows, answers)
+        others = with_warnings(_heading(record), notices)
+        return await off_loop(answers.body, others) if is_large(model, rows, interval) else answers.body(others)
+    fields = predict(model, rows, notices, interval)
     if rows.ids is not None:
-        await _remember(call, model_id, record, [(rows, _scores(fields))])
+        await _remember(call, model_id, record, [(rows, scores_of(fields))])
     call.service.telemetry.rows_predicted += len(rows)
-    return with_warnings(_heading(record) | fields, notices)
+    return encode(with_warnings(_heading(record) | fields, notices))
+
+
+async def gather(call: Call, model_id: str, record: Record, rows: Rows, answers: Answers) -> None:
+    """Add the answers for a block that is in memory."""
+    if _is_quick(record.model, rows, answers.interval):
+        answers.add_all([(0, rows)])
+    else:
+        await call.work(answers.add_all, [(0, rows)])
+    await _account(call, model_id, record, answers.rows, answers.pending)
+
+
+def is_large(model: Model, rows: Rows, interval: float | None) -> bool:
+    """Whether the reply is too long to write on the event loop."""
+    return len(rows) * row_values(model, interval) > _QUICK_VALUES
+
+
+def _is_quick(model: Model, rows: Rows, interval: float | None) -> bool:
+    return (
+        model.predicting_work(rows) <= 4 * LONG_WORK
+        and (interval is None or model.state.width() <= _QUICK_INTERVAL)
+        and not is_large(model, rows, interval)
+    )
 
 
 async def evaluate(call: Call, model_id: str, query: TableQuery) -> Reply:
@@ -68,7 +87,7 @@ async def evaluate(call: Call, model_id: str, query: TableQuery) -> Reply:
     evaluation = Evaluation(record.model)
 
     def run(blocks: Blocks, stop: threading.Event) -> bytes:
-        for start, rows in _in_steps(blocks, stop):
+        for start, rows in in_steps(blocks, row_values(record.model), stop):
             try:
                 evaluation.add(rows)
             except RowError as error:
@@ -78,7 +97,7 @@ async def evaluate(call: Call, model_id: str, query: TableQuery) -> Reply:
         return encode(with_warnings(content, reading.notices + left_out_notices(blocks.left_out) + evaluation.notices))
 
     async with call.spooled(size_setting(call)) as file, call.watched() as stop:
-        return Reply(await in_bulk(run, Blocks(pieces_of(call, file, reading)), stop))
+        return Reply(await call.work(run, Blocks(pieces_of(call, file, reading)), stop, passing=True))
 
 
 def _heading(record: Record) -> dict[str, Any]:
@@ -86,8 +105,10 @@ def _heading(record: Record) -> dict[str, Any]:
     return {"version": record.version} if classes is None else {"version": record.version, "classes": classes.sorted()}
 
 
-def _scores(fields: dict[str, Any]) -> Any:
-    return fields.get("scores", fields["predictions"])
+async def _account(call: Call, model_id: str, record: Record, rows: int, pending: list[tuple[Rows, Any]]) -> None:
+    if pending:
+        await _remember(call, model_id, record, pending)
+    call.service.telemetry.rows_predicted += rows
 
 
 async def _remember(call: Call, model_id: str, record: Record, blocks: list[tuple[Rows, Any]]) -> None:
@@ -109,67 +130,20 @@ def _header_warnings(notices: list[Notice]) -> str:
     return json.dumps([{"code": code, "detail": detail} for code, detail in reversed(first.items())][:3])
 
 
-def _in_steps(blocks: Blocks, stop: threading.Event) -> Iterable[tuple[int, Rows]]:
-    for start, rows in blocks:
-        for first in range(0, len(rows), _BLOCK_ROWS):
-            check_wanted(stop)
-            yield start + first, rows if len(rows) <= _BLOCK_ROWS else rows[first : first + _BLOCK_ROWS]
-
-
-@dataclass
-class _Answers:
-    """A large reply while it is gathered: JSON as encoded runs of values, and a table as columns."""
-
-    model: Model
-    interval: float | None
-    table: str | None
-    notices: list[Notice]
-    rows: int = 0
-    pending: list[tuple[Rows, Any]] = field(default_factory=list)
-    _fields: dict[str, list[Any]] = field(default_factory=dict)
-
-    def add_all(self, blocks: Blocks, stop: threading.Event) -> None:
-        for start, rows in _in_steps(blocks, stop):
-            try:
-                fields = predict(self.model, rows, self.notices, self.interval)
-            except RowError as error:
-                raise error.shifted(start) from None
-            if rows.ids is not None:
-                self.pending.append((rows, _scores(fields)))
-            self.rows += len(rows)
-            self.model.config.limits.check_memory(32 * self.rows * len(fields) * self.model.state.outputs, "This reply")
-            if self.table is None:
-                for name, values in fields.items():
-                    self._fields.setdefault(name, []).append(encode(values)[1:-1])
-            else:
-                for name, values in self._columns(rows, fields).items():
-                    self._fields.setdefault(name, []).extend(values)
-
-    def reply(self, record: Record) -> Reply:
-        if self.table is not None:
-            if any(len(values) != self.rows for values in self._fields.values()):
-                raise InvalidInput("Only some rows have an id. For a table, give every row one, or none.")
-            table = Reply(
-                writers.write_table({**self._fields}, self.table), 200, (b"content-type", self.table.encode())
-            )
-            table.headers["vermis-version"] = str(record.version)
-            if self.notices:
-                table.headers["vermis-warnings"] = _header_warnings(self.notices)
-            return table
-        fields = {name: msgspec.Raw(b"[%b]" % b",".join(runs)) for name, runs in self._fields.items()}
-        return Reply(encode(with_warnings(_heading(record) | fields, self.notices)))
-
-    def _columns(self, rows: Rows, fields: dict[str, Any]) -> dict[str, Any]:
-        classes = self.model.state.classes
-        suffixes = [spell(label) for label in classes.sorted()] if classes else range(1, self.model.state.outputs + 1)
-        columns: dict[str, Any] = {} if rows.ids is None else {"id": rows.ids}
-        for name, values in fields.items():
-            singular = {"predictions": "prediction", "scores": "score", "probabilities": "probability"}.get(name, name)
-            if isinstance(values[0], list):
-                columns |= {
-                    f"{singular}_{suffix}": each
-                    for suffix, each in zip(suffixes, zip(*values, strict=True), strict=True)
-                }
-            else:
-                columns[singular] = values
-        return columns
+def _table_reply(answers: Answers, record: Record, media_type: str) -> Reply:
+    if len(answers.ids) not in (0, answers.rows):
+        raise InvalidInput("Only some rows have an id. For a table, give every row one, or none.")
+    state = record.model.state
+    suffixes = [spell(label) for label in state.classes.sorted()] if state.classes else range(1, state.outputs + 1)
+    columns: dict[str, Any] = {"id": answers.ids} if answers.ids else {}
+    for name, values in answers.arrays().items():
+        singular = {"predictions": "prediction", "scores": "score", "probabilities": "probability"}.get(name, name)
+        if values.ndim == 2:
+            columns |= {f"{singular}_{suffix}": each for suffix, each in zip(suffixes, values.T, strict=True)}
+        else:
+            columns[singular] = values
+    table = Reply(writers.write_table(columns, media_type), 200, (b"content-type", media_type.encode()))
+    table.headers["vermis-version"] = str(record.version)
+    if answers.notices:
+        table.headers["vermis-warnings"] = _header_warnings(answers.notices)
+    return table

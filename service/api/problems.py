@@ -15,6 +15,7 @@ from service.api.queries import NAME
 from service.api.replies import Reply, encode, reply
 
 MEDIA_TYPE = "application/problem+json"
+_RETRY_SECONDS = 5
 
 
 class Unauthorized(errors.VermisError):
@@ -96,6 +97,8 @@ def problem_reply(error: Exception, path: str) -> Reply:
         response = Reply(encode(content), content["status"], (b"content-type", MEDIA_TYPE.encode()))
     if isinstance(error, HTTPException):
         response.headers.update(error.headers or {})
+    if content["code"] in ("busy", "out_of_memory"):
+        response.headers["retry-after"] = str(_RETRY_SECONDS)
     if isinstance(error, Unauthorized):
         response.headers["www-authenticate"] = "Bearer"
     return response

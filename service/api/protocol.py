@@ -170,14 +170,20 @@ class Protocol(HttpToolsProtocol):
 
     async def _serve(self, request: _Whole | None) -> None:
         while request is not None:
-            reply = await self._front.answer(request.route, request.headers, request.body, self._departure)
-            if self.transport.is_closing() or self._lost.is_set():
-                return None
-            self._write(reply, request.keep_alive)
+            call = self._front.whole_call(request.headers, request.body, self._departure)
+            try:
+                reply = await self._front.direct(call, request.route, b"")
+                if self.transport.is_closing() or self._lost.is_set():
+                    return None
+                self._write(reply, request.keep_alive)
+                if call.claim is not None:
+                    await self.flow.drain()
+            finally:
+                call.keep_memory(0)
             if not request.keep_alive:
                 return self.transport.close()
             request.response_complete, request.body = True, b""
-            del reply
+            del call, reply
             following = self._next = self.loop.create_future()
             self.on_response_complete()
             request = await following
@@ -187,7 +193,7 @@ class Protocol(HttpToolsProtocol):
         headers = self.server_state.default_headers + reply.raw_headers
         ending = b"\r\n\r\n" if keep_alive else b"\r\nconnection: close\r\n\r\n"
         lines = b"\r\n".join(map(b": ".join, headers))
-        self.transport.write(b"".join((STATUS_LINE[reply.status_code], lines, ending, reply.body)))
+        self.transport.writelines((b"".join((STATUS_LINE[reply.status_code], lines, ending)), reply.body))
 
     async def _departure(self) -> Message:
         await self._lost.wait()

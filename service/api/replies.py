@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 import numpy as np
 from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
 
 from algorithms.model.summary import summary
 from algorithms.numerics.errors import Notice
@@ -14,6 +15,9 @@ from service.store.record import Record
 
 JSON = (b"content-type", b"application/json")
 MAX_WARNINGS = 32
+STEP_VALUES = 1 << 16
+"""Making Python numbers holds the GIL, so it is done for about this many at a time."""
+LARGE_REPLY = 1 << 20
 _QUALITY = re.compile(r";\s*q=([01](\.\d*)?)")
 
 
@@ -34,6 +38,19 @@ class Reply(Response):
     def __init__(self, body: bytes, status: int = 200, content_type: tuple[bytes, bytes] = JSON) -> None:
         self.body, self.status_code = body, status
         self.raw_headers = [content_type, (b"content-length", b"%d" % len(body))]
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """A large body goes in parts, each when the client has taken the last: until then its memory is in use."""
+        await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
+        for start in range(0, len(self.body) or 1, LARGE_REPLY):
+            end = start + LARGE_REPLY
+            await send({"type": "http.response.body", "body": self.body[start:end], "more_body": end < len(self.body)})
+
+
+def json_list(values: np.ndarray) -> msgspec.Raw:
+    """A flat array as JSON, made in steps."""
+    runs = (encode(values[start : start + STEP_VALUES].tolist())[1:-1] for start in range(0, len(values), STEP_VALUES))
+    return msgspec.Raw(b"".join((b"[", b",".join(runs), b"]")))
 
 
 def reply(content: object, status: int = 200) -> Reply:

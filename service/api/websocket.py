@@ -9,14 +9,14 @@ from typing import Any, TypeAlias
 
 from starlette.types import Receive, Scope, Send
 
-from algorithms.numerics.errors import InvalidInput
+from algorithms.numerics.errors import InvalidInput, VermisError
 from service.api import learning, predicting
 from service.api.access import SUBPROTOCOL
 from service.api.call import Call
 from service.api.problems import problem
 from service.api.queries import LearnQuery, PredictQuery
 from service.api.reading import SLOW_JSON, reading_for
-from service.api.replies import encode
+from service.api.replies import STEP_VALUES, encode
 from service.formats import json_body
 from service.formats.json_records import decode
 from service.threads import off_loop
@@ -36,26 +36,44 @@ async def serve(call: Call, model_id: str, scope: Scope, receive: Receive, send:
         run: _Runner = off_loop if len(body) > SLOW_JSON else _at_once
         try:
             document = await run(decode, body)
-        except Exception as error:
-            answer: Any = problem(error)
-        else:
             many = isinstance(document, list) and 0 < len(document) <= MAX_MESSAGES
-            answer = (
-                [await _answer(call, model_id, each, run) for each in document]
-                if many
-                else await _answer(call, model_id, document, run)
-            )
+            answer = await (_answers if many else _answer)(call, model_id, document, run)
+        except Exception as error:
+            answer = encode(problem(error))
         try:
-            await send({"type": "websocket.send", "text": encode(answer).decode()})
+            call.keep_memory(len(answer))
+            await send({"type": "websocket.send", "text": answer.decode()})
         except (OSError, RuntimeError):
             return
+        finally:
+            call.keep_memory(0)
+            del answer
+
+
+async def _answers(call: Call, model_id: str, documents: list[Any], run: _Runner) -> bytes:
+    """Once the replies so far are past the memory limit, each later message is refused without being acted on."""
+    answers: list[bytes] = []
+    size = checked = 0
+    check = call.service.settings.limits.check_memory
+    for document in documents:
+        try:
+            if size - checked > STEP_VALUES:
+                # They are held as they are, joined, as text, and as a frame.
+                await call.work(check, 4 * size, "These replies", "Send fewer messages at a time")
+                checked = size
+        except VermisError as error:
+            answers += [encode(problem(error))] * (len(documents) - len(answers))
+            break
+        answers.append(await _answer(call, model_id, document, run))
+        size += len(answers[-1])
+    return b"[%b]" % b",".join(answers)
 
 
 async def _at_once(function: Callable[..., Any], *arguments: Any) -> Any:
     return function(*arguments)
 
 
-async def _answer(call: Call, model_id: str, document: Any, run: _Runner) -> dict[str, Any]:
+async def _answer(call: Call, model_id: str, document: Any, run: _Runner) -> bytes:
     try:
         if not isinstance(document, dict):
             raise InvalidInput(
@@ -63,14 +81,14 @@ async def _answer(call: Call, model_id: str, document: Any, run: _Runner) -> dic
             )
         op = document.pop("op", "learn" if "y" in document or "error" in document else "predict")
         if op == "labels":
-            return await learning.labels(call, model_id, document)
+            return encode(await learning.labels(call, model_id, document))
         record = call.store.peek(model_id) or await call.store.read(model_id)
         if op == "learn":
             call.require_write("learn")
             include = LearnQuery(include=document.pop("include")).include if "include" in document else ()
             reading = reading_for(call, record, learning.PLAIN, labelled=True)
             rows = await run(json_body.from_object, document, reading)
-            return await learning.learn_rows(call, model_id, record, rows, include, reading.notices)
+            return encode(await learning.learn_rows(call, model_id, record, rows, include, reading.notices))
         if op == "predict":
             interval = PredictQuery(interval=document.pop("interval")).interval if "interval" in document else None
             reading = reading_for(call, record, predicting.PLAIN, labelled=False)
@@ -78,4 +96,4 @@ async def _answer(call: Call, model_id: str, document: Any, run: _Runner) -> dic
             return await predicting.predict_rows(call, model_id, record, rows, interval, reading.notices)
         raise InvalidInput("`op` must be `predict`, `learn` or `labels`.")
     except Exception as error:
-        return problem(error)
+        return encode(problem(error))

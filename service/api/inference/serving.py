@@ -11,11 +11,12 @@ from algorithms.model.model import Model
 from algorithms.numerics.errors import InvalidInput, NotFound
 from service import signature
 from service.api import predicting
+from service.api.answers import Answers
 from service.api.call import Call
 from service.api.inference import request, tensors
 from service.api.inference.request import Output, OutputParameters, Parameters, Request
 from service.api.reading import reading_for
-from service.api.replies import Reply, encode
+from service.api.replies import Reply, encode, with_warnings
 from service.formats.reading import quote
 from service.store.record import Record
 from service.threads import off_loop
@@ -25,7 +26,7 @@ T = TypeVar("T")
 JSON_LENGTH = b"inference-header-content-length"
 BINARY = "application/octet-stream"
 _FEW_BYTES, _FEW_VALUES = 1 << 16, 1 << 13
-"""Up to these, reading a request and writing its reply stay on the event loop."""
+"""Up to these, reading a request stays on the event loop."""
 
 
 async def served(call: Call, model_id: str, version: int | None) -> Record:
@@ -63,11 +64,10 @@ async def infer(call: Call, model_id: str, version: int | None) -> Reply:
     asked, rows = await _run(quick, lambda: request.read(body, encoding, json_length, model, reading))
     parameters = asked.parameters or Parameters()
     wanted = _wanted(asked, parameters, model)
-    values = len(rows) * model.state.outputs
-    model.config.limits.check_memory(100 * values, "This reply")
-    answer = await predicting.predict_rows(call, model_id, record, rows, parameters.interval, reading.notices)
+    answers = Answers(model, parameters.interval, reading.notices)
+    await predicting.gather(call, model_id, record, rows, answers)
     heading = {"model_name": model_id, "model_version": str(record.version), "id": asked.id or ""}
-    return await _run(values <= _FEW_VALUES, lambda: _reply(heading, model, answer, wanted))
+    return await _run(not predicting.is_large(model, rows, answers.interval), lambda: _reply(heading, answers, wanted))
 
 
 async def _run(quick: bool, work: Callable[[], T]) -> T:
@@ -89,12 +89,13 @@ def _wanted(asked: Request, parameters: Parameters, model: Model) -> dict[str, b
     return wanted
 
 
-def _reply(heading: dict[str, Any], model: Model, answer: dict[str, Any], wanted: dict[str, bool]) -> Reply:
-    types, written = signature.outputs(model), []
+def _reply(heading: dict[str, Any], answers: Answers, wanted: dict[str, bool]) -> Reply:
+    types, written = signature.outputs(answers.model), []
+    answer = with_warnings(answers.arrays(), answers.notices)
     for name, binary in wanted.items():
         dtype = types.get(name, types["predictions"])[0]
         values = list(map(spell, answer[name])) if dtype.kind == "O" else answer[name]
-        written.append(tensors.write(name, np.array(values, dtype), binary))
+        written.append(tensors.write(name, np.asarray(values, dtype), binary))
     content = heading | {"outputs": [tensor for tensor, _ in written]}
     if "warnings" in answer:
         content["parameters"] = {"warnings": json.dumps(answer["warnings"])}

@@ -11,6 +11,7 @@ from msgspec import Meta, Raw, Struct
 
 from algorithms.numerics.arrays import Array
 from algorithms.numerics.errors import InvalidInput
+from service.api.replies import json_list
 from service.formats.reading import quote
 
 DATATYPES: dict[str, np.dtype] = {
@@ -127,7 +128,7 @@ def write(name: str, values: Array, binary: bool) -> tuple[dict[str, Any], bytes
     """An output's JSON, and the bytes that follow the reply's."""
     tensor = {"name": name, "datatype": DATATYPE_OF[values.dtype], "shape": values.shape}
     if not binary:
-        return tensor | {"data": values.ravel().tolist()}, b""
+        return tensor | {"data": json_list(values.ravel())}, b""
     if values.dtype == object:
         data = b"".join(_LENGTH.pack(len(text)) + text for text in map(str.encode, values.tolist()))
     else:

@@ -15,7 +15,6 @@ from service.api.queries import NAME
 from service.api.replies import reply
 from service.store.record import Record
 from service.store.versions import Install
-from service.threads import in_bulk
 
 router = APIRouter(prefix="/v1/experiments", tags=["Experiments"])
 
@@ -86,7 +85,7 @@ async def _run(call: Call, run: Callable[[Any, Lab], tuple[Report, Model]], requ
     if request.model_id is not None:
         call.require_write("keep a model")
     async with call.watched() as stop:
-        report, model = await in_bulk(run, request, Lab(call.service.settings.limits, stop))
+        report, model = await call.work(run, request, Lab(call.service.settings.limits, stop), training=True)
     if request.model_id is not None:
         await call.store.submit(request.model_id, Install(Record("", int(model.is_trained), model), request.replace))
     return reply({"model_id": request.model_id} | report.model_dump())

@@ -17,7 +17,7 @@ from service.api.routes.models import placed
 from service.store import files, versions
 from service.store.draft import Change, existing
 from service.store.record import Record
-from service.threads import in_bulk, off_loop
+from service.threads import off_loop
 
 router = APIRouter(prefix="/v1/models/{model_id}", tags=["Versions"])
 
@@ -112,7 +112,7 @@ async def export(call: Writer, model_id: ModelId, query: Annotated[ExportQuery, 
 async def import_model(call: Writer, model_id: ModelId, query: Annotated[ImportQuery, Query()]) -> Response:
     """Take in a file that `export` wrote. Learning goes on from it exactly."""
     data = await call.body("max_memory")
-    record = await in_bulk(lambda: files.load(data, "", call.service.settings.limits, trusted=False))
+    record = await call.work(lambda: files.load(data, "", call.service.settings.limits, trusted=False))
     change: Change[versions.Replaced] = versions.Install(record, query.replace)
     if query.fitted:
         present = await call.store.read(model_id)

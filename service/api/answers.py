@@ -1,0 +1,111 @@
+"""Predictions for many rows. The reply's size is checked first, and it is then gathered in short steps."""
+
+import threading
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from algorithms.data.rows import Rows
+from algorithms.model.inference import predict
+from algorithms.model.model import Model
+from algorithms.numerics.arrays import Array
+from algorithms.numerics.errors import Notice, RowError
+from algorithms.numerics.partitions import check_wanted
+from service.api.replies import STEP_VALUES, encode
+
+Numbered = tuple[int, Rows]
+"""A block, after the number of its first row."""
+
+_VALUE_BYTES = 64
+"""A number is up to 24 bytes of JSON, and is held two or three times on its way out."""
+
+
+def row_values(model: Model, interval: float | None = None) -> int:
+    """The most values that a reply has for each row."""
+    state = model.state
+    if state.classes is None:
+        return state.outputs * (1 if interval is None else 3)
+    return 2 * state.outputs + 2
+
+
+def in_steps(blocks: Iterable[Numbered], values: int, stop: threading.Event | None) -> Iterator[Numbered]:
+    """Blocks that give about `STEP_VALUES` at most, with this many for each row."""
+    step = max(1, STEP_VALUES // values)
+    for start, rows in blocks:
+        for first in range(0, len(rows), step):
+            check_wanted(stop)
+            yield start + first, rows if len(rows) <= step else rows[first : first + step]
+
+
+def scores_of(fields: dict[str, Any]) -> Any:
+    return fields.get("scores", fields["predictions"])
+
+
+@dataclass
+class Answers:
+    """Each field of the reply, as one array for each step."""
+
+    model: Model
+    interval: float | None
+    notices: list[Notice]
+    rows: int = 0
+    ids: list[Any] = field(default_factory=list)
+    pending: list[tuple[Rows, Any]] = field(default_factory=list)
+    """The rows that have IDs, with their scores."""
+    runs: dict[str, list[Any]] = field(default_factory=dict)
+
+    def add_all(self, blocks: Iterable[Numbered], stop: threading.Event | None = None) -> None:
+        values = row_values(self.model, self.interval)
+        for start, rows in in_steps(self._checked(blocks, values), values, stop):
+            try:
+                fields = predict(self.model, rows, self.notices, self.interval)
+            except RowError as error:
+                raise error.shifted(start) from None
+            if rows.ids is not None:
+                self.ids += rows.ids
+                self.pending.append((rows, scores_of(fields)))
+            self.rows += len(rows)
+            for name, each in fields.items():
+                self.runs.setdefault(name, []).append(self._packed(name, each))
+
+    def arrays(self) -> dict[str, Array]:
+        return {name: np.concatenate(self.runs.pop(name)) for name in list(self.runs)}
+
+    def _packed(self, name: str, values: list[Any]) -> Any:
+        are_labels = name == "predictions" and self.model.state.classes is not None
+        return np.array(values, object if are_labels else float)
+
+    def _checked(self, blocks: Iterable[Numbered], values: int) -> Iterator[Numbered]:
+        """Rows that are smaller than their answers are read ahead, so that a reply too large costs no computing."""
+        ahead: deque[Numbered] = deque()
+        count = cells = 0
+        for start, rows in blocks:
+            count, cells = count + len(rows), cells + rows.cells
+            self.model.config.limits.check_memory(
+                _VALUE_BYTES * values * count, "This reply", "Send fewer rows at a time"
+            )
+            ahead.append((start, rows))
+            while cells > values * count:
+                cells -= ahead[0][1].cells
+                yield ahead.popleft()
+        yield from ahead
+
+
+class JsonAnswers(Answers):
+    """Each field as runs of encoded values."""
+
+    def _packed(self, name: str, values: list[Any]) -> bytes:
+        return encode(values)[1:-1]
+
+    def body(self, others: dict[str, Any]) -> bytes:
+        """The reply, with these other fields. It is made in one join, which lets go of the GIL."""
+        parts = [encode(others)[:-1]]
+        for name in list(self.runs):
+            parts.append(b',"%b":[' % name.encode())
+            for run in self.runs.pop(name):
+                parts += (run, b",")
+            parts[-1] = b"]"
+        return b"".join([*parts, b"}"])
