@@ -34,7 +34,7 @@ def _timed(case: str, server: Server, name: str, body: dict[str, Any], quick: bo
 
 
 def run(quick: bool) -> Iterator[Result]:
-    with Server("--in-memory") as server:
+    with Server("--in-memory").compiled() as server:
         for each in server.get("/v1/experiments")["experiments"]:
             yield from attempt(f"`{each['name']}`", _timed, server, each["name"], {}, quick)
         name = "feedback-error-learning"

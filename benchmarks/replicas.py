@@ -29,7 +29,7 @@ def run(quick: bool) -> Iterator[Result]:
             ("2 replicas, 1 model, sent to both", 2, 1, False),
         ):
             if len(servers) < replicas:
-                servers.append(stack.enter_context(Server(store=url)))
+                servers.append(stack.enter_context(Server(store=url).compiled()))
             yield from attempt(case, _commits, url, servers, models, routed, 1 if quick else 5)
 
 

@@ -103,7 +103,7 @@ def _second_start(case: str) -> Iterator[Result]:
     with servers.vermis() as server:
         server.stop()
         seconds = best_time(server.start, 1)[0]
-        yield Result(case, "s", seconds, note=f"until /readyz, with kernels cached; {servers.memory(server):,.0f} MB")
+        yield Result(case, "s", seconds, note=f"until /readyz; {servers.memory(server):,.0f} MB")
 
 
 def _tenfold(case: str, spec: dict[str, Any], call: str, shapes: list[Shape], factor: int) -> Iterator[Result]:

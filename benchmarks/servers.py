@@ -53,7 +53,7 @@ def service(folder: Path) -> Server:
     """It runs from an environment of its own where there is one: among the peers, Arrow would import their pandas."""
     environment = os.environ.get("VERMIS_BENCH_SERVICE")
     python = Path(environment, "bin", "python") if environment else sys.executable
-    return Server("--data-dir", folder, command=(python, "-m", "service"))
+    return Server("--data-dir", folder, command=(python, "-m", "service")).compiled()
 
 
 @contextlib.contextmanager

@@ -29,8 +29,11 @@ from service.dashboard import routes as dashboard
 from service.store import following, upkeep
 from service.store.journal import Journal
 from service.store.store import Store
+from service.threads import all_compiled
 
 _ROUTE_MODULES = (models, rows, terms, streams, versions, examples, experiments, inference, health, docs, dashboard)
+_COMPILER_PAUSE = 0.25
+"""Longer than a script takes between two requests."""
 
 
 def routes(lifespan: Any = None) -> FastAPI:
@@ -84,11 +87,14 @@ def create_app(service: Service, journal: Journal) -> Front:
     @contextlib.asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         store = service.store = Store(journal, service.settings)
-        background, follower = asyncio.create_task(_run(service)), asyncio.create_task(following.run(store))
+        logs.event("ready", models=store.count)
+        # A daemon, so that stopping never waits for it.
+        threading.Thread(target=_compile, daemon=True).start()
+        background = asyncio.create_task(_keep_up(store))
+        follower = asyncio.create_task(following.run(store))
         yield
         background.cancel()
-        if service.ready:
-            await upkeep.compact(store)
+        await upkeep.compact(store)
         # The follower goes last, since it is what ends a wait for a database that has gone silent.
         await store.drain()
         follower.cancel()
@@ -98,24 +104,18 @@ def create_app(service: Service, journal: Journal) -> Front:
     return Front(routes(lifespan), service)
 
 
-async def _run(service: Service) -> None:
-    """Health answers while the kernels compile. Other requests wait for them."""
-    loop = asyncio.get_running_loop()
+async def _keep_up(store: Store) -> None:
+    await asyncio.gather(upkeep.run(store), upkeep.compact(store))
 
-    def prepare() -> None:
-        try:
-            compile_all()
-        except Exception as error:
-            logs.event("compilation_failed", logging.CRITICAL, error)
-            os._exit(1)
-        else:
-            loop.call_soon_threadsafe(service.started.set)
 
-    # A daemon, so that stopping never waits for the compiler.
-    threading.Thread(target=prepare, daemon=True).start()
-    await service.started.wait()
+def _compile() -> None:
+    """Build, behind the requests, all that they have not yet needed."""
+    try:
+        compile_all(_COMPILER_PAUSE)
+    except Exception as error:
+        logs.event("compilation_failed", logging.CRITICAL, error)
+        os._exit(1)
     # What is alive by now stays so, and the collector need never look at it again.
     gc.freeze()
-    service.ready = True
-    logs.event("ready", models=service.store.count)
-    await asyncio.gather(upkeep.run(service.store), upkeep.compact(service.store))
+    all_compiled.set()
+    logs.event("compiled")

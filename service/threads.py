@@ -1,6 +1,7 @@
 """Where work goes that is too long for the event loop. Each kind has its own threads, so none starves another."""
 
 import asyncio
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar, TypeVarTuple
@@ -10,7 +11,7 @@ from algorithms.numerics.partitions import CORES
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
 
-LONG_WORK = 500_000
+_LONG_WORK = 500_000
 """Arithmetic past which work leaves the loop: about what the hand-over itself costs."""
 
 # Threads start only when they are needed. Those for short work mostly wait, for a disk or for each other.
@@ -21,6 +22,15 @@ _lanes = {
     for training in (False, True)
     for large in (False, True)
 }
+
+
+all_compiled = threading.Event()
+"""Until it is set, any numerical work may have to wait for the compiler."""
+
+
+def is_long(work: float) -> bool:
+    """Whether this much arithmetic must leave the loop."""
+    return work > _LONG_WORK or not all_compiled.is_set()
 
 
 def off_loop(function: Callable[[*Arguments], T], *arguments: *Arguments) -> asyncio.Future[T]:

@@ -38,6 +38,11 @@ class Server:
         self.client = httpx.Client(base_url=self.url, headers=headers, timeout=120, trust_env=False)
         self._wait(lambda: self.client.get("/readyz").status_code == 200)
 
+    def compiled(self):
+        """Wait until nothing is left to compile, as a measurement must."""
+        self._wait(lambda: '"event": "compiled"' in self.log)
+        return self
+
     @property
     def log(self):
         return os.pread(self._output.fileno(), 1 << 24, 0).decode()

@@ -1,4 +1,4 @@
-"""Loops compiled by numba, with fixed signatures and cached on disk, so that no request waits for a compiler."""
+"""Loops compiled by numba, with fixed signatures and cached on disk. Each is built when it is first called."""
 
 import atexit
 import functools
@@ -9,6 +9,7 @@ import shutil
 import sys
 import tempfile
 import threading
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar, cast, get_type_hints
@@ -26,6 +27,9 @@ _REORDER = {"reassoc", "contract", "nsz"}
 _LEAN: dict[str, Any] = {"_nrt": False, "forceinline": True, "error_model": "numpy"}
 _builders: list[Callable[[], object]] = []
 _lock = threading.Lock()
+_callers: set[int] = set()
+"""The threads that are in a call and wait for its function to be built."""
+_last_wanted = 0.0
 
 
 def _options(exact: bool) -> dict[str, Any]:
@@ -71,9 +75,15 @@ def compiled_exact(function: F) -> F:
     return _lazy(function, exact=True)
 
 
-def compile_all() -> None:
-    """Compile, or load from the cache, every entry point imported so far."""
+def compile_all(pause: float = 0.0) -> None:
+    """Compile, or load from the cache, every entry point imported so far.
+
+    Numba builds one function at a time, and a call that needed one usually needs another next. So this stands aside
+    while any call waits, and for `pause` seconds after.
+    """
     for build in _builders:
+        while _callers or time.monotonic() < _last_wanted + pause:
+            time.sleep(0.05)
         build()
 
 
@@ -90,10 +100,20 @@ def _lazy(function: F, exact: bool) -> F:
 
     @functools.wraps(function)
     def call(*arguments: Any) -> Any:
-        return (built or build())(*arguments)
+        return (built or _build_first(build))(*arguments)
 
     _builders.append(build)
     return cast(F, call)
+
+
+def _build_first(build: Callable[[], Any]) -> Any:
+    global _last_wanted
+    _callers.add(threading.get_ident())
+    try:
+        return build()
+    finally:
+        _last_wanted = time.monotonic()
+        _callers.discard(threading.get_ident())
 
 
 def _signature(function: Callable[..., Any]) -> tuple[Any, ...]:

@@ -16,8 +16,8 @@ from service.settings import Settings
 TOKEN_FILE = "token"
 SUBPROTOCOL = "vermis"
 _TOKEN_SUBPROTOCOL = "bearer."
-HEALTH_PATHS = frozenset({"/healthz", "/readyz", "/v2/health/live", "/v2/health/ready"})
-_OPEN_PATHS = frozenset({*HEALTH_PATHS, "/", "/docs", "/openapi.json", "/favicon.ico"})
+_HEALTH_PATHS = frozenset({"/healthz", "/readyz", "/v2/health/live", "/v2/health/ready"})
+_OPEN_PATHS = frozenset({*_HEALTH_PATHS, "/", "/docs", "/openapi.json", "/favicon.ico"})
 _OPEN_FOLDERS = ("/static/", "/swagger/")
 _FORWARDING = frozenset(
     {b"forwarded", b"via", b"x-forwarded-for", b"x-forwarded-host", b"x-forwarded-proto", b"x-real-ip"}

@@ -41,8 +41,7 @@ class Service:
         self.telemetry = Telemetry()
         self.budget = Budget(settings.max_memory)
         self.spooling = 0
-        self.ready = self.stopping = False
-        self.started = asyncio.Event()
+        self.stopping = False
         self.on_stop: set[Callable[[], None]] = set()
 
     def stop(self) -> None:

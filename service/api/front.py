@@ -13,7 +13,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from algorithms.numerics.errors import Cancelled, NotFound, Unavailable
 from service.api import learning, predicting, websocket
-from service.api.access import HEALTH_PATHS, Access
+from service.api.access import Access
 from service.api.call import Call, Service
 from service.api.problems import problem_reply
 from service.api.queries import NAME, LearnQuery, PredictQuery
@@ -60,8 +60,6 @@ class Front:
         model_id, action = route.groups()
         try:
             call.may_write = self._access.check(route.string, call.headers)
-            if not service.ready:
-                await service.started.wait()
             if action == "learn":
                 response = await learning.learn(call, model_id, LearnQuery.parse(query) if query else learning.PLAIN)
             else:
@@ -91,8 +89,6 @@ class Front:
 
         try:
             call.may_write = self._access.check(path, call.headers)
-            if not service.ready and path not in HEALTH_PATHS:
-                await service.started.wait()
             await _prepare_body(call, scope)
             scope["vermis.call"] = call
             await self._app(scope, call.receive, observed)
@@ -116,7 +112,6 @@ class Front:
         call = Call(self._service, dict(scope["headers"]), receive)
         try:
             call.may_write = self._access.check(scope["path"], call.headers, scope.get("subprotocols", ()))
-            await self._service.started.wait()
             if (found := _SOCKET.fullmatch(scope["path"])) is None:
                 raise NotFound("The WebSocket is at /v1/models/{id}/ws.")
             await websocket.serve(call, found[1], scope, receive, send)

@@ -32,10 +32,11 @@ from service.store.late_labels import LearnLabels
 from service.store.learning import Learn
 from service.store.record import Position, Record
 from service.store.streams import MAX_CAUSES, LearnBlock, More
-from service.threads import off_loop
+from service.threads import is_long, off_loop
 
 MAX_INCLUDED_ROWS = 5_000_000
-_MANY_WEIGHTS = 1_000
+_WEIGHT_WORK = 500
+"""Naming and listing one weight takes as long as this much arithmetic."""
 PLAIN = LearnQuery()
 
 
@@ -78,7 +79,7 @@ async def learn_rows(
     content = {"version": version, "n_samples": n_samples, "learned": count, "loss": loss}
     if include:
         included = functools.partial(_included, record, include, outcomes, n_samples == count)
-        content |= await off_loop(included) if record.model.state.width() > _MANY_WEIGHTS else included()
+        content |= await off_loop(included) if is_long(_WEIGHT_WORK * record.model.state.width()) else included()
     return with_warnings(content, notices + more) if notices or more else content
 
 

@@ -17,7 +17,7 @@ from service.formats import json_body, writers
 from service.formats.reading import left_out_notices
 from service.store.late_labels import Remember
 from service.store.record import Record
-from service.threads import LONG_WORK, off_loop
+from service.threads import is_long, off_loop
 
 PLAIN = PredictQuery()
 _QUICK_INTERVAL = 64
@@ -75,7 +75,7 @@ def is_large(model: Model, rows: Rows, interval: float | None) -> bool:
 
 def _is_quick(model: Model, rows: Rows, interval: float | None) -> bool:
     return (
-        model.predicting_work(rows) <= 4 * LONG_WORK
+        not is_long(model.predicting_work(rows) / 4)
         and (interval is None or model.state.width() <= _QUICK_INTERVAL)
         and not is_large(model, rows, interval)
     )

@@ -27,7 +27,7 @@ from service.store.learning import apply_all
 from service.store.record import Record
 from service.store.recovery import Head, catch_up
 from service.store.versions import Compact
-from service.threads import LONG_WORK, off_loop
+from service.threads import is_long, off_loop
 
 T = TypeVar("T")
 
@@ -219,7 +219,7 @@ class Store:
                 slot.behind
                 or record is None
                 or slot.head.snapshot_bytes > _LONG_SNAPSHOT
-                or sum([change.work(record) for change, _ in waiting]) > LONG_WORK
+                or is_long(sum([change.work(record) for change, _ in waiting]))
             ):
                 self.spawn(self._prepare_off_loop(slot, waiting))
             else:

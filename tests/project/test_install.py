@@ -65,7 +65,7 @@ def test_the_wheel_works_keeps_its_data_and_compiles_nothing_at_start(image):
     with started(image) as first:
         check_it_works(image, first, "wheel")
         image.run("sh", "-c", health, VERMIS_PORT=first.port)
-        log = first.stop()
+        log = first.compiled().stop()
     assert subprocess.run(image.command("sh", "-c", health, VERMIS_PORT=first.port), capture_output=True).returncode
     with started(image) as second:
         assert second.token == first.token

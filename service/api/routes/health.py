@@ -19,11 +19,9 @@ async def health() -> Response:
 
 @router.get("/readyz", response_model=schemas.Status, openapi_extra={"security": []})
 async def readiness(call: Reader) -> Response:
-    """The store is open, no request will wait for a compiler, and a replica is less than a second behind."""
+    """The store is open, and a replica is less than a second behind."""
     if call.service.stopping:
         raise stopping()
-    if not call.service.ready:
-        raise Unavailable("The service is compiling its kernels, which it does once.", code="starting")
     if not call.store.is_current():
         raise Unavailable("This replica has not heard from its database for a second.", code="database_unavailable")
     return reply({"status": "ready"})

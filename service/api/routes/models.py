@@ -111,11 +111,11 @@ async def read_weights(call: Reader, model_id: ModelId, query: Annotated[Weights
 async def read_trace(call: Reader, model_id: ModelId, query: Read) -> Response:
     """The loss of the last `fit` by iteration, and of `learn` by row, at a bounded size."""
     record = await call.store.read(model_id, query.min_version)
-    return reply({"version": record.version} | summary.trace(record.model))
+    return reply({"version": record.version} | await off_loop(summary.trace, record.model))
 
 
 @router.get("/{model_id}/sample", response_model=schemas.Sample)
 async def read_sample(call: Writer, model_id: ModelId, query: Read) -> Response:
     """Up to 500 rows of a model with one or two numeric inputs, and a regression's residuals."""
     record = await call.store.read(model_id, query.min_version)
-    return reply({"version": record.version} | summary.sample(record.model))
+    return reply({"version": record.version} | await off_loop(summary.sample, record.model))

@@ -96,7 +96,7 @@ def test_work_that_gets_no_turn_is_told_to_retry_and_small_work_goes_on(tight, c
 def test_long_fits_do_not_starve_small_requests(server):
     rng = np.random.default_rng(0)
     noise = json.dumps({"X": rng.normal(size=(500, 2)).tolist(), "y": rng.integers(2, size=500).tolist()}).encode()
-    endless, other = server.model("perceptron", max_epochs=1_000_000), server.model()
+    endless, other = server.model("perceptron", max_iter=1_000_000), server.model()
     wires = [Wire(server).send(request(f"{endless}/fit", noise)) for _ in range(20)]
     try:
         assert server.post(f"{other}/learn", {"x": [1], "y": 1}, stream="s")["learned"] == 1

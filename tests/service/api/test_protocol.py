@@ -103,7 +103,7 @@ def test_a_connection_can_still_become_a_websocket(server):
 
 
 def test_a_handshake_behind_a_request_leaves_no_task_to_hold_up_a_stop():
-    with Server("--in-memory") as server:
+    with Server("--in-memory").compiled() as server:
         model = server.model()
         with Wire(server) as wire:
             assert (
@@ -186,7 +186,7 @@ def test_a_kubernetes_service_link_is_not_taken_for_the_port(monkeypatch):
 
 
 def test_only_an_idle_or_stalled_connection_is_closed_and_none_holds_up_a_stop():
-    with Server("--in-memory", command=(sys.executable, "-c", IMPATIENT)) as server:
+    with Server("--in-memory", command=(sys.executable, "-c", IMPATIENT)).compiled() as server:
         silent, trickling, deaf = Wire(server), Wire(server), Wire(server)
         deaf.send(request("/swagger/swagger-ui-bundle.js", b"", "GET") * 20)
         with pytest.raises(ConnectionError), trickling:

@@ -1,6 +1,7 @@
 import pytest
 
 from algorithms.numerics.compiled import compile_all
+from service.threads import all_compiled
 from tests.postgres import Postgres
 from tests.service.store.stores import Stores
 
@@ -8,6 +9,7 @@ from tests.service.store.stores import Stores
 @pytest.fixture(scope="session")
 def anyio_backend():
     compile_all()
+    all_compiled.set()
     return "asyncio"
 
 

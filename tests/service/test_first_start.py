@@ -1,0 +1,60 @@
+"""The service is ready before anything is compiled, and never compiles on its event loop."""
+
+import sys
+import threading
+
+from algorithms.numerics import compiled
+from tests.server import Server
+from tests.service.api.test_websocket import ask, open_socket
+from tests.wire import eventually
+
+# Nothing is built in the background, and each call of a compiled function says which thread made it.
+NEVER_DONE = """
+import threading
+from algorithms.numerics import compiled
+lazy = compiled._lazy
+
+def watched(function, exact):
+    call = lazy(function, exact)
+    def noted(*arguments):
+        on_loop = threading.current_thread() is threading.main_thread()
+        print("ON THE LOOP" if on_loop else "on a thread", function.__name__, flush=True)
+        return call(*arguments)
+    return noted
+
+compiled._lazy, compiled.compile_all = watched, lambda pause: threading.Event().wait()
+from service.cli.main import main
+main()
+"""
+
+
+def test_requests_are_served_while_the_rest_compiles_and_none_compiles_on_the_loop():
+    tensor = {"inputs": [{"name": "x", "datatype": "FP64", "shape": [1, 2], "data": [1, 2]}]}
+    with Server("--in-memory", command=(sys.executable, "-c", NEVER_DONE)) as server:
+        for model in server.model(), server.model("logistic_regression"):
+            server.post(f"{model}/fit", {"X": [[0, 1], [1, 0], [2, 2], [3, 1], [1, 1]], "y": [0, 1, 0, 1, 1]})
+            for _ in range(2):
+                server.post(f"{model}/learn", {"x": [1, 2], "y": 1}, include="weights,predictions")
+            server.post(f"{model}/learn", "x1,x2,y\n1,2,0\n", target="y")
+            server.post(f"{model}/predict", {"x": [1, 2], "id": 1})
+            server.post(f"{model}/labels", {"id": 1, "y": 0})
+            server.post(f"{model}/evaluate", {"x": [1, 2], "y": 0})
+            server.post(f"{model.replace('v1', 'v2')}/infer", tensor)
+            with open_socket(server, model) as socket:
+                assert [each["version"] for each in ask(socket, [{"x": [1, 2], "y": 1}, {"x": [1, 2]}])] == [6, 6]
+            for part in "", "/weights", "/trace", "/sample":
+                server.get(model + part)
+        assert "on a thread" in server.log
+        assert [line for line in server.log.splitlines() if "ON THE LOOP" in line] == []
+
+
+def test_the_background_stands_aside_for_a_call(monkeypatch):
+    order, go = [], threading.Event()
+    monkeypatch.setattr(compiled, "_builders", [lambda: order.append("background")])
+    caller = threading.Thread(target=compiled._build_first, args=[lambda: go.wait(10) and order.append("call")])
+    caller.start()
+    eventually(lambda: compiled._callers)
+    threading.Timer(0.2, go.set).start()
+    compiled.compile_all()
+    caller.join()
+    assert order == ["call", "background"]
