@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Struct, field
 
 from algorithms.data.options import ClassOptions
-from algorithms.data.rows import Coded, Label, listed, spell
+from algorithms.data.rows import Coded, Label, coded, listed, spell
 from algorithms.numerics.arrays import NO_FLOATS, Array, Floats
 from algorithms.numerics.errors import RowError, require
 from algorithms.numerics.limits import Limits
@@ -46,6 +46,10 @@ class Classes(Struct):
         return [
             self.index.get(spell(text), -1) if text is value else self._find_cell(text, value) for text, value in pairs
         ]
+
+    def number_of(self, label: Label) -> int | None:
+        number = self.find(coded([label]))[0]
+        return None if number < 0 else number
 
     def _find_cell(self, text: Label, value: Label) -> int:
         return self.index.get(spell(text), self.index.get(spell(value), -1))

@@ -52,10 +52,16 @@ class ClassOptions(Options):
         None, description="Importance by class, or `balanced` for the inverse of each class's frequency."
     )
 
+    positive: ClassLabel | None = Field(
+        None, description="The class that metrics and `threshold` are about. By default, the later of two."
+    )
+
     @model_validator(mode="after")
     def _distinct_classes(self) -> Self:
         if self.classes is not None and not 2 <= len({spell(label) for label in self.classes}) == len(self.classes):
             raise ValueError("`classes` must list two labels or more, each once")
+        if self.classes and self.positive is not None and spell(self.positive) not in map(spell, self.classes):
+            raise ValueError(f"`positive` is {self.positive!r:.60}, which is not among `classes`")
         weighted = self.class_weight if isinstance(self.class_weight, dict) else {}
         if self.classes is not None and (strays := weighted.keys() - set(map(spell, self.classes))):
             raise ValueError(f"`class_weight` names {min(strays)!r:.60}, which is not among `classes`")

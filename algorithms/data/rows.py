@@ -5,8 +5,10 @@ from typing import TypeAlias
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
+from scipy.sparse import csr_array
 
-from algorithms.numerics.arrays import Floats, Ints
+from algorithms.numerics.arrays import Array, Floats, Ints
 
 Label: TypeAlias = bool | int | float | str
 
@@ -65,6 +67,11 @@ class Sparse(Struct, array_like=True):
             indices, names = inverse.astype(np.int32), [names[index] for index in used]
         return Sparse(self.values[first:last], indices, indptr, names)
 
+    def take(self, rows: Array) -> "Sparse":
+        shape = len(self.indptr) - 1, int(self.indices.max(initial=0)) + 1
+        picked = csr_array((self.values, self.indices, self.indptr), shape)[rows]
+        return Sparse(picked.data, picked.indices.astype(np.int32), picked.indptr.astype(np.int32), self.names)
+
 
 class Rows(Struct, array_like=True):
     """A block of samples. A feature is in just one of `numbers`, `coded` and `sparse`."""
@@ -113,6 +120,23 @@ class Rows(Struct, array_like=True):
             None if self.weight is None else self.weight[rows],
             None if self.ids is None else self.ids[rows],
             self.order,
+        )
+
+    def take(self, rows: Array) -> "Rows":
+        """These rows, by their numbers."""
+
+        def picked(column: Coded) -> Coded:
+            return Coded(column.codes[rows], column.levels, column.readings)
+
+        return replace(
+            self,
+            numbers=self.numbers[rows],
+            coded={name: picked(column) for name, column in self.coded.items()},
+            sparse=None if self.sparse is None else self.sparse.take(rows),
+            y=None if self.y is None else self.y[rows],
+            labels=None if self.labels is None else picked(self.labels),
+            weight=None if self.weight is None else self.weight[rows],
+            ids=None if self.ids is None else [self.ids[row] for row in rows],
         )
 
 

@@ -15,7 +15,7 @@ from algorithms.data.rows import Label, Rows, listed, spell
 from algorithms.data.scaler import new_scaler, peaks
 from algorithms.data.schema import Schema
 from algorithms.data.survey import Part, on_rows, survey
-from algorithms.metrics import tallies
+from algorithms.metrics import histogram, tallies
 from algorithms.model import catalog, sample
 from algorithms.model.config import Config, shared_config
 from algorithms.model.model import Model, check_magnitude, regression_targets
@@ -77,7 +77,7 @@ def fit(config: Config, parts: Partitions[Part]) -> Model:
     assert isinstance(predictor, catalog.StoredPredictor)
     # Where the terms are the numbers as they were surveyed, their moments are known already.
     known = state.schema.plain and not (state.scaler or state.expansion or len(importance))
-    tally, table = design.reduce(
+    tally, bins, table = design.reduce(
         partial(_assess, config.family, state.size, predictor, not known), partial(_merge, config.family)
     )
     table = state.schema.moments if known else table
@@ -97,9 +97,8 @@ def fit(config: Config, parts: Partitions[Part]) -> Model:
     trace = [float(loss) for loss in solution.loss_trace]
     if len(trace) > MAX_TRACE:
         trace = [trace[index] for index in np.linspace(0, len(trace) - 1, MAX_TRACE, dtype=int)]
-    state.report = FitReport(
-        trace, bool(solution.converged), solution.statistics, tallies.report(config.family, tally, state.classes)
-    )
+    metrics = Model(config, state).scoring.report(tally, histogram.rankings(config.family, bins))
+    state.report = FitReport(trace, bool(solution.converged), solution.statistics, metrics)
     state.notices = notices + solution.notices
     state.l2 = l2 if spec.penalty is None else None
     if spec.keep_sample:
@@ -146,6 +145,9 @@ def _read_targets(config: Config, state: ModelState, parts: Partitions[Part]) ->
             classes.totals[classes.index[text]] += weight
     importance = classes.importance(config.classifier) if config.weighs_classes else NO_FLOATS
     present = np.flatnonzero(classes.totals * (importance if len(importance) else 1))
+    if (positive := config.classifier.positive) is not None and classes.number_of(positive) is None:
+        detail = f"The spec's `positive` is {positive!r:.80}, but the classes are {listed(classes.sorted(), 50)}."
+        raise InvalidInput(detail, code="unknown_class")
     if len(present) < 2 and all(text in classes.index for text, _ in found.labels):
         labels = listed([classes.labels[number] for number in present]) or "none"
         detail = f"`fit` needs two classes or more whose rows have some weight. These have: {labels}."
@@ -242,15 +244,18 @@ def _expanded(config: Config, state: ModelState, columns: Design) -> Design:
     return Design(columns.parts, *shape, config.limits, built.expand, low, basis.cancellation)
 
 
-def _assess(family: Family, size: int, predictor: Predictor, measure: bool, block: Block) -> tuple[Floats, Floats]:
-    tally = tallies.blank(family, size)
-    outcomes = tallies.outcomes_of(family, block.y, predictor.scores(block.x))
-    tallies.add(family, block.y, outcomes, NO_FLOATS if block.weight is None else block.weight, tally)
-    return tally, moments.measure(block.x, block.weight) if measure else moments.blank(NO_FLOATS)
+def _assess(family: Family, size: int, predictor: Predictor, measure: bool, block: Block) -> tuple[Floats, ...]:
+    """The block's tally, its histogram of scores, and its terms' moments."""
+    tally, bins = tallies.blank(family, size), histogram.blank(family, size)
+    weight = NO_FLOATS if block.weight is None else block.weight
+    tallies.add(
+        family, block.y, tallies.outcomes_of(family, block.y, predictor.scores(block.x), weight, bins), weight, tally
+    )
+    return tally, bins, moments.measure(block.x, block.weight) if measure else moments.blank(NO_FLOATS)
 
 
-def _merge(family: Family, left: tuple[Floats, Floats], right: tuple[Floats, Floats]) -> tuple[Floats, Floats]:
-    return tallies.merge(family, left[0], right[0]), moments.merge(left[1], right[1])
+def _merge(family: Family, left: tuple[Floats, ...], right: tuple[Floats, ...]) -> tuple[Floats, ...]:
+    return tallies.merge(family, left[0], right[0]), left[1] + right[1], moments.merge(left[2], right[2])
 
 
 def _keep_samples(spec: Spec, state: ModelState, columns: Design, design: Design) -> None:

@@ -15,7 +15,6 @@ from msgspec.structs import replace
 from algorithms.data import growth
 from algorithms.data.encoding import Encoded, row_weights
 from algorithms.data.rows import Label, Rows, spell
-from algorithms.metrics import tallies
 from algorithms.metrics.progress import Progress
 from algorithms.model import sample, warm_up
 from algorithms.model.config import Config
@@ -92,7 +91,7 @@ def _learn_in_pieces(
             if start in labels and state.classes is not None and config.classifier is not None:
                 state.classes.add([labels[start]], config.classifier, config.limits)
                 if state.progress is not None:
-                    state.progress = replace(state.progress, tally=tallies.widened(state.progress.tally, state.size))
+                    state.progress = state.progress.widened(state.size)
             outcomes.append(_learn_piece(config, state, piece, served[start:stop], notices, start in choosing))
         except RowError as error:
             raise error.shifted(start) from None

@@ -6,6 +6,7 @@ plain dicts and arrays, so no old struct and no old rule has to stay in the code
 
 from typing import Any
 
+from algorithms.metrics import histogram
 from algorithms.numerics.errors import InvalidInput
 from algorithms.numerics.limits import Limits
 from algorithms.specs.spec import Spec
@@ -26,4 +27,8 @@ def upgraded(state: dict[str, Any], spec: Spec, layout: int, revision: int, limi
         state["online"] = state.pop("learner")
         if state["expansion"] is not None:
             state["expansion"] = {"blocks": [state["expansion"]]}
+        if state["progress"] is not None:
+            # Scores were not kept, so the ranking metrics cover the rows from here on.
+            classes = len(state["classes"]["labels"]) if state["classes"] else 0
+            state["progress"]["bins"] = histogram.blank(spec.loss_family, min(classes, limits.max_classes))
     return state

@@ -9,6 +9,7 @@ from algorithms.data import encoding
 from algorithms.data.classes import new_classes
 from algorithms.data.rows import Rows
 from algorithms.data.schema import declared_columns
+from algorithms.metrics.report import Scoring
 from algorithms.model.config import Config, shared_config
 from algorithms.model.state import ModelState
 from algorithms.numerics.arrays import Floats, Terms
@@ -48,6 +49,11 @@ class Model:
     @property
     def spec(self) -> Spec:
         return self.config.spec
+
+    @property
+    def scoring(self) -> Scoring:
+        classifier = self.config.classifier
+        return Scoring(self.config.family, self.state.classes, classifier.positive if classifier else None)
 
     @property
     def is_trained(self) -> bool:

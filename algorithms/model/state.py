@@ -32,6 +32,8 @@ class FitReport(Struct):
     statistics: dict[str, Any]
     metrics: dict[str, Any]
     """On the rows that were fitted."""
+    held_out: dict[str, Any] | None = None
+    """The metrics of cross-validation, if it was asked for."""
 
 
 class ModelState(Struct):

@@ -16,7 +16,7 @@ MAX_LISTED_FEATURES = 1_000
 
 def summary(model: Model) -> dict[str, Any]:
     state, progress = model.state, _progress(model)
-    found = progress.metrics(model.config.family, state.classes)
+    report, found = state.report, progress.metrics(model.scoring)
     return {
         "spec": model.spec.model_dump(mode="json"),
         "n_samples": state.rows,
@@ -24,7 +24,7 @@ def summary(model: Model) -> dict[str, Any]:
         "l2": model.spec.penalty if state.l2 is None else state.l2,
         "classes": None if state.classes is None else state.classes.sorted(),
         "features": feature_kinds(model),
-        "metrics": found | {"fit": None if state.report is None else state.report.metrics},
+        "metrics": found | {"fit": report and report.metrics, "cv": report and report.held_out},
         "drift": progress.drift(),
         "warnings": [notice._asdict() for notice in state.notices + id_notices(state.schema, model.spec)],
     }

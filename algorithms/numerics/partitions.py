@@ -76,6 +76,10 @@ class LocalPartitions(Partitions[P]):
         if self._listener is not None:
             self._listener(stage, share)
 
+    def beside(self, parts: Sequence[T]) -> "LocalPartitions[T]":
+        """Other parts, whose work stops when this does and announces nothing."""
+        return LocalPartitions(parts, self._stop)
+
     def map(self, function: Callable[[P], T]) -> Partitions[T]:
         mapped = in_parallel(lambda i: self._run(function, i), len(self.parts))
         return LocalPartitions(mapped, self._stop, self._listener)

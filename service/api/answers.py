@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from algorithms.data.rows import Rows
-from algorithms.model.inference import predict
+from algorithms.model.inference import PLAIN, Asked, predict
 from algorithms.model.model import Model
 from algorithms.numerics.arrays import Array
 from algorithms.numerics.errors import Notice, RowError
@@ -23,11 +23,11 @@ _VALUE_BYTES = 64
 """A number is up to 24 bytes of JSON, and is held two or three times on its way out."""
 
 
-def row_values(model: Model, interval: float | None = None) -> int:
+def row_values(model: Model, asked: Asked = PLAIN) -> int:
     """The most values that a reply has for each row."""
     state = model.state
     if state.classes is None:
-        return state.outputs * (1 if interval is None else 3)
+        return state.outputs * (1 if asked.interval is None else 3)
     return 2 * state.outputs + 2
 
 
@@ -49,7 +49,7 @@ class Answers:
     """Each field of the reply, as one array for each step."""
 
     model: Model
-    interval: float | None
+    asked: Asked
     notices: list[Notice]
     rows: int = 0
     ids: list[Any] = field(default_factory=list)
@@ -58,10 +58,10 @@ class Answers:
     runs: dict[str, list[Any]] = field(default_factory=dict)
 
     def add_all(self, blocks: Iterable[Numbered], stop: threading.Event | None = None) -> None:
-        values = row_values(self.model, self.interval)
+        values = row_values(self.model, self.asked)
         for start, rows in in_steps(self._checked(blocks, values), values, stop):
             try:
-                fields = predict(self.model, rows, self.notices, self.interval)
+                fields = predict(self.model, rows, self.notices, self.asked)
             except RowError as error:
                 raise error.shifted(start) from None
             if rows.ids is not None:

@@ -7,12 +7,13 @@ from collections.abc import Iterator
 from algorithms.data.rows import Rows
 from algorithms.model import fitting
 from algorithms.model.config import Config
+from algorithms.model.folds import cross_validated
 from algorithms.model.model import Model
 from algorithms.model.summary import fit_results
 from algorithms.numerics.errors import RowError
 from algorithms.numerics.partitions import LocalPartitions, check_wanted
 from service.api.call import Call
-from service.api.queries import TableQuery
+from service.api.queries import FitQuery
 from service.api.reading import Blocks, pieces_of, reading_for, remembered, size_setting
 from service.api.replies import Reply, described, encode, with_warnings
 from service.formats.merge import joined
@@ -22,13 +23,13 @@ from service.store.versions import Refit
 from service.threads import off_loop
 
 
-async def fit(call: Call, model_id: str, query: TableQuery) -> Reply:
+async def fit(call: Call, model_id: str, query: FitQuery) -> Reply:
     record = await call.store.read(model_id, query.min_version)
     reading = reading_for(call, record, query, labelled=True, afresh=True)
     config = Config(record.model.spec, call.service.settings.limits)
     async with call.spooled(size_setting(call)) as file, call.watched() as stop:
         blocks = Blocks(pieces_of(call, file, reading))
-        model = await call.work(_fit, config, blocks, stop, training=True)
+        model = await call.work(_fit, config, query, blocks, stop, training=True)
         results = await off_loop(fit_results, model)
         check_wanted(stop)
     done = await call.store.submit(model_id, Refit(record, model, remembered(reading) or Columns()))
@@ -42,7 +43,7 @@ async def fit(call: Call, model_id: str, query: TableQuery) -> Reply:
     return Reply(await off_loop(content))
 
 
-def _fit(config: Config, blocks: Blocks, stop: threading.Event) -> Model:
+def _fit(config: Config, query: FitQuery, blocks: Blocks, stop: threading.Event) -> Model:
     # Rows without a target are gone by now, so an error's row number has to be traced back.
     kept: list[int] = []
     sent: list[int] = []
@@ -58,9 +59,10 @@ def _fit(config: Config, blocks: Blocks, stop: threading.Event) -> Model:
             config.limits.check_memory(size, "Holding these rows for `fit`")
             yield rows
 
-    parts = list(fitting.numbered(joined(gather())))
+    parts = LocalPartitions(list(fitting.numbered(joined(gather()))), stop)
     try:
-        return fitting.fit(config, LocalPartitions(parts, stop))
+        model = fitting.fit(config, parts)
     except RowError as error:
         block = bisect_right(kept, error.index) - 1
         raise error.shifted(sent[block] - kept[block]) from None
+    return model if query.cv is None else cross_validated(model, parts, query.cv, query.ordered)

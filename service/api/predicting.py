@@ -1,20 +1,18 @@
-"""`predict` and `evaluate`. A body is read whole before the reply starts, so no client can deadlock on it."""
+"""`predict`. A body is read whole before the reply starts, so no client can deadlock on it."""
 
 import json
-import threading
 from typing import Any
 
 from algorithms.data.rows import Rows, spell
-from algorithms.model.inference import Evaluation, predict
+from algorithms.model.inference import Asked, predict
 from algorithms.model.model import Model
-from algorithms.numerics.errors import InvalidInput, Notice, RowError
-from service.api.answers import Answers, JsonAnswers, in_steps, row_values, scores_of
+from algorithms.numerics.errors import InvalidInput, Notice
+from service.api.answers import Answers, JsonAnswers, row_values, scores_of
 from service.api.call import Call
-from service.api.queries import PredictQuery, TableQuery
+from service.api.queries import PredictQuery
 from service.api.reading import Blocks, is_slow_json, pieces_of, reading_for, size_setting, small_json
 from service.api.replies import Reply, encode, preferred, with_warnings
 from service.formats import json_body, writers
-from service.formats.reading import left_out_notices
 from service.store.late_labels import Remember
 from service.store.record import Record
 from service.threads import is_long, off_loop
@@ -32,8 +30,8 @@ async def predict_body(call: Call, model_id: str, query: PredictQuery) -> Reply:
     table = _table_type(call.headers.get(b"accept", b"*/*"))
     if table is None and (body := await small_json(call)) is not None:
         rows = await off_loop(json_body.parse, body, reading) if is_slow_json(body) else json_body.parse(body, reading)
-        return Reply(await predict_rows(call, model_id, record, rows, query.interval, reading.notices))
-    answers = (JsonAnswers if table is None else Answers)(record.model, query.interval, reading.notices)
+        return Reply(await predict_rows(call, model_id, record, rows, query.asked, reading.notices))
+    answers = (JsonAnswers if table is None else Answers)(record.model, query.asked, reading.notices)
     async with call.spooled(size_setting(call)) as file, call.watched() as stop:
         await call.work(answers.add_all, Blocks(pieces_of(call, file, reading)), stop, passing=True)
     await _account(call, model_id, record, answers.rows, answers.pending)
@@ -43,16 +41,16 @@ async def predict_body(call: Call, model_id: str, query: PredictQuery) -> Reply:
 
 
 async def predict_rows(
-    call: Call, model_id: str, record: Record, rows: Rows, interval: float | None, notices: list[Notice]
+    call: Call, model_id: str, record: Record, rows: Rows, asked: Asked, notices: list[Notice]
 ) -> bytes:
     """The answer, as JSON, for a block that is in memory."""
     model = record.model
-    if not _is_quick(model, rows, interval):
-        answers = JsonAnswers(model, interval, notices)
+    if not _is_quick(model, rows, asked):
+        answers = JsonAnswers(model, asked, notices)
         await gather(call, model_id, record, rows, answers)
         others = with_warnings(_heading(record), notices)
-        return await off_loop(answers.body, others) if is_large(model, rows, interval) else answers.body(others)
-    fields = predict(model, rows, notices, interval)
+        return await off_loop(answers.body, others) if is_large(model, rows, asked) else answers.body(others)
+    fields = predict(model, rows, notices, asked)
     if rows.ids is not None:
         await _remember(call, model_id, record, [(rows, scores_of(fields))])
     call.service.telemetry.rows_predicted += len(rows)
@@ -61,43 +59,24 @@ async def predict_rows(
 
 async def gather(call: Call, model_id: str, record: Record, rows: Rows, answers: Answers) -> None:
     """Add the answers for a block that is in memory."""
-    if _is_quick(record.model, rows, answers.interval):
+    if _is_quick(record.model, rows, answers.asked):
         answers.add_all([(0, rows)])
     else:
         await call.work(answers.add_all, [(0, rows)])
     await _account(call, model_id, record, answers.rows, answers.pending)
 
 
-def is_large(model: Model, rows: Rows, interval: float | None) -> bool:
+def is_large(model: Model, rows: Rows, asked: Asked) -> bool:
     """Whether the reply is too long to write on the event loop."""
-    return len(rows) * row_values(model, interval) > _QUICK_VALUES
+    return len(rows) * row_values(model, asked) > _QUICK_VALUES
 
 
-def _is_quick(model: Model, rows: Rows, interval: float | None) -> bool:
+def _is_quick(model: Model, rows: Rows, asked: Asked) -> bool:
     return (
         not is_long(model.predicting_work(rows) / 4)
-        and (interval is None or model.state.width() <= _QUICK_INTERVAL)
-        and not is_large(model, rows, interval)
+        and (asked.interval is None or model.state.width() <= _QUICK_INTERVAL)
+        and not is_large(model, rows, asked)
     )
-
-
-async def evaluate(call: Call, model_id: str, query: TableQuery) -> Reply:
-    record = await call.store.read(model_id, query.min_version)
-    reading = reading_for(call, record, query, labelled=True)
-    evaluation = Evaluation(record.model)
-
-    def run(blocks: Blocks, stop: threading.Event) -> bytes:
-        for start, rows in in_steps(blocks, row_values(record.model), stop):
-            try:
-                evaluation.add(rows)
-            except RowError as error:
-                raise error.shifted(start) from None
-        content = {"version": record.version, **evaluation.report(), "left_out": blocks.left_out}
-        content["n_samples"] = content["metrics"]["n"]
-        return encode(with_warnings(content, reading.notices + left_out_notices(blocks.left_out) + evaluation.notices))
-
-    async with call.spooled(size_setting(call)) as file, call.watched() as stop:
-        return Reply(await call.work(run, Blocks(pieces_of(call, file, reading)), stop, passing=True))
 
 
 def _heading(record: Record) -> dict[str, Any]:

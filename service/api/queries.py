@@ -6,6 +6,9 @@ from urllib.parse import parse_qs
 from fastapi import Path
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
+from algorithms.model.folds import MAX_FOLDS
+from algorithms.model.inference import Asked
+
 NAME = r"^[A-Za-z0-9_][A-Za-z0-9_.:-]{0,127}$"
 ModelId = Annotated[str, Path(pattern=NAME, description="Letters, digits and `_.:-`; 128 at most.", examples=["demo"])]
 Name = Annotated[str, Path(pattern=NAME)]
@@ -14,6 +17,13 @@ Count = Annotated[int, Field(ge=0, lt=2**53)]
 
 class Parameters(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @field_validator("include", mode="before", check_fields=False)
+    @classmethod
+    def _split(cls, values: Any) -> Any:
+        if isinstance(values, list) and all(isinstance(value, str) for value in values):
+            return [part.strip() for value in values for part in value.split(",") if part.strip()]
+        return values
 
     @classmethod
     def parse(cls, query: bytes) -> Self:
@@ -44,13 +54,6 @@ class LearnQuery(TableQuery):
         None, description="The number, from 0, of this body's first row in `stream`; 0 by default."
     )
 
-    @field_validator("include", mode="before")
-    @classmethod
-    def _split(cls, values: Any) -> Any:
-        if isinstance(values, list) and all(isinstance(value, str) for value in values):
-            return [part.strip() for value in values for part in value.split(",") if part.strip()]
-        return values
-
     @model_validator(mode="after")
     def _offset_needs_stream(self) -> Self:
         if self.offset is not None and self.stream is None:
@@ -58,8 +61,33 @@ class LearnQuery(TableQuery):
         return self
 
 
-class PredictQuery(TableQuery):
+class FitQuery(TableQuery):
+    cv: int | None = Field(None, ge=2, le=MAX_FOLDS, description="Add `metrics.cv`, from this many folds.")
+    ordered: bool = Field(False, description="Each fold of `cv` trains only on the rows before it.")
+
+    @model_validator(mode="after")
+    def _ordered_needs_cv(self) -> Self:
+        if self.ordered and self.cv is None:
+            raise ValueError("`ordered` needs `cv`, the number of folds")
+        return self
+
+
+class _ThresholdQuery(TableQuery):
+    threshold: float | None = Field(
+        None, description="Predict the positive class from this probability up, or this score where there are none."
+    )
+
+
+class EvaluateQuery(_ThresholdQuery):
+    include: list[Literal["thresholds"]] = Field([], description="More fields for the reply.")
+
+
+class PredictQuery(_ThresholdQuery):
     interval: float | None = Field(None, gt=0, lt=1, description="The coverage of `lower` and `upper`, such as 0.95.")
+
+    @property
+    def asked(self) -> Asked:
+        return Asked(self.interval, self.threshold)
 
 
 class WeightsQuery(ReadQuery):

@@ -34,22 +34,56 @@ class Versioned(BaseModel):
     warnings: list[Notice] = []
 
 
+class ClassMetrics(BaseModel):
+    """Of one class against the rest."""
+
+    label: Label = Field(alias="class")
+    n: float = Field(description="The weight of its rows.")
+    precision: float | None
+    recall: float | None
+    f1: float | None
+    auc: float | None
+    average_precision: float | None
+
+
+class CalibrationBin(BaseModel):
+    start: float = Field(alias="from")
+    to: float
+    n: float = Field(description="The weight of the rows whose probability is in this range.")
+    predicted: float
+    observed: float
+
+
 class Metrics(BaseModel):
     n: int
     loss: float | None
     mse: float | None = None
     mae: float | None = None
     r2: float | None = None
+    deviance: float | None = None
     accuracy: float | None = None
     log_loss: float | None = None
-    precision: float | None = Field(
-        None, description="Of the later class with two, and the mean over classes with more."
+    positive: Label | None = Field(
+        None, description="The class that the next five describe. Where it is null, they are means over the classes."
     )
+    precision: float | None = None
     recall: float | None = None
     f1: float | None = None
+    auc: float | None = None
+    average_precision: float | None = None
     confusion: list[list[float]] | None = Field(
         None, description="A row for each true class, in the order of `classes`."
     )
+    by_class: list[ClassMetrics] | None = None
+    calibration: list[CalibrationBin] | None = None
+
+
+class HeldOutMetrics(Metrics):
+    """Each row was scored by a fit that had not seen it."""
+
+    folds: int
+    ordered: bool
+    fold_losses: list[float | None]
 
 
 class ProgressiveMetrics(Metrics):
@@ -57,6 +91,7 @@ class ProgressiveMetrics(Metrics):
 
     recent: Metrics = Field(description="Over the latest 200 rows.")
     fit: Metrics | None = Field(description="On the rows of the last `fit`.")
+    cv: HeldOutMetrics | None = Field(description="Of the last `fit`, if it was asked for `cv`.")
 
 
 class Drift(BaseModel):
@@ -155,11 +190,26 @@ class Predictions(Versioned):
     upper: list[Values] = []
 
 
+class Threshold(BaseModel):
+    """What predicting the positive class from this threshold up would give."""
+
+    threshold: float
+    precision: float | None
+    recall: float | None
+    f1: float | None
+    accuracy: float | None
+    true_positives: float
+    false_positives: float
+    false_negatives: float
+    true_negatives: float
+
+
 class Evaluated(Versioned):
     n_samples: int
     left_out: int
     classes: list[Label] = []
     metrics: Metrics
+    thresholds: list[Threshold] = []
 
 
 class Curve(BaseModel):

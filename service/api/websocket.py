@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 from starlette.types import Receive, Scope, Send
 
+from algorithms.model.inference import PLAIN
 from algorithms.numerics.errors import InvalidInput, VermisError
 from service.api import learning, predicting
 from service.api.access import SUBPROTOCOL
@@ -90,10 +91,11 @@ async def _answer(call: Call, model_id: str, document: Any, run: _Runner) -> byt
             rows = await run(json_body.from_object, document, reading)
             return encode(await learning.learn_rows(call, model_id, record, rows, include, reading.notices))
         if op == "predict":
-            interval = PredictQuery(interval=document.pop("interval")).interval if "interval" in document else None
+            options = {name: document.pop(name) for name in ("interval", "threshold") if name in document}
+            asked = PredictQuery(**options).asked if options else PLAIN
             reading = reading_for(call, record, predicting.PLAIN, labelled=False)
             rows = await run(json_body.from_object, document, reading)
-            return await predicting.predict_rows(call, model_id, record, rows, interval, reading.notices)
+            return await predicting.predict_rows(call, model_id, record, rows, asked, reading.notices)
         raise InvalidInput("`op` must be `predict`, `learn` or `labels`.")
     except Exception as error:
         return encode(problem(error))

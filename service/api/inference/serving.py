@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from algorithms.data.rows import listed, spell
+from algorithms.model.inference import Asked
 from algorithms.model.model import Model
 from algorithms.numerics.errors import InvalidInput, NotFound
 from service import signature
@@ -64,10 +65,10 @@ async def infer(call: Call, model_id: str, version: int | None) -> Reply:
     asked, rows = await _run(quick, lambda: request.read(body, encoding, json_length, model, reading))
     parameters = asked.parameters or Parameters()
     wanted = _wanted(asked, parameters, model)
-    answers = Answers(model, parameters.interval, reading.notices)
+    answers = Answers(model, Asked(parameters.interval), reading.notices)
     await predicting.gather(call, model_id, record, rows, answers)
     heading = {"model_name": model_id, "model_version": str(record.version), "id": asked.id or ""}
-    return await _run(not predicting.is_large(model, rows, answers.interval), lambda: _reply(heading, answers, wanted))
+    return await _run(not predicting.is_large(model, rows, answers.asked), lambda: _reply(heading, answers, wanted))
 
 
 async def _run(quick: bool, work: Callable[[], T]) -> T:

@@ -5,10 +5,10 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 
 from algorithms.numerics.errors import InvalidInput, UnsupportedFormat
-from service.api import fitting, learning, predicting, schemas
+from service.api import evaluating, fitting, learning, predicting, schemas
 from service.api.call import Reader, Writer
 from service.api.documenting import BINARY, labels_body, rows_body
-from service.api.queries import LearnQuery, ModelId, PredictQuery, TableQuery
+from service.api.queries import EvaluateQuery, FitQuery, LearnQuery, ModelId, PredictQuery
 from service.api.replies import reply
 from service.formats import catalog, json_body, writers
 from service.formats.json_records import decode
@@ -18,7 +18,7 @@ router = APIRouter(prefix="/v1/models/{model_id}", tags=["Rows"])
 
 
 @router.post("/fit", response_model=schemas.Fit, openapi_extra=rows_body(labelled=True))
-async def fit(call: Writer, model_id: ModelId, query: Annotated[TableQuery, Query()]) -> Response:
+async def fit(call: Writer, model_id: ModelId, query: Annotated[FitQuery, Query()]) -> Response:
     """Train on these rows alone. What was learned before is replaced, and kept as a checkpoint."""
     return await fitting.fit(call, model_id, query)
 
@@ -41,9 +41,9 @@ async def predict(call: Reader, model_id: ModelId, query: Annotated[PredictQuery
 
 
 @router.post("/evaluate", response_model=schemas.Evaluated, openapi_extra=rows_body(labelled=True))
-async def evaluate(call: Reader, model_id: ModelId, query: Annotated[TableQuery, Query()]) -> Response:
+async def evaluate(call: Reader, model_id: ModelId, query: Annotated[EvaluateQuery, Query()]) -> Response:
     """Metrics on labelled rows, without learning."""
-    return await predicting.evaluate(call, model_id, query)
+    return await evaluating.evaluate(call, model_id, query)
 
 
 @router.post("/labels", response_model=schemas.Labelled, openapi_extra=labels_body())

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from sklearn import metrics as peer
 
-from algorithms.model.inference import Evaluation, predict
+from algorithms.model.evaluation import Evaluation
+from algorithms.model.inference import predict
 from tests.algorithms.blocks import create, fit, named, rows_of
 
 
@@ -40,6 +41,10 @@ def test_classification_matches_scikit_learn(labels):
     assert found["confusion"] == pytest.approx(peer.confusion_matrix(*pairs, sample_weight=weight))
     for name in "precision", "recall", "f1":
         assert found[name] == pytest.approx(getattr(peer, f"{name}_score")(*pairs, sample_weight=weight, **averaging))
+        each = getattr(peer, f"{name}_score")(*pairs, sample_weight=weight, average=None)
+        assert [own[name] for own in found["by_class"]] == pytest.approx(each)
+    assert [own["class"] for own in found["by_class"]] == sorted(labels)
+    assert found["positive"] == ("yes" if len(labels) == 2 else None)
 
 
 def test_an_unknown_class_counts_as_wrong_and_has_no_loss():

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from algorithms.metrics.progress import POINTS, RECENT, Progress
+from algorithms.metrics.report import Scoring
 from algorithms.model import codec
 from algorithms.numerics.arrays import NO_FLOATS
 from algorithms.objectives.gaussian import Gaussian
@@ -31,7 +32,7 @@ def test_the_trace_covers_every_row_at_a_fixed_size():
 
 def test_recent_metrics_are_those_of_the_latest_rows():
     y = np.arange(1_000.0)
-    found = record(y).metrics(GAUSSIAN, None)
+    found = record(y).metrics(Scoring(GAUSSIAN))
     assert (found["mae"], found["recent"]["mae"]) == (y.mean(), y[-RECENT:].mean())
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from algorithms.model import learning, summary
-from algorithms.model.inference import Evaluation, predict
+from algorithms.model.inference import Asked, Evaluation, predict
 from algorithms.model.weights import weights
 from algorithms.numerics.errors import InvalidInput
 from algorithms.numerics.limits import Limits
@@ -68,7 +68,7 @@ def use(model, y):
     interval = None if model.config.classifier else 0.9
     for _ in range(2):
         with contextlib.suppress(InvalidInput):
-            predict(model, rows, [], interval)
+            predict(model, rows, [], Asked(interval))
             Evaluation(model).add(rows)
         msgspec.json.encode([summary.summary(model), summary.trace(model), summary.sample(model)], enc_hook=float)
         weights(model, errors=True)

@@ -14,11 +14,11 @@ import onnx
 import pyarrow.csv
 import pyarrow.parquet
 import pytest
-from service.cli.media_types import MEDIA_TYPES
 
 from algorithms.model.catalog import ALGORITHMS
 from service.cli import arguments, files
 from service.formats import catalog
+from service.formats.media_types import MEDIA_TYPES
 from tests.server import ROOT, Server
 
 REGRESSION = ("--algorithm", "linear_regression", "--target", "y")

@@ -1,0 +1,104 @@
+"""The metrics by name, from a tally and rankings. Those that the rows leave undefined are None."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from algorithms.data.classes import Classes
+from algorithms.data.rows import Label
+from algorithms.metrics import tallies
+from algorithms.metrics.ranking import Ranking, calibration
+from algorithms.numerics import moments
+from algorithms.numerics.arrays import Floats
+from algorithms.objectives.family import Family, Link
+
+_OF_A_CLASS = ("precision", "recall", "f1", "auc", "average_precision")
+
+
+class Scoring(NamedTuple):
+    """What a model's metrics depend on beside its rows."""
+
+    family: Family
+    classes: Classes | None = None
+    positive: Label | None = None
+    """As the spec gives it."""
+
+    def positive_class(self) -> int | None:
+        """The number of the class that metrics and thresholds are about: as named, or else the later of two."""
+        assert self.classes is not None
+        if self.positive is not None:
+            return self.classes.number_of(self.positive)
+        return self.classes.order[1] if len(self.classes.labels) == 2 else None
+
+    def report(self, tally: Floats, rankings: Sequence[Ranking] = ()) -> dict[str, Any]:
+        """`rankings` are by class number, as far as there are any."""
+        loss = _ratio(tally[0, tallies.LOSS], tally[0, tallies.WEIGHT])
+        found: dict[str, Any] = {"n": int(tally[0, tallies.ROWS]), "loss": loss} | self.family.metrics(loss)
+        return found | (_errors(tally) if self.classes is None else self._of_classes(self.classes, tally, rankings))
+
+    def _of_classes(self, classes: Classes, tally: Floats, rankings: Sequence[Ranking]) -> dict[str, Any]:
+        order, weight = classes.order, tally[0, tallies.WEIGHT]
+        confusion = tally[1:, : len(order)]
+        if (confusion % 1 == 0).all() and weight < 2**53:
+            confusion = confusion.astype(int)
+        counts = zip(confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0), strict=True)
+        each = [
+            _of_a_class(classes.labels[k], *counted, rankings[k] if k < len(rankings) else None)
+            for k, counted in enumerate(counts)
+        ]
+        positive = self.positive_class()
+        if positive is not None:
+            headline = {"positive": classes.labels[positive]} | {name: each[positive][name] for name in _OF_A_CLASS}
+        elif self.positive is None and len(order) > 2:
+            headline = {"positive": None, **_averaged([own for own in each if own["f1"] is not None])}
+        else:
+            headline = {"positive": self.positive} | dict.fromkeys(_OF_A_CLASS)
+        judged = list(rankings) if positive is None else list(rankings[positive : positive + 1])
+        return {
+            "accuracy": _ratio(confusion.trace(), weight),
+            **headline,
+            "confusion": confusion[np.ix_(order, order)].tolist(),
+            "by_class": [each[k] for k in order],
+            "calibration": calibration(judged) if judged and self.family.link is Link.LOGIT else None,
+        }
+
+
+def _errors(tally: Floats) -> dict[str, Any]:
+    weight, errors = tally[0, tallies.WEIGHT], tally[1:, tallies.SQUARED_ERROR]
+    spreads = weight * np.square(moments.deviation(tallies.target_moments(tally)))
+    unexplained = [_ratio(error, spread) for error, spread in zip(errors, spreads, strict=True)]
+    return {
+        "mse": _ratio(errors.sum(), weight * len(errors)),
+        "mae": _ratio(tally[1:, tallies.ABSOLUTE_ERROR].sum(), weight * len(errors)),
+        "r2": None if None in unexplained else _mean([1 - (share or 0.0) for share in unexplained]),
+    }
+
+
+def _of_a_class(label: Label, right: Any, true: Any, chosen: Any, ranking: Ranking | None) -> dict[str, Any]:
+    return {
+        "class": label,
+        "n": true.item(),
+        "precision": _ratio(right, chosen),
+        "recall": _ratio(right, true),
+        "f1": _ratio(2 * right, true + chosen),
+        "auc": None if ranking is None else ranking.auc(),
+        "average_precision": None if ranking is None else ranking.average_precision(),
+    }
+
+
+def _averaged(each: list[dict[str, Any]]) -> dict[str, float | None]:
+    """Macro averages, as in scikit-learn: a class that is never predicted has a precision of 0, and the like."""
+    counted = {name: _mean([own[name] or 0.0 for own in each]) for name in ("precision", "recall", "f1")}
+    return counted | {
+        name: _mean([own[name] for own in each if own[name] is not None]) for name in ("auc", "average_precision")
+    }
+
+
+def _ratio(part: float, whole: float) -> float | None:
+    ratio = float(part) / float(whole) if whole > 0 else np.nan
+    return ratio if np.isfinite(ratio) else None
+
+
+def _mean(values: list[float]) -> float | None:
+    return sum(values) / len(values) if values else None
