@@ -41,10 +41,13 @@ class Reply(Response):
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         """A large body goes in parts, each when the client has taken the last: until then its memory is in use."""
+        if len(self.body) <= LARGE_REPLY:
+            return await super().__call__(scope, receive, send)
         await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
-        for start in range(0, len(self.body) or 1, LARGE_REPLY):
+        for start in range(0, len(self.body), LARGE_REPLY):
             end = start + LARGE_REPLY
             await send({"type": "http.response.body", "body": self.body[start:end], "more_body": end < len(self.body)})
+        return None
 
 
 def json_list(values: np.ndarray) -> msgspec.Raw:
