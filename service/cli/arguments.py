@@ -98,6 +98,7 @@ def _add_spec(parser: ArgumentParser) -> None:
     spec.add_argument("--learning-rate", metavar="NUMBER", help="a textbook rule's step")
     spec.add_argument("--basis", metavar="TYPE|JSON", help="basis functions, such as polynomial or rbf")
     spec.add_argument("--kernel", metavar="TYPE|JSON", help="an SVM's kernel: rbf, polynomial or linear")
+    spec.add_argument("--positive", metavar="CLASS", help="the class that metrics and thresholds are about")
     spec.add_argument("--sparse", action="store_const", const="true", help="an absent feature is 0")
 
 
@@ -116,6 +117,8 @@ def _add_training(commands: Any) -> None:
     fit.add_argument(
         "--scheduler", metavar="ADDRESS|local", help="fit on Dask; FILE may then be several files or patterns"
     )
+    fit.add_argument("--cv", type=_count, metavar="N", help="also report held-out metrics, from N folds")
+    fit.add_argument("--ordered", action="store_true", default=None, help="each fold trains only on earlier rows")
     _add_spec(fit)
     learn = _rows_command(commands, "learn", "training.learn", "learn row by row, from a file or standard input")
     stream = learn.add_argument_group("stream")
@@ -131,7 +134,10 @@ def _add_predicting(commands: Any) -> None:
     predict.add_argument("-o", "--output", metavar="FILE", help="write CSV there, or .json or .arrow by its extension")
     predict.add_argument("--interval", metavar="LEVEL", help="add a regression's bounds, such as at 0.95")
     predict.add_argument("--id", metavar="COLUMN", help="row IDs, under which the rows wait for late labels")
-    _rows_command(commands, "evaluate", "predicting.evaluate", "measure on labelled rows, without learning")
+    evaluate = _rows_command(commands, "evaluate", "predicting.evaluate", "measure on labelled rows, without learning")
+    evaluate.add_argument("--include", action="append", default=[], choices=("thresholds",), help="a table of them")
+    for parser in predict, evaluate:
+        parser.add_argument("--threshold", metavar="NUMBER", help="predict the positive class from this probability up")
 
 
 def _add_managing(commands: Any) -> None:

@@ -12,7 +12,7 @@ from service.cli.client import Client, model_path
 from service.cli.display import Reply
 from service.cli.failures import Misuse, Refused
 
-_FIELDS = ("algorithm", "rule", "l2", "learning_rate", "basis", "kernel", "sparse")
+_FIELDS = ("algorithm", "rule", "l2", "learning_rate", "basis", "kernel", "positive", "sparse")
 
 
 @contextlib.contextmanager

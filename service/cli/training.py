@@ -29,12 +29,14 @@ def fit(options: Namespace) -> None:
             model_for(client, options),
             source.body("Fitting") as body,
         ):
-            reply = client.call("POST", model_path(options, "fit"), given(options, *_ROLES), **body)
+            reply = client.call("POST", model_path(options, "fit"), given(options, *_ROLES, "cv", "ordered"), **body)
     report(options, reply, views.model)
 
 
 def _fit_on_dask(options: Namespace) -> Reply:
     paths = _matches(options.files)
+    if options.cv or options.ordered:
+        raise Misuse("A fit on Dask takes no --cv. Hold some files back, and run `vermis evaluate` on them.")
     if options.format or options.decimal or options.charset or options.base:
         raise Misuse("With --scheduler, files go by their names. Leave out --format, --decimal, --charset and --base.")
     with connect(options) as client, model_for(client, options) as summary:

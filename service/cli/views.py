@@ -31,7 +31,7 @@ def model(reply: Reply) -> None:
     facts |= {name: value for name, value in statistics.items() if isinstance(value, int | float)}
     table(None, [(name, value) for name, value in facts.items() if value not in (None, [])])
     learned = reply["metrics"]
-    _metrics({"fit": learned["fit"], "online": learned, "recent": learned["recent"]})
+    _metrics({"fit": learned["fit"], "held out": learned["cv"], "online": learned, "recent": learned["recent"]})
     if reply.get("weights"):
         _weights(reply, reply.get("std_errors") or statistics.get("std_errors"))
 
@@ -39,7 +39,7 @@ def model(reply: Reply) -> None:
 def _metrics(columns: dict[str, Reply | None]) -> None:
     known = {title: metrics for title, metrics in columns.items() if metrics and metrics["n"]}
     if known:
-        names = [name for name in next(iter(known.values())) if name not in ("confusion", "recent", "fit")]
+        names = [name for name, value in next(iter(known.values())).items() if isinstance(value, int | float | str)]
         print()
         table(["metric", *known], [[name, *(metrics.get(name) for metrics in known.values())] for name in names])
 
@@ -88,6 +88,10 @@ def evaluated(reply: Reply) -> None:
         rows = zip(map(cell, classes), confusion, strict=True)
         print()
         table(["true \\ predicted", *classes], [[label, *map(_whole, counts)] for label, counts in rows])
+    for records in reply["metrics"].get("by_class"), reply["metrics"].get("calibration"), reply.get("thresholds"):
+        if records:
+            print()
+            table(list(records[0]), [list(record.values()) for record in records])
 
 
 def _whole(count: float) -> float:
