@@ -4,6 +4,7 @@ import atexit
 import functools
 import hashlib
 import inspect
+import math
 import os
 import shutil
 import sys
@@ -27,9 +28,8 @@ _REORDER = {"reassoc", "contract", "nsz"}
 _LEAN: dict[str, Any] = {"_nrt": False, "forceinline": True, "error_model": "numpy"}
 _builders: list[Callable[[], object]] = []
 _lock = threading.Lock()
-_callers: set[int] = set()
-"""The threads that are in a call and wait for its function to be built."""
-_last_wanted = 0.0
+_wanted: dict[int, float] = {}
+"""For each thread, until when it waited for a function to be built: infinity while it still does."""
 
 
 def _options(exact: bool) -> dict[str, Any]:
@@ -82,7 +82,7 @@ def compile_all(pause: float = 0.0) -> None:
     while any call waits, and for `pause` seconds after.
     """
     for build in _builders:
-        while _callers or time.monotonic() < _last_wanted + pause:
+        while any(time.monotonic() < until + pause for until in list(_wanted.values())):
             time.sleep(0.05)
         build()
 
@@ -107,13 +107,11 @@ def _lazy(function: F, exact: bool) -> F:
 
 
 def _build_first(build: Callable[[], Any]) -> Any:
-    global _last_wanted
-    _callers.add(threading.get_ident())
+    _wanted[threading.get_ident()] = math.inf
     try:
         return build()
     finally:
-        _last_wanted = time.monotonic()
-        _callers.discard(threading.get_ident())
+        _wanted[threading.get_ident()] = time.monotonic()
 
 
 def _signature(function: Callable[..., Any]) -> tuple[Any, ...]:

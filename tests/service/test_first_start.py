@@ -1,5 +1,7 @@
 """The service is ready before anything is compiled, and never compiles on its event loop."""
 
+import importlib
+import inspect
 import sys
 import threading
 
@@ -51,10 +53,19 @@ def test_requests_are_served_while_the_rest_compiles_and_none_compiles_on_the_lo
 def test_the_background_stands_aside_for_a_call(monkeypatch):
     order, go = [], threading.Event()
     monkeypatch.setattr(compiled, "_builders", [lambda: order.append("background")])
+    monkeypatch.setattr(compiled, "_wanted", {})
     caller = threading.Thread(target=compiled._build_first, args=[lambda: go.wait(10) and order.append("call")])
     caller.start()
-    eventually(lambda: compiled._callers)
+    eventually(lambda: caller.ident in compiled._wanted)
     threading.Timer(0.2, go.set).start()
     compiled.compile_all()
     caller.join()
     assert order == ["call", "background"]
+
+
+def test_a_cache_key_does_not_depend_on_what_was_built_before():
+    importlib.import_module("service.app")
+    entries = [inspect.getclosurevars(build).nonlocals["function"] for build in compiled._builders]
+    before = list(map(compiled._fingerprint, entries))
+    compiled._build_first(lambda: None)
+    assert list(map(compiled._fingerprint, entries)) == before
