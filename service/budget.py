@@ -7,8 +7,7 @@ refused, and the rest go on.
 import threading
 import time
 
-from algorithms.numerics.errors import Unavailable
-from algorithms.numerics.partitions import check_wanted
+from algorithms.numerics.errors import Cancelled, Unavailable
 
 UNCOUNTED = 1 << 20
 """Work that needs no more than this never waits."""
@@ -37,7 +36,8 @@ class Budget:
             self.waiting[claim] = size
             try:
                 while not self._may_have(claim):
-                    check_wanted(claim.stop)
+                    if claim.stop is not None and claim.stop.is_set():
+                        raise Cancelled("The client left while its work waited for memory.")
                     if self._is_in_the_way(claim) or time.monotonic() > deadline:
                         raise Unavailable(
                             "Other work holds the memory that this needs. Send it again later, or raise "

@@ -1,12 +1,14 @@
 """Where work goes that is too long for the event loop. Each kind has its own threads, so none starves another."""
 
 import asyncio
+import contextvars
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar, TypeVarTuple
 
-from algorithms.numerics.partitions import CORES
+from algorithms.numerics.partitions import CORES, give_way
 
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
@@ -22,7 +24,10 @@ _lanes = {
     for training in (False, True)
     for large in (False, True)
 }
-
+_TURN, _LONGEST_REST = 0.1, 2.0
+"""Seconds of work before a job counts as long, and between its rests; and the longest that a stop goes unnoticed."""
+_long_jobs: dict[int, float] = {}
+"""By thread, until when each counts as running. One that waits for memory soon drops out."""
 
 all_compiled = threading.Event()
 """Until it is set, any numerical work may have to wait for the compiler."""
@@ -38,5 +43,34 @@ def off_loop(function: Callable[[*Arguments], T], *arguments: *Arguments) -> asy
 
 
 def in_lane(function: Callable[[], T], *, training: bool, large: bool) -> asyncio.Future[T]:
-    """For work that may take minutes, or wait for memory. It queues only behind its own kind and size of body."""
-    return asyncio.get_running_loop().run_in_executor(_lanes[training, large], function)
+    """For work that may take minutes, or wait for memory. It has a context of its own.
+
+    It queues only behind work of its own kind and size of body.
+    """
+    return asyncio.get_running_loop().run_in_executor(
+        _lanes[training, large], contextvars.Context().run, _paced, function
+    )
+
+
+def _paced(function: Callable[[], T]) -> T:
+    """Run it so that, of n long jobs, each rests enough for about `CORES` to be running on average.
+
+    They get no less done, since they would only take the GIL from each other, and from the loop for every request.
+    """
+    thread, rested = threading.get_ident(), time.monotonic()
+
+    def rest() -> None:
+        nonlocal rested
+        if (worked := time.monotonic() - rested) > _TURN:
+            now = time.monotonic()
+            rivals = sum(until > now for other, until in list(_long_jobs.items()) if other != thread)
+            pause = min(worked * max((1 + rivals) / CORES - 1, 0), _LONGEST_REST)
+            _long_jobs[thread] = now + pause + _LONGEST_REST
+            time.sleep(pause)
+            rested = time.monotonic()
+
+    give_way.set(rest)
+    try:
+        return function()
+    finally:
+        _long_jobs.pop(thread, None)

@@ -4,6 +4,7 @@ import functools
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import ContextVar
 from typing import Protocol, TypeAlias, TypeVar
 
 import joblib
@@ -18,6 +19,8 @@ Listener: TypeAlias = Callable[[str, float | None], None]
 CORES: int = joblib.cpu_count()
 """Within the process's affinity and its container's quota."""
 _pool = ThreadPoolExecutor(max(CORES - 1, 1), thread_name_prefix="vermis-fit")
+give_way: ContextVar[Callable[[], None] | None] = ContextVar("give_way", default=None)
+"""Called wherever long work asks whether it is still wanted. The service sets it, to share the cores fairly."""
 
 
 class Partitions(Protocol[P]):
@@ -41,6 +44,8 @@ class Partitions(Protocol[P]):
 def check_wanted(stop: threading.Event | None) -> None:
     if stop is not None and stop.is_set():
         raise Cancelled("The client left, so the work was stopped.")
+    if pause := give_way.get():
+        pause()
 
 
 def in_parallel(function: Callable[[int], T], count: int) -> list[T]:

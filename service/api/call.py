@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import contextvars
 import tempfile
 import threading
 from collections.abc import AsyncIterator, Callable
@@ -115,7 +114,7 @@ class Call:
             reserve.set(claim.need)
             return function(*arguments)
 
-        return in_lane(lambda: contextvars.Context().run(run), training=training, large=self._size > _SMALL_BODY)
+        return in_lane(run, training=training, large=self._size > _SMALL_BODY)
 
     def keep_memory(self, size: int) -> None:
         """Give back all but this many bytes of the request's claim."""

@@ -1,10 +1,14 @@
 """Memory and threads are shared: a reply is sized before it is computed, and work takes turns."""
 
+import asyncio
 import io
+import itertools
 import json
+import math
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -12,8 +16,9 @@ import psutil
 import pytest
 
 from algorithms.numerics.errors import Cancelled, Unavailable
-from algorithms.numerics.partitions import CORES, in_parallel
-from service import machine
+from algorithms.numerics.partitions import CORES, check_wanted, in_parallel
+from service import machine, threads
+from service.api.call import Call, Service
 from service.budget import Budget, Claim
 from service.settings import Settings
 from tests.server import Server
@@ -97,6 +102,9 @@ def test_long_fits_do_not_starve_small_requests(server):
     rng = np.random.default_rng(0)
     noise = json.dumps({"X": rng.normal(size=(500, 2)).tolist(), "y": rng.integers(2, size=500).tolist()}).encode()
     endless, other = server.model("perceptron", max_iter=1_000_000), server.model()
+    # So that no request below waits for the compiler.
+    server.post(f"{other}/fit", {"X": [[0], [1]], "y": [0, 1]})
+    server.post(f"{other}/learn", "x1,y\n1,1\n", target="y")
     wires = [Wire(server).send(request(f"{endless}/fit", noise)) for _ in range(20)]
     try:
         assert server.post(f"{other}/learn", {"x": [1], "y": 1}, stream="s")["learned"] == 1
@@ -106,6 +114,20 @@ def test_long_fits_do_not_starve_small_requests(server):
     finally:
         for wire in wires:
             wire.__exit__()
+
+
+def test_long_jobs_rest_only_when_they_outnumber_the_cores(monkeypatch):
+    def rests(rivals):
+        monkeypatch.setattr(threads, "_long_jobs", dict.fromkeys(range(rivals), math.inf))
+        taken, clock = [], itertools.count(step=0.125)
+        monkeypatch.setattr(threads, "time", SimpleNamespace(monotonic=clock.__next__, sleep=taken.append))
+        asyncio.run(work(Call(Service(Settings()), {}, None)))
+        return taken
+
+    async def work(call):
+        await call.work(check_wanted, None)
+
+    assert (rests(CORES - 1), rests(4 * CORES - 1)) == ([0], [3 * 0.125])
 
 
 def test_parallel_work_does_not_wait_for_threads_that_others_hold():
