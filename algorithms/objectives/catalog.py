@@ -1,6 +1,6 @@
 """Every family."""
 
-from algorithms.objectives import gaussian, hinge, logistic, perceptron, poisson
+from algorithms.objectives import gamma, gaussian, hinge, huber, logistic, perceptron, poisson, quantile, tweedie
 from algorithms.objectives.family import ClassFamily, Family
 
 FAMILIES: tuple[type[Family], ...] = (
@@ -9,6 +9,10 @@ FAMILIES: tuple[type[Family], ...] = (
     hinge.Hinge,
     perceptron.Perceptron,
     poisson.Poisson,
+    gamma.Gamma,
+    tweedie.Tweedie,
+    huber.Huber,
+    quantile.Quantile,
 )
 
 REGRESSIONS = {family.name: family for family in FAMILIES if not issubclass(family, ClassFamily)}

@@ -6,9 +6,9 @@ Targets are float matrices: rows × outputs for regression, and one column of cl
 have one score, which points to class 1. Three or more have a score each.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -41,24 +41,37 @@ class Family:
     link: ClassVar[Link] = Link.IDENTITY
     classifies: ClassVar[bool] = False
     smooth: ClassVar[bool] = True
-    """Whether the loss has a curvature that Newton's method can use."""
+    """Whether the loss to be minimised has a curvature. A robust one that has none is approached as `scale` falls."""
     quadratic: ClassVar[bool] = False
     """Whether that curvature is constant, so that least squares finds the optimum in one step."""
     dispersed: ClassVar[bool] = False
     """Whether the noise has a level of its own, to be estimated. Otherwise the mean fixes it."""
+    robust: ClassVar[bool] = False
+    """Whether the loss grows as |t − u|, with a corner that solvers and rules round over a `scale` of their own."""
+    option: ClassVar[str] = ""
+    """The field of the spec that sets `parameter`."""
     worst_loss: ClassVar[float] = np.inf
     """The most that metrics count for one row."""
 
     parameter: float = 0.0
     """The one number that shapes the loss, where it has one."""
+    scale: float = 0.0
+    """For a `robust` loss, the size of the noise in the target's units. Metrics take 0, which leaves the corner."""
 
     @staticmethod
-    def derivatives(target: float, score: float, parameter: float) -> tuple[float, float, float]:
+    def derivatives(target: float, score: float, parameter: float, scale: float) -> tuple[float, float, float]:
         """One score's loss, and its gradient and curvature by the score. It must be `lean`."""
         raise NotImplementedError
 
     def check_targets(self, y: Floats) -> None:
         """Raise `RowError` at the first row whose target the loss is not defined for."""
+
+    def with_scale(self, scale: float) -> Self:
+        return replace(self, scale=scale) if self.robust else self
+
+    def best_likelihood(self, y: Floats) -> Floats:
+        """By row, the log-likelihood of a prediction with no loss. A `dispersed` family is not asked."""
+        return np.zeros(len(y))
 
     def metrics(self, loss: float | None) -> dict[str, float | None]:
         """The metrics that follow from a mean loss, under their usual names."""

@@ -14,6 +14,6 @@ class Gaussian(Family):
 
     @staticmethod
     @lean
-    def derivatives(target: float, score: float, parameter: float) -> tuple[float, float, float]:
+    def derivatives(target: float, score: float, parameter: float, scale: float) -> tuple[float, float, float]:
         error = score - target
         return 0.5 * error * error, error, 1.0

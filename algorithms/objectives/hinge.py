@@ -9,7 +9,7 @@ from algorithms.objectives.family import ClassFamily
 
 
 @lean
-def _hinge(target: float, score: float, parameter: float) -> tuple[float, float, float]:
+def _hinge(target: float, score: float, parameter: float, scale: float) -> tuple[float, float, float]:
     sign = 2.0 * target - 1.0
     shortfall = 1.0 - sign * score
     return max(0.0, shortfall), -sign if shortfall > 0 else 0.0, 0.0
@@ -27,6 +27,6 @@ class Hinge(ClassFamily):
     def among_classes(label: int, scores: Floats, i: int, gradient: Floats) -> float:
         total = 0.0
         for k in range(scores.shape[1]):
-            loss, gradient[k], _ = _hinge(1.0 if k == label else 0.0, scores[i, k], 0.0)
+            loss, gradient[k], _ = _hinge(1.0 if k == label else 0.0, scores[i, k], 0.0, 0.0)
             total += loss
         return total

@@ -24,7 +24,7 @@ class Logistic(ClassFamily):
 
     @staticmethod
     @lean
-    def derivatives(target: float, score: float, parameter: float) -> tuple[float, float, float]:
+    def derivatives(target: float, score: float, parameter: float, scale: float) -> tuple[float, float, float]:
         sign = 2.0 * target - 1.0
         margin = sign * score
         odds = math.exp(-abs(margin))

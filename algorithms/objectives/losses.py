@@ -25,12 +25,14 @@ class Loss(NamedTuple):
     link: int
     classifies: bool
     worst_loss: float
+    scale: float = 0.0
 
 
 @functools.lru_cache(maxsize=256)
 def loss_of(family: Family) -> Loss:
     code = FAMILIES.index(type(family))
-    return Loss(code, float(family.parameter), int(family.link), family.classifies, family.worst_loss)
+    parameter, scale = float(family.parameter), float(family.scale)
+    return Loss(code, parameter, int(family.link), family.classifies, family.worst_loss, scale)
 
 
 def _switch(cases: dict[int, Callable[..., Any]]) -> Callable[[int, tuple[Any, ...]], Any]:
@@ -59,7 +61,13 @@ _among_classes = _switch(
 @lean
 def derivatives(loss: Loss, target: float, score: float) -> tuple[float, float, float]:
     """(value, gradient, curvature) for one score. A classifier's target is 0 or 1."""
-    found: tuple[float, float, float] = _derivatives(loss.code, (target, score, loss.parameter))
+    return derivatives_at(loss, target, score, loss.scale)
+
+
+@lean
+def derivatives_at(loss: Loss, target: float, score: float, scale: float) -> tuple[float, float, float]:
+    """`derivatives`, for a loop that tracks the `scale` of a robust loss itself."""
+    found: tuple[float, float, float] = _derivatives(loss.code, (target, score, loss.parameter, scale))
     return found
 
 

@@ -15,7 +15,7 @@ class Perceptron(ClassFamily):
 
     @staticmethod
     @lean
-    def derivatives(target: float, score: float, parameter: float) -> tuple[float, float, float]:
+    def derivatives(target: float, score: float, parameter: float, scale: float) -> tuple[float, float, float]:
         sign = 2.0 * target - 1.0
         return max(0.0, -sign * score), -sign if (score > 0) != (sign > 0) else 0.0, 0.0
 

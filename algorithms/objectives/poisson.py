@@ -5,28 +5,28 @@ That is half the Poisson deviance (McCullagh and Nelder, 1989). Targets need not
 
 import math
 
+import numpy as np
+from scipy.special import gammaln, xlogy
+
 from algorithms.numerics.arrays import Floats
 from algorithms.numerics.compiled import lean
-from algorithms.numerics.errors import RowError
-from algorithms.objectives.family import MAX_LOG_MEAN, Family, Link
+from algorithms.objectives.family import MAX_LOG_MEAN
+from algorithms.objectives.log_link import LogLinkFamily
 
 
-class Poisson(Family):
+@lean
+def poisson(target: float, score: float, parameter: float, scale: float) -> tuple[float, float, float]:
+    score = min(score, MAX_LOG_MEAN)
+    mean = math.exp(score)
+    log_ratio = math.log(target) - score if target > 0 else 0.0
+    return max(target * log_ratio - target + mean, 0.0), mean - target, mean
+
+
+class Poisson(LogLinkFamily):
     name = "poisson"
-    link = Link.LOG
+    power = 1.0
 
-    @staticmethod
-    @lean
-    def derivatives(target: float, score: float, parameter: float) -> tuple[float, float, float]:
-        mean = math.exp(min(score, MAX_LOG_MEAN))
-        log_ratio = math.log(target) - min(score, MAX_LOG_MEAN) if target > 0 else 0.0
-        return max(target * log_ratio - target + mean, 0.0), mean - target, mean
+    derivatives = staticmethod(poisson)
 
-    def check_targets(self, y: Floats) -> None:
-        if y.min() < 0:
-            row = int((y < 0).any(axis=1).argmax())
-            detail = f"its target is {y[row].min():g}, but the `poisson` family takes only targets of 0 or more."
-            raise RowError(detail, row, code="target_out_of_range")
-
-    def metrics(self, loss: float | None) -> dict[str, float | None]:
-        return {"deviance": None if loss is None else 2 * loss}
+    def best_likelihood(self, y: Floats) -> Floats:
+        return np.asarray((xlogy(y, y) - y - gammaln(y + 1)).sum(axis=1))

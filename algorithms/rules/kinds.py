@@ -9,4 +9,4 @@ SQUARED, LOGISTIC, HINGE = range(3)
 
 @lean
 def row_loss(kind: int, y: Floats, scores: Floats, i: int, gradient: Floats) -> float:
-    return losses.row_loss(losses.Loss(kind, 0.0, 0, kind != SQUARED, 0.0), y, scores, i, gradient)
+    return losses.row_loss(losses.Loss(kind, 0.0, 0, kind != SQUARED, 0.0, 0.0), y, scores, i, gradient)

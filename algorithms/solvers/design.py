@@ -4,7 +4,7 @@ import functools
 import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import scipy.sparse
@@ -32,6 +32,10 @@ class Block(NamedTuple):
     low: Floats | None = None
     """What rounding took from dense `x`, where a basis knows it and the solver asked."""
 
+    @property
+    def weights(self) -> Floats:
+        return np.ones(len(self.y)) if self.weight is None else self.weight
+
     def take(self, rows: slice | Array) -> "Block":
         start = self.start + (rows.start or 0) if isinstance(rows, slice) else self.start
         return Block(self.x[rows], self.y[rows], None if self.weight is None else self.weight[rows], start)
@@ -57,18 +61,25 @@ class Design:
 
     def reduce(self, function: Callable[[Block], T], combine: Callable[[T, T], T], *, low: bool = False) -> T:
         """One pass over the data. Blocks run on several threads or machines at once; see `Partitions`."""
-        step = max(64, BLOCK_VALUES * self.rows // max(1, self.entries))
-        blocks = functools.partial(_blocks, step, self.expand, self.expand_low if low else None)
+        blocks = functools.partial(_blocks, self.block_rows, self.expand, self.expand_low if low else None)
         results: list[T] = self.parts.reduce(
             functools.partial(_fold, blocks, function, combine), functools.partial(_join, combine)
         )
         return results[0]
 
-    def sample(self, count: int) -> Block:
+    def sample(self, count: int, *, terms: bool = True) -> Block:
         """About `count` rows from all over the data, the same ones however it is partitioned."""
         pieces = self.parts.reduce(functools.partial(_pick, count / self.rows), operator.add)
         block = stack(pieces)
-        return block if self.expand is None else block._replace(x=self.expand(block.x))
+        return block._replace(x=self.expand(block.x)) if self.expand and terms else block
+
+    def output(self, k: int) -> "Design":
+        """The design of one of a regression's targets."""
+        return replace(self, parts=self.parts.map(functools.partial(_output, k)), outputs=1)
+
+    @property
+    def block_rows(self) -> int:
+        return max(64, BLOCK_VALUES * self.rows // max(1, self.entries))
 
     @property
     def bytes(self) -> int:
@@ -107,6 +118,11 @@ def design_of(block: Block, outputs: int, limits: Limits | None = None) -> Desig
     step = max(64, BLOCK_VALUES * rows // max(1, block.x.size))
     parts = [block.take(slice(start, start + step)) for start in range(0, rows, step)] if rows > step else [block]
     return Design(LocalPartitions(parts), rows, width, outputs, sparse, block.x.size, limits or Limits())
+
+
+def summed(left: list[Any], right: list[Any]) -> list[Any]:
+    """Combines results that are lists of sums."""
+    return list(map(operator.iadd, left, right))
 
 
 def joined(terms: list[Terms]) -> Terms:
@@ -164,6 +180,10 @@ def _join(combine: Callable[[T, T], T], left: list[T], right: list[T]) -> list[T
 
 def _pick(fraction: float, part: Block) -> list[Block]:
     return [part if fraction >= 1 else part.take(np.flatnonzero(scatter(part.start, len(part.y)) < fraction))]
+
+
+def _output(k: int, block: Block) -> Block:
+    return block._replace(y=np.ascontiguousarray(block.y[:, k : k + 1]))
 
 
 def _listed(block: Block) -> list[Block]:

@@ -15,6 +15,7 @@ from algorithms.numerics.errors import Notice
 from algorithms.objectives.losses import losses
 from algorithms.objectives.perceptron import Perceptron
 from algorithms.predictors.linear import Linear
+from algorithms.objectives.penalty import Penalty
 from algorithms.rules.rule import Batch, State
 from algorithms.rules.sgd import Sgd
 from algorithms.solvers.design import Block, Design, design_of, stack
@@ -123,7 +124,7 @@ def _overlap(design: Design, spec: PerceptronSpec) -> bool:
     if not len(sample.y) or not np.ptp(sample.y):
         return False
     logistic = LogisticRegressionSpec.model_validate({"algorithm": "logistic_regression", "bias": spec.bias})
-    solution = irls.solve(design_of(sample, design.outputs, design.limits), logistic, 0.0)
+    solution = irls.solve(design_of(sample, design.outputs, design.limits), logistic, Penalty())
     return solution.converged and bool(_tally(sample, solution.predictor.scores(sample.x))[1])
 
 

@@ -1,11 +1,13 @@
 """What a solver returns."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
+
+import numpy as np
 
 from algorithms.numerics.arrays import Array
 from algorithms.numerics.errors import Notice
-from algorithms.predictors.linear import Predictor
+from algorithms.predictors.linear import Linear, Predictor, Spread
 
 
 @dataclass
@@ -19,3 +21,32 @@ class Solution:
     notices: list[Notice] = field(default_factory=list)
     carry: dict[str, Array] = field(default_factory=dict)
     """What a rule needs to carry on from here; see `rules.rule.Fitted`."""
+
+
+def side_by_side(solutions: list[Solution]) -> Solution:
+    """One regression from those of its outputs, which share their terms' centre. Statistics become lists."""
+    lines = [cast(Linear, solution.predictor) for solution in solutions]
+    line = Linear(lines[0].center, np.hstack([each.weights for each in lines]), np.hstack([e.bias for e in lines]))
+    spreads = [each.spread for each in lines if each.spread is not None]
+    if len(spreads) == len(lines):
+        rank = min(each.factor.shape[2] for each in spreads)
+        factor = np.concatenate([each.factor[:, :, :rank] for each in spreads])
+        line.spread = Spread(factor, np.hstack([each.noise for each in spreads]), min(each.dof for each in spreads))
+    steps = max(len(each.loss_trace) for each in solutions)
+    trace = sum(np.pad(each.loss_trace, (0, steps - len(each.loss_trace)), "edge") for each in solutions)
+    return Solution(
+        line,
+        np.asarray(trace).tolist(),
+        all(each.converged for each in solutions),
+        {name: [each.statistics[name] for each in solutions] for name in solutions[0].statistics},
+        list(dict.fromkeys(notice for each in solutions for notice in each.notices)),
+        {name: np.concatenate([each.carry[name] for each in solutions]) for name in solutions[0].carry},
+    )
+
+
+def rank_notice(cause: str) -> Notice:
+    return Notice(
+        "rank_deficient",
+        f"{cause}, so many weights fit equally well and these are the smallest. "
+        "Leave out redundant features, send more rows, or set `l2`.",
+    )

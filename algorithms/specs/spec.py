@@ -92,7 +92,7 @@ class Spec(ColumnOptions, _Method):
         # Logistic regression sees to rare words itself, since they separate the classes.
         words = isinstance(self.features, dict) and "text" in self.features.values()
         if unset and (
-            (words and not self.default_family.classifies) or (self.basis is not None and self.basis.memorises)
+            (words and not isinstance(self, ClassOptions)) or (self.basis is not None and self.basis.memorises)
         ):
             object.__setattr__(self, "l2", "auto")
         if self.rule == "pegasos" and getattr(self, "l2", None) is None:

@@ -1,5 +1,7 @@
 """The coordinates that the solver works in, z = [1, (φ − center)/scale], and which of them the data determine."""
 
+import functools
+import operator
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +11,7 @@ from algorithms.numerics.arrays import Array, Floats, Indices, OutMatrix, Vector
 from algorithms.numerics.compiled import compiled
 from algorithms.numerics.limits import MAX_MAGNITUDE
 from algorithms.solvers.design import Block, Design
+from algorithms.solvers.grams import grams
 
 _DEPENDENT = 1e-13
 """A column is collinear when the others leave less than this share of its variance."""
@@ -62,6 +65,16 @@ def survey(design: Design, bias: bool) -> Frame:
     return Frame(center, 1 / np.where(reach > 0, np.maximum(reach, 1 / MAX_MAGNITUDE), 1.0))
 
 
+def _gram(frame: Frame, block: Block) -> Floats:
+    return grams(block.x, frame, block.weights[None])
+
+
+def mean_gram(design: Design, frame: Frame) -> Floats:
+    """The weighted mean of zzᵀ."""
+    gram: Floats = design.reduce(functools.partial(_gram, frame), operator.iadd)[0]
+    return np.asarray(gram / gram[0, 0])
+
+
 def everything(width: int, bias: bool) -> Span:
     return Span(np.arange(0 if bias else 1, width + 1), np.empty((width + 1, 0)))
 
@@ -69,8 +82,8 @@ def everything(width: int, bias: bool) -> Span:
 def independent(gram: Floats, bias: bool) -> Span:
     """A largest set of independent columns, by pivoted Cholesky on their correlations. `gram` is the mean of zzᵀ."""
     width = len(gram) - 1
-    mean = gram[0, 1:] / gram[0, 0] if bias else np.zeros(width)
-    covariance = gram[1:, 1:] - gram[0, 0] * np.outer(mean, mean)
+    mean = gram[0, 1:] if bias else np.zeros(width)
+    covariance = gram[1:, 1:] - np.outer(mean, mean)
     variance = covariance.diagonal()
     varies = variance > _DEPENDENT * gram.diagonal()[1:]
     unit = varies / np.sqrt(np.where(varies, variance, 1.0))

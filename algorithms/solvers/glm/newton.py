@@ -1,4 +1,8 @@
-"""Damped Newton's method, with L-BFGS corrections (Nocedal) between Hessians, or in place of them."""
+"""Damped Newton's method: θ −= t·H⁻¹g, for an objective's gradient g and Hessian H, with t cut until it falls.
+
+A Hessian costs far more than a gradient. So between Hessians, or in place of them, H⁻¹ is corrected by how the gradient
+changed over the latest steps. That is L-BFGS (Nocedal and Wright, 2006, chapters 3 and 7).
+"""
 
 import math
 from collections import deque
@@ -17,6 +21,17 @@ Ending: TypeAlias = Literal["optimum", "separable", "unfinished"]
 
 HISTORY = 12
 """The corrections kept."""
+_SUFFICIENT = 1e-4
+"""Armijo's rule: a step must gain this share of what its slope promises."""
+_MAX_CUTS = 40
+_LONGEST_STEP = 1e3
+"""Times the largest parameter. Where the loss is flat the quadratic model is no guide, and its step has any length."""
+_ROUNDING = 1e-10
+"""A rise of this share of the value may be the rounding of a long sum."""
+_NO_GAIN = 1e-17
+"""A step that promises less than this cannot change a value near 1."""
+_SLOW = 0.3
+"""Steps that shrink by less than this factor show that the Hessian is out of date."""
 
 
 class Cholesky:
@@ -84,24 +99,25 @@ class _Secants:
 def _search(objective: Objective, point: Point, step: Floats, hessian: bool) -> tuple[Point, float] | None:
     """Backtrack until the objective falls. Returns the new point and the share of the step taken."""
     slope = float(point.gradient @ step)
-    # Where the loss is flat the quadratic model is no guide, and its step can be of any length.
-    length = min(1.0, 1e3 * (1 + np.abs(point.theta).max()) / max(np.abs(step).max(), 1e-100))
-    for _ in range(40):
+    length = min(1.0, _LONGEST_STEP * (1 + np.abs(point.theta).max()) / max(np.abs(step).max(), 1e-100))
+    for _ in range(_MAX_CUTS):
         trial = objective.at(point.theta + length * step, hessian)
         rise = trial.value - point.value
         # Near the optimum, rounding hides the fall in value but not the slope.
-        if rise <= 1e-4 * length * slope or (rise <= 1e-10 * point.value and trial.gradient @ step <= -0.5 * slope):
+        level = rise <= _ROUNDING * point.value and trial.gradient @ step <= -0.5 * slope
+        if rise <= _SUFFICIENT * length * slope or level:
             return trial, length
+        # To the least of the parabola through what is known, within bounds.
         length *= min(0.5, max(0.1, -length * slope / max(2 * (rise - length * slope), 1e-300)))
     return None
 
 
 def _hessian_cost(objective: Objective) -> float:
     """What a Hessian and its factor cost, in gradient passes, about."""
-    design, classes = objective.design, len(objective.classes.shares)
+    design, targets = objective.design, objective.targets
     stored = design.entries / design.rows
-    products = design.rows * stored**2 * math.comb(classes, 2) / (2 if design.sparse else 16)
-    return (products + objective.size**3 / 50) / (design.rows * (2 * stored * objective.classes.outputs + 100) + 1e6)
+    products = design.rows * stored**2 * targets.pairs / (2 if design.sparse else 16)
+    return (products + objective.size**3 / 50) / (design.rows * (2 * stored * targets.outputs + 100) + 1e6)
 
 
 def newton(
@@ -109,18 +125,20 @@ def newton(
 ) -> Outcome:
     """Minimise until θ is within about `tol` of the optimum, with an exact Hessian from within `slack` of it.
 
-    `hessian` is exact at `point` unless it is `borrowed`. A new one is taken where that is cheap, where progress
-    is slow, and at the point that should be the last.
+    `hessian` is exact at `point` if that has its `pairs`, and `borrowed` if it is a sample's, which is nearly as good.
+    A new one is taken where that is cheap, where progress is slow, and at the point that should be the last.
     """
     cost = _hessian_cost(objective)
     secants, runaway = _Secants(hessian, rescale=False), Runaway(objective)
     trace: list[float] = []
-    pairs, drift, age, last_size, last_decrement = point.pairs, math.inf if borrowed else 0.0, 0, math.inf, math.inf
+    # `drift` is how far θ has moved since the last exact Hessian, and `age` in how many steps.
+    pairs, drift, age = point.pairs, math.inf if point.pairs is None else 0.0, 0
+    last_size = last_decrement = math.inf
     for _ in range(max_iter):
         step = secants.step(point.gradient)
         decrement = -float(point.gradient @ step)
         size = float(np.max(np.abs(step) / np.maximum(1.0, np.abs(point.theta) / 10), initial=0.0))
-        stalled = drift == 0 and last_decrement <= decrement < 1e-17
+        stalled = drift == 0 and last_decrement <= decrement < _NO_GAIN
         suspect = runaway.suspects(step, decrement)
         if separates(objective, point) or (suspect and drift == 0 and (stalled or runaway.confirms(point.theta, step))):
             return Outcome(point, trace or [point.value], "separable")
@@ -131,7 +149,7 @@ def newton(
 
         rate = size / last_size if last_size < math.inf else 0.1
         nearly_there = size * min(rate, 1.0) < slack < drift + size * (1 + rate)
-        renew = (cost < 0.5 and not borrowed) or (rate > 0.3 and age >= cost) or suspect or nearly_there
+        renew = (cost < 0.5 and not borrowed) or (rate > _SLOW and age >= cost) or suspect or nearly_there
         if (found := _search(objective, point, step, renew)) is None:
             break
         secants.add(point, found[0])

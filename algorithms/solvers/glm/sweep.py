@@ -11,18 +11,18 @@ import numpy as np
 
 from algorithms.numerics.arrays import Floats, Indices, Ints, Matrix, OutMatrix, OutVector, Terms, Vector, flat
 from algorithms.numerics.compiled import compiled, lean, lean_sums
-from algorithms.objectives.logistic import Logistic
-from algorithms.objectives.losses import loss_of, row_loss
+from algorithms.objectives.losses import Loss, row_loss
 
-LOGISTIC = loss_of(Logistic())
 _TILE_VALUES = 500
+"""The values in a tile, which then fits the nearest cache."""
 _MATRIX_TILE = 64
 """The rows in a tile where BLAS does the products."""
 _EVEN_ODDS = math.log(2) - 1e-9
+"""A classifier is unsure of a row whose loss is above this."""
 
 
 def sweep(
-    x: Terms, y: Floats, weight: Floats, center: Floats, bias: Floats, weights: Floats
+    loss: Loss, x: Terms, y: Floats, weight: Floats, center: Floats, bias: Floats, weights: Floats
 ) -> tuple[Floats, list[Any]]:
     """The scores, and the sums of [loss, unsure rows, bias gradient, gradient]. `weights` are outputs × width."""
     outputs, width = weights.shape
@@ -30,13 +30,14 @@ def sweep(
     tile = _MATRIX_TILE if by_matrix else 1 + _TILE_VALUES * len(y) // (x.size + 10 * len(y))
     work = np.empty((tile * by_matrix, width)), np.empty((tile, outputs))
     scores, gradients = np.empty((len(y), outputs)), (np.zeros(outputs), np.zeros((outputs, width)))
-    return scores, [*_sweep(*flat(x), y, weight, center, bias, weights, *work, scores, *gradients), *gradients]
+    totals = _sweep(loss, *flat(x), y, weight, center, bias, weights, *work, scores, *gradients)
+    return scores, [*totals, *gradients]
 
 
 @compiled
 def _sweep(
-    values: Vector, indices: Indices, indptr: Indices, y: Matrix, weight: Vector, center: Vector, bias: Vector,
-    weights: Matrix, centred: OutMatrix, pushes: OutMatrix, scores: OutMatrix, bias_gradient: OutVector,
+    loss: Loss, values: Vector, indices: Indices, indptr: Indices, y: Matrix, weight: Vector, center: Vector,
+    bias: Vector, weights: Matrix, centred: OutMatrix, pushes: OutMatrix, scores: OutMatrix, bias_gradient: OutVector,
     gradient: OutMatrix,
 ) -> tuple[float, int]:  # fmt: skip
     width, total, unsure, slope = len(center), 0.0, 0, np.empty(len(bias))
@@ -50,8 +51,8 @@ def _sweep(
             np.dot(centred[: last - first], weights.T, scores[first:last])
         else:
             _score(*rows, first, last, weights, scores)
-        loss, doubted = _push(y, weight, bias, first, last, scores, slope, pushes, bias_gradient)
-        total, unsure = total + loss, unsure + doubted
+        value, doubted = _push(loss, y, weight, bias, first, last, scores, slope, pushes, bias_gradient)
+        total, unsure = total + value, unsure + doubted
         if len(centred):
             gradient += np.dot(pushes[: last - first].T, centred[: last - first])
         else:
@@ -75,7 +76,7 @@ def _score(
 
 @lean
 def _push(
-    y: Floats, weight: Floats, bias: Floats, first: int, last: int,
+    loss: Loss, y: Floats, weight: Floats, bias: Floats, first: int, last: int,
     scores: Floats, slope: Floats, pushes: Floats, bias_gradient: Floats,
 ) -> tuple[float, int]:  # fmt: skip
     """Add the bias to the scores, and set each row's push: its weighted gradient by score."""
@@ -84,12 +85,12 @@ def _push(
         importance = weight[i] if len(weight) else 1.0
         for k in range(len(bias)):
             scores[i, k] += bias[k]
-        loss = row_loss(LOGISTIC, y, scores, i, slope)
+        value = row_loss(loss, y, scores, i, slope)
         for k in range(len(bias)):
             pushes[np.uint64(i - first), k] = importance * slope[k]
             bias_gradient[k] += importance * slope[k]
-        total += importance * loss
-        unsure += loss > _EVEN_ODDS
+        total += importance * value
+        unsure += value > _EVEN_ODDS
     return total, unsure
 
 

@@ -1,0 +1,29 @@
+"""The τ-quantile of any real target t: the identity link, and the pinball loss (Koenker and Bassett, 1978).
+
+With r = t − u it is (τ − ½)·r + ½|r|. A scale ε > 0 rounds the corner as the log barrier of the linear programme does:
+|r| becomes s − ε − ε·log((s + ε)/2ε), with s = √(r² + ε²). The optimum tends to the exact one as ε falls.
+"""
+
+import math
+
+from algorithms.numerics.compiled import lean
+from algorithms.objectives.family import Family
+
+
+class Quantile(Family):
+    name = "quantile"
+    option = "quantile"
+    smooth = False
+    dispersed = True
+    robust = True
+
+    @staticmethod
+    @lean
+    def derivatives(target: float, score: float, parameter: float, scale: float) -> tuple[float, float, float]:
+        error, tilt = target - score, parameter - 0.5
+        if scale == 0:
+            return tilt * error + 0.5 * abs(error), -tilt - (0.5 if error > 0 else -0.5) if error != 0 else 0.0, 0.0
+        length = math.sqrt(error * error + scale * scale)
+        size = length - scale - scale * math.log((length + scale) / (2.0 * scale))
+        slope, curvature = error / (length + scale), scale / length / (length + scale)
+        return tilt * error + 0.5 * size, -tilt - 0.5 * slope, 0.5 * curvature

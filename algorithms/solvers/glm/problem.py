@@ -1,0 +1,184 @@
+"""One design's objective, and the ways to its optimum.
+
+- Newton's method from the best constant.
+- On many rows, Newton's method from a sample's optimum and with that sample's Hessian.
+- L-BFGS alone, where a Hessian would be too large.
+"""
+
+import dataclasses
+import functools
+import operator
+
+import numpy as np
+
+from algorithms.numerics.arrays import NO_FLOATS, Floats
+from algorithms.numerics.partitions import CORES
+from algorithms.objectives.penalty import Penalty
+from algorithms.predictors.linear import Linear
+from algorithms.solvers.design import Block, Design, design_of
+from algorithms.solvers.glm.columns import Frame, as_sent, everything, independent, mean_gram, survey
+from algorithms.solvers.glm.newton import HISTORY, Cholesky, Inverse, Outcome, factored, lbfgs, newton
+from algorithms.solvers.glm.objective import Objective
+from algorithms.solvers.glm.separation import has_telltale
+from algorithms.solvers.glm.targets import ABSENT_SCORE, read_targets
+from algorithms.specs.spec import Spec
+
+MAX_PARAMETERS = 2_048
+"""The side of the largest Hessian that is formed."""
+_SMALL = 256
+"""Up to this side a Hessian is cheap, however few the rows."""
+_MAX_CLASSES = 64
+"""A Hessian costs a product for each pair of classes."""
+_MAX_WHITENED = 512
+"""Without a Hessian, one Gram matrix of up to this many terms still pays for itself as a preconditioner."""
+_LARGE = 50_000
+"""Rows from which a sample is worth fitting first."""
+_ROWS_A_PARAMETER, _LEAST_SAMPLE = 40, 5_000
+"""A sample of this size has a Hessian within about a third of the whole's."""
+_TOLERANCE, _MAX_ITER = 1e-8, 200
+_WIDE_TOLERANCE, _WIDE_MAX_ITER = 1e-7, 2_000
+_SEPARATED_TOLERANCE = 1e-2
+"""Where there is no optimum to close in on."""
+_FITTED_DOUBT = 0.04
+"""Over the number of classes, a curvature p(1 − p) that is typical of a fitted row."""
+
+
+class Problem:
+    """For one score, or for softmax. The penalty may change between descents, but not to or from 0."""
+
+    def __init__(self, design: Design, spec: Spec, penalty: Penalty) -> None:
+        self.bias, self.tol, self.max_iter = spec.bias, getattr(spec, "tol", None), getattr(spec, "max_iter", None)
+        targets = read_targets(design, spec.loss_family, spec.bias)
+        size = (design.width + 1) * max(1, targets.outputs - 1)
+        # Each thread holds a block's Hessians, and its rows' weights for each pair of classes.
+        block_rows = min(design.rows, 2 * design.block_rows)
+        needed = 8 * (3 * size**2 + targets.pairs * (12 * (design.width + 1) ** 2 + 2 * CORES * block_rows))
+        small = targets.outputs <= _MAX_CLASSES and size <= min(MAX_PARAMETERS, max(_SMALL, design.rows))
+        self.has_hessian = small and needed <= design.limits.max_memory
+        if not self.has_hessian:
+            design.limits.check_memory(8 * size * (2 * HISTORY + 20), "Fitting this many weights")
+            design = design.kept()
+
+        wanted = max(_ROWS_A_PARAMETER * size, min(design.rows // 20, 4 * design.block_rows), _LEAST_SAMPLE)
+        self._sample: Design | None = None
+        if self.has_hessian and design.rows >= max(_LARGE, 3 * wanted):
+            self._sample = design_of(design.sample(wanted), design.outputs, design.limits)
+        # Columns that are independent in a sample are so in the whole. Sparse ones are centred only after a full look.
+        self._typical = self._sample is not None and not design.sparse
+        if self._sample is not None and self._typical:
+            frame = self._survey(self._sample)
+            self._typical = not independent(self._gram, spec.bias).null.size
+        if not self._typical:
+            frame = self._survey(design)
+        known = self._gram.size and not penalty.l2
+        self.span = independent(self._gram, spec.bias) if known else everything(design.width, spec.bias)
+        self.objective = Objective(design, frame, targets, self.span.free, NO_FLOATS)
+        self.penalise(penalty)
+
+    def _survey(self, design: Design) -> Frame:
+        frame = survey(design, self.bias)
+        narrow = self.has_hessian or design.width < min(design.rows, _MAX_WHITENED)
+        self._gram = mean_gram(design, frame) if narrow else NO_FLOATS
+        return frame
+
+    def penalise(self, penalty: Penalty) -> None:
+        self.objective.ridge = self.objective.ridge_of(penalty)
+
+    def descend(self, theta: Floats | None = None, tol: float | None = None) -> Outcome:
+        """From θ, or from nothing."""
+        objective, tol = self.objective, tol or self.tol
+        if not self.has_hessian:
+            return self._without_hessian(objective.origin()[0] if theta is None else theta, tol or _WIDE_TOLERANCE)
+        tol, borrowed = tol or _TOLERANCE, False
+        if theta is not None:
+            point, hessian = factored(objective, objective.at(theta, hessian=True))
+        elif self._sample is None:
+            theta, hessian = self._at_origin(objective)
+            point = objective.at(theta)
+        else:
+            theta, hessian, ceiling = self._rehearse(self._sample)
+            point, borrowed = objective.at(theta, hessian=not self._typical), self._typical
+            if not point.value < ceiling:
+                point, borrowed = objective.at(objective.origin()[0], hessian=True), False
+            if not borrowed:
+                point, hessian = factored(objective, point)
+        # On many rows, standard errors from a Hessian a few steps old have four digits, which is all that they mean.
+        slack = 10 * (tol if self._sample is None else tol**0.5)
+        max_iter = self.max_iter or _MAX_ITER
+        return newton(objective, point, hessian, tol=tol, slack=slack, max_iter=max_iter, borrowed=borrowed)
+
+    def linear(self, theta: Floats) -> Linear:
+        objective = self.objective
+        targets, scaled = objective.targets, objective.by_contrast(theta).T @ objective.contrasts
+        weights = np.zeros((objective.design.width + 1, objective.design.outputs))
+        weights[0] = ABSENT_SCORE
+        weights[:, targets.fitted] = as_sent(scaled * targets.reach, objective.frame, self.span)
+        return Linear(objective.frame.center, weights[1:], weights[0])
+
+    def _at_origin(self, objective: Objective) -> tuple[Floats, Cholesky]:
+        theta, curvature = objective.origin()
+        return theta, Cholesky(objective.hessian(curvature * self._gram))
+
+    def _rehearse(self, sample: Design) -> tuple[Floats, Cholesky, float]:
+        """The sample's optimum to well within its own noise, the Hessian there, and a value that is surely too high."""
+        objective = self.objective
+        # A trace of ridge keeps it finite.
+        rehearsal = dataclasses.replace(objective, design=sample, ridge=objective.ridge + 1e-6 / sample.rows)
+        theta, first = self._at_origin(rehearsal)
+        rehearsal.single = not sample.sparse and first.suits_float32()
+        origin, gap = rehearsal.at(theta), 0.02 * rehearsal.size / sample.rows
+        theta = lbfgs(rehearsal, origin, first, gap=gap, max_iter=30).point.theta
+        objective.design.poll()
+        hessian = factored(rehearsal, rehearsal.at(theta, hessian=True))[1]
+        objective.single = not sample.sparse and hessian.suits_float32()
+        return theta, hessian, 2 * origin.value
+
+    def _without_hessian(self, theta: Floats, tol: float) -> Outcome:
+        objective = self.objective
+        family, classes = objective.targets.family, max(2, objective.targets.outputs)
+        curvature = _FITTED_DOUBT / classes if family.classifies else 1.0
+        inverse = self._whitening(curvature) if self._gram.size else self._standardising(curvature)
+        separable = not objective.penalised and has_telltale(objective.design, family)
+        gap = max(tol, separable * _SEPARATED_TOLERANCE) ** 2
+        outcome = lbfgs(objective, objective.at(theta), inverse, gap=gap, max_iter=self.max_iter or _WIDE_MAX_ITER)
+        return outcome._replace(ending="separable") if separable else outcome
+
+    def _whitening(self, curvature: float) -> Inverse:
+        """A preconditioner that knows how the columns correlate."""
+        objective = self.objective
+        gram = self._gram[np.ix_(objective.free, objective.free)]
+        root = Cholesky(curvature * gram + np.diag(objective.ridge)).root()
+        return lambda gradient: (objective.by_contrast(gradient) @ root @ root.T).ravel()
+
+    @functools.cached_property
+    def _moments(self) -> Floats:
+        objective = self.objective
+        sums: Floats = objective.design.reduce(functools.partial(_moments, objective.frame), operator.iadd)
+        return sums / objective.targets.total
+
+    def _standardising(self, curvature: float) -> Inverse:
+        """A preconditioner that acts as centring and scaling the columns would, sparse ones too."""
+        objective = self.objective
+        mean = np.r_[0.0, self.bias * self._moments[0]][objective.free]
+        # A little of the mean stays in, so that a constant column has a scale too.
+        variance = np.r_[1.0, self._moments[1]][objective.free] - 0.999 * mean**2
+        diagonal = np.maximum(curvature * variance + objective.ridge, 1e-200)
+
+        def inverse(gradient: Floats) -> Floats:
+            slopes = objective.by_contrast(gradient)
+            step: Floats = (slopes - slopes[:, :1] * mean) / diagonal
+            step[:, 0] -= step @ mean
+            return step.ravel()
+
+        return inverse
+
+
+def _moments(frame: Frame, block: Block) -> Floats:
+    """The weighted sums of each term's z and z²."""
+    x, weight = block.x, block.weights
+    if isinstance(x, np.ndarray):
+        z = (x - frame.center) * frame.shrink
+        return np.array([weight @ z, weight @ np.square(z, out=z)])
+    z = (x.data - frame.center[x.indices]) * frame.shrink[x.indices]
+    weighted = np.repeat(weight, np.diff(x.indptr)) * z
+    return np.array([np.bincount(x.indices, each, x.shape[1]) for each in (weighted, weighted * z)], float)

@@ -1,0 +1,46 @@
+"""Losses that grow as |t − u|, by Newton's method on the loss with its corner rounded over a scale.
+
+The scale starts at the size of the targets and falls in rounds, each starting from the last one's optimum. A smooth loss
+stops at the noise in its own residuals (Huber, 1964). One with a true corner goes on towards 0, which is the barrier
+method for its linear programme (Portnoy and Koenker, 1997).
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from algorithms.numerics.arrays import Floats
+from algorithms.solvers.glm.newton import Outcome
+from algorithms.solvers.glm.objective import Objective
+from algorithms.solvers.glm.targets import noise_scale
+
+_FALL = 0.2
+"""The least ratio of one scale to the last. Past it, the last optimum is a poor start."""
+_NEGLIGIBLE = 1e-9
+"""Noise below this share of the targets' size is none."""
+_MAX_ROUNDS = 100
+_SAMPLE_BLOCKS = 8
+"""The noise is measured on this many blocks' worth of rows, at most."""
+
+
+def settle(
+    objective: Objective,
+    descend: Callable[[Floats | None, float], Outcome],
+    theta: Floats | None,
+    precision: float,
+) -> tuple[Outcome, float]:
+    """The optimum and the noise there. The scale is left within `precision` of its goal, as a share of the noise."""
+    design, family, reach = objective.design, objective.targets.family, objective.targets.reach
+    sample = design.sample(_SAMPLE_BLOCKS * design.block_rows)
+    scale, trace = family.scale, []
+    for _ in range(_MAX_ROUNDS):
+        objective.targets = objective.targets._replace(family=family.with_scale(scale))
+        outcome = descend(theta, scale / reach * (precision if family.smooth else 0.01))
+        trace += outcome.trace
+        theta = outcome.point.theta
+        errors = sample.y - objective.neuron(theta).sweep(sample)[0]
+        noise = max(noise_scale(errors, sample.weight) or float(np.abs(errors).mean()), _NEGLIGIBLE * reach)
+        if abs(scale - family.smooth * noise) <= max(precision * noise, _NEGLIGIBLE * reach):
+            break
+        scale = max(family.smooth * noise, _FALL * scale)
+    return outcome._replace(trace=trace), noise

@@ -1,0 +1,104 @@
+"""How sure a fit is: the information in the rows, and from it the weights' covariance.
+
+The information is I = Σ weight·h̄·zzᵀ, where h̄ is the curvature that a row is expected to have. Cov = φ·(I + penalty)⁻¹.
+The dispersion φ is 1 unless the noise has a level of its own, and then Pearson's Σ weight·g²/h̄ over the degrees of
+freedom (McCullagh and Nelder, 1989). For a robust loss, h̄ is the mean over rows, which gives Huber's (1981) covariance.
+"""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from algorithms.numerics.arrays import Array, Floats
+from algorithms.objectives.family import Link
+from algorithms.objectives.losses import expanded_loss
+from algorithms.predictors.linear import Spread
+from algorithms.solvers.design import Block, summed
+from algorithms.solvers.glm.columns import as_sent
+from algorithms.solvers.glm.newton import Cholesky, Outcome
+from algorithms.solvers.glm.objective import Neuron, Objective
+from algorithms.solvers.glm.problem import Problem
+from algorithms.solvers.grams import grams
+
+_MAX_CARRIED = 1 << 22
+"""The most values of information that are kept for `learn`."""
+
+
+def assess(problem: Problem, outcome: Outcome, noise: float) -> tuple[Spread | None, Floats | None]:
+    """The spread, and I for each output as `rules.rule.Fitted` has it. `noise` is the scale of a robust loss."""
+    objective, hessian, pairs = problem.objective, outcome.hessian, outcome.point.pairs
+    design, targets = objective.design, objective.targets
+    family, values = targets.family, design.outputs * (design.width + 1) ** 2
+    carried = values <= _MAX_CARRIED and 8 * 12 * values <= design.limits.max_memory
+    known = hessian is not None and family.smooth
+    information = None if pairs is None else objective.by_output(pairs)
+    dispersion, deviation, dof = 1.0, 1.0, targets.total
+    if not family.classifies or (information is None and carried):
+        neuron = objective.neuron(outcome.point.theta)
+        neuron = neuron._replace(targets=targets._replace(family=family.with_scale(noise)))
+        again = (carried or known) and (information is None or family.dispersed)
+        pearson, squares, curvature, *found = design.reduce(functools.partial(_sums, neuron, again), summed)
+        typical = curvature / targets.total if family.robust else 1.0
+        if again:
+            information = found[0] * (typical * targets.reach / targets.unit * targets.reach / design.rows)
+            hessian = Cholesky(objective.hessian(information)) if known else None
+        if not family.classifies:
+            dof = design.rows - _spent(objective, hessian)
+            pearson = pearson / typical / max(dof, 1)
+            dispersion = pearson if family.dispersed else 1.0
+            deviation = math.sqrt(squares / max(dof, 1) if family.robust else max(pearson, dispersion))
+
+    # From the objective's own units to a sum over rows, in the units of the scores.
+    size = targets.unit / targets.reach * design.rows / targets.reach
+    spread = None
+    if dof >= 1 or not family.dispersed:
+        factor = np.zeros((design.outputs, design.width + 1, 0))
+        if known and hessian is not None:
+            factor = _factors(problem, hessian) * (math.sqrt(dispersion / size) / (deviation or 1.0))
+        if factor.size or not family.classifies:
+            spread = Spread(factor, np.full(design.outputs, deviation), max(dof, 1.0))
+    if information is None or not carried:
+        return spread, None
+    scale = np.r_[float(problem.bias), 1 / objective.frame.shrink]
+    return spread, _padded(information * np.outer(size * scale, scale), targets.fitted, design.outputs)
+
+
+def _sums(neuron: Neuron, gram: bool, block: Block) -> list[Any]:
+    """Weighted sums of g²/h̄, of squared residuals, of h and, if asked, of h̄·zzᵀ. A robust h̄ is left as 1."""
+    family, scores, weight = neuron.targets.family, neuron.sweep(block)[0], block.weights
+    _, slopes, observed = expanded_loss(family, neuron.targets.of(block), scores)
+    expected = np.ones_like(scores) if family.robust else observed
+    if family.link is Link.LOG:
+        expected = expanded_loss(family, family.link.mean(scores), scores).curvatures
+    parts = np.square(slopes) / np.maximum(expected, 1e-100), np.square(block.y - scores), observed
+    sums = [float(weight @ part[:, 0]) for part in parts]
+    return [*sums, grams(block.x, neuron.frame, np.ascontiguousarray(expected.T * weight))] if gram else sums
+
+
+def _spent(objective: Objective, hessian: Cholesky | None) -> float:
+    """The degrees of freedom that the fit uses: the trace of its hat matrix, or without a Hessian a bound."""
+    if not objective.penalised:
+        return objective.size
+    if hessian is None:
+        return min(objective.size, objective.design.rows / 2)
+    return objective.size - float(objective.ridge @ np.square(hessian.root()).sum(axis=1))
+
+
+def _factors(problem: Problem, hessian: Cholesky) -> Floats:
+    """For each output, a square root of its own block of the inverse Hessian."""
+    objective = problem.objective
+    root = hessian.root().reshape(len(objective.contrasts), len(objective.free), objective.size)
+    roots = np.tensordot(objective.contrasts.T, root, 1)
+    if len(root) > 1:
+        roots = np.asarray(np.linalg.qr(roots.mT, mode="r")).mT
+    factors = np.array([as_sent(each, objective.frame, problem.span) for each in roots])
+    return _padded(factors, objective.targets.fitted, objective.design.outputs)
+
+
+def _padded(fitted: Floats, outputs: Array, count: int) -> Floats:
+    """With zeros for the classes that were not fitted."""
+    full = np.zeros((count, *fitted.shape[1:]))
+    full[outputs] = fitted
+    return full
