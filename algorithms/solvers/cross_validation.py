@@ -1,73 +1,83 @@
-"""Choosing `l2` by k-fold cross-validation, for any solver and loss.
+"""Held-out loss by k-fold cross-validation (Stone, 1974), for any solver and loss.
 
-The search walks down a grid of half decades from a penalty that leaves almost no weights, until the held-out loss
-has clearly risen or has stopped changing. Fits get slower as the penalty falls, so the slowest are never run.
-Large data is judged by a sample, which bounds the cost and is the same however the data is partitioned.
+A search walks down from a penalty that leaves almost no weights, until the held-out loss has clearly risen or has
+stopped changing. Fits get slower as the penalty falls, so the slowest are never run. Large data is judged by a sample,
+which bounds the cost and is the same however the data is partitioned.
 """
 
 import math
 from collections.abc import Callable
-from typing import TypeVar
 
 import numpy as np
 
 from algorithms.numerics.arrays import Array, Floats, Terms
 from algorithms.objectives.losses import losses
+from algorithms.objectives.penalty import Penalty
 from algorithms.solvers.design import Block, Design, design_of
-from algorithms.solvers.solution import Solution
+from algorithms.solvers.solution import Curve, Solver
 from algorithms.specs.spec import Spec
-
-S = TypeVar("S", bound=Spec)
 
 _FEW_ROWS = 500
 """Up to here there are ten folds, so that each trains on nearly all; past it, five."""
 _ENOUGH_HELD = 10_000
 """Held-out rows past which more folds tell little."""
-_SAMPLE_VALUES = 1 << 23
+_SAMPLE_VALUES, _MAX_SAMPLE = 1 << 23, 100_000
 _KERNEL_ROWS = 3_000
 """A kernel's cost grows as the square of the rows."""
-_MAX_STEPS = 60
+_MAX_STEPS, _MAX_RISE = 60, 8
+"""Half decades down from the start, and up from it."""
 _PATIENCE = 3
+_CLEARLY_WORSE, _WORSE, _LEVEL = 1.5, 1.02, 1e-4
+_TIGHT_PRIOR = 10.0
+"""A search starts where the prior variance of a score is one over this."""
 
 
-def choose_l2(
-    solve: Callable[[Design, S, float], Solution], design: Design, spec: S
-) -> tuple[float, dict[str, list[float]]]:
-    """The penalty with the least held-out loss, and the curve of those tried, by rising penalty."""
-    nonlinear = getattr(spec, "nonlinear", False)
-    stored = max(1.0, design.entries / design.rows)
-    wanted = min(design.rows, _KERNEL_ROWS if nonlinear else int(np.clip(_SAMPLE_VALUES / stored, 500, 100_000)))
-    design.limits.check_memory(24 * wanted * stored, "Cross-validating `l2`")
-    sample = design.sample(wanted)
-    narrowest, total = (1.0, 1.0) if nonlinear else _variances(sample.x)
-    folds = _folds(sample, spec)
-    if not folds:
-        # With no rows to spare, take a prior under which a score has unit variance.
-        return float(np.clip(total / design.rows, 1e-100, 1e100)), {"l2": [], "loss": []}
-    if getattr(spec, "tol", 0.0) is None:
-        spec = spec.model_copy(update={"tol": 1e-3})
+class Folds:
+    """A solver for each fold, so that it can start each fit from its last."""
 
-    def held_out_loss(step: int) -> float:
+    def __init__(self, solver: Callable[[Design], Solver], design: Design, spec: Spec) -> None:
+        stored = max(1.0, design.entries / design.rows)
+        wanted = int(np.clip(_SAMPLE_VALUES / stored, _FEW_ROWS, _MAX_SAMPLE))
+        wanted = min(design.rows, _KERNEL_ROWS if getattr(spec, "nonlinear", False) else wanted)
+        design.limits.check_memory(12 * wanted * stored * (12 if wanted <= _FEW_ROWS else 7), "Choosing the penalty")
+        self.design, self.family, self.sample = design, spec.loss_family, design.sample(wanted)
+        self.share = len(self.sample.y) / design.rows
+        self._folds = []
+        for held in _held_rows(self.sample, spec):
+            train, test = (self.sample.take(np.flatnonzero(rows)) for rows in (~held, held))
+            self._folds.append((solver(design_of(train, design.outputs, design.limits)), test))
+
+    def __len__(self) -> int:
+        return len(self._folds)
+
+    def loss(self, penalty: Penalty) -> float:
+        self.design.announce("Choosing the penalty")
         sums = np.zeros(2)
-        for held in folds:
-            design.poll()
-            train, test = sample.take(np.flatnonzero(~held)), sample.take(np.flatnonzero(held))
-            predictor = solve(design_of(train, design.outputs, design.limits), spec, 10 ** (step / 2)).predictor
-            weight = np.ones(len(test.y)) if test.weight is None else test.weight
-            sums += weight @ losses(spec.loss_family, test.y, predictor.scores(test.x)), weight.sum()
+        for solver, test in self._folds:
+            self.design.poll()
+            scores = solver.solve(penalty).predictor.scores(test.x)
+            sums += test.weights @ losses(self.family, test.y, scores), test.weights.sum()
         return float(sums[0] / sums[1])
 
-    curve = _search(held_out_loss, narrowest, total)
-    steps = sorted(curve)
+
+def l2_curve(solver: Callable[[Design], Solver], design: Design, spec: Spec, penalty: Penalty) -> Curve:
+    folds, smooth = Folds(solver, design, spec), spec.loss_family.smooth
+    scales = penalty.scale_by_term(design.width)
+    narrowest, total = (1.0, 1.0) if getattr(spec, "nonlinear", False) else _variances(folds.sample.x, scales)
+    if not len(folds):
+        # With no rows to spare, take a prior under which a score has unit variance.
+        return Curve(np.clip([total / design.rows], 1e-100, 1e100), np.zeros(1))
+    # A hinge has no curvature to weigh a prior against, and is flat until the penalty nears the terms' variance.
+    start = _TIGHT_PRIOR * total / (len(folds.sample.y) if smooth else 1)
+    found = _search(lambda step: folds.loss(penalty._replace(l2=10 ** (step / 2))), start, narrowest)
+    steps = np.array(sorted(found))
     # The best prior on the weights does not depend on the rows, so the best penalty on a mean loss goes as 1/rows.
-    penalties = {step: 10 ** (step / 2) * len(sample.y) / design.rows for step in steps}
-    chosen = min(reversed(steps), key=curve.__getitem__)
-    return penalties[chosen], {"l2": list(penalties.values()), "loss": [curve[step] for step in steps]}
+    return Curve(10 ** (steps / 2) * folds.share, np.array([found[step] for step in steps]))
 
 
-def _search(loss_at: Callable[[int], float], narrowest: float, total: float) -> dict[int, float]:
+def _search(loss_at: Callable[[int], float], start: float, narrowest: float) -> dict[int, float]:
     """Losses by step, where step s is the penalty 10^(s/2)."""
-    top = int(np.clip(math.ceil(2 * math.log10(total)) + 2, -130, 190))
+    top = int(np.clip(math.ceil(2 * math.log10(start)), -130, 190))
     curve: dict[int, float] = {}
     for step in range(top, top - _MAX_STEPS, -1):
         curve[step] = loss_at(step)
@@ -75,31 +85,34 @@ def _search(loss_at: Callable[[int], float], narrowest: float, total: float) -> 
             continue
         recent, best = [curve[step + back] for back in range(_PATIENCE)], min(curve.values())
         rise = recent[0] / max(best, 1e-300) if min(recent) > best else 1.0
-        level = max(recent) - min(recent) <= 1e-4 * curve[top]
+        level = max(recent) - min(recent) <= _LEVEL * curve[top]
         # Until the penalty is small beside every column's variance, a narrow column may have more to give.
         freed = 10 ** (step / 2) < narrowest / 100
-        if rise > 1.5 or (freed and (rise > 1.02 or level)):
+        if rise > _CLEARLY_WORSE or (freed and (rise > _WORSE or level)):
             break
-    # Where the features tell nothing, the best penalty is larger still.
-    for step in range(top, top + 6):
+    # Where the features tell little, the best penalty is larger still.
+    for step in range(top, top + _MAX_RISE):
         if curve[step] > min(curve.values()):
             break
         curve[step + 1] = loss_at(step + 1)
     return curve
 
 
-def _variances(x: Terms) -> tuple[float, float]:
-    """The narrowest column's variance, and the sum of them all. A sparse column's width is that of its entries."""
+def _variances(x: Terms, scales: Floats) -> tuple[float, float]:
+    """The narrowest term's variance, and the sum of them all. A sparse column's width is that of its entries."""
     if isinstance(x, np.ndarray):
         x = x[:: 1 + x.size // (1 << 20)]
-        variances = widths = np.var(x - x[:1], axis=0) if len(x) else np.zeros(0)
+        variances = widths = np.var((x - x[:1]) / scales, axis=0) if len(x) else np.zeros(0)
     else:
-        squares = np.bincount(x.indices, x.data**2)
-        variances, widths = squares / max(1, x.shape[0]), squares / np.maximum(1, np.bincount(x.indices))
+        counts, means = np.bincount(x.indices, minlength=len(scales)), x.mean(axis=0)
+        # Columns that every row stores are centred, as the solvers centre them.
+        values = (x.data - (means * (counts == x.shape[0]))[x.indices]) / scales[x.indices]
+        squares = np.bincount(x.indices, values**2, len(scales))
+        variances, widths = squares / max(1, x.shape[0]), squares / np.maximum(1, counts)
     return (float(widths[widths > 0].min()), float(variances.sum())) if variances.any() else (1.0, 1.0)
 
 
-def _folds(sample: Block, spec: Spec) -> list[Array]:
+def _held_rows(sample: Block, spec: Spec) -> list[Array]:
     """The rows that each fold holds out. Classes are dealt evenly, and every fold trains on every one of them."""
     rows, classifies = len(sample.y), spec.loss_family.classifies
     labels: Floats = sample.y[:, 0] if classifies else np.zeros(rows)

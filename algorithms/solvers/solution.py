@@ -1,12 +1,13 @@
-"""What a solver returns."""
+"""What a solver is, and what it returns."""
 
 from dataclasses import dataclass, field
-from typing import Any, cast
+from typing import Any, NamedTuple, Protocol, cast
 
 import numpy as np
 
-from algorithms.numerics.arrays import Array
+from algorithms.numerics.arrays import Array, Floats
 from algorithms.numerics.errors import Notice
+from algorithms.objectives.penalty import Penalty
 from algorithms.predictors.linear import Linear, Predictor, Spread
 
 
@@ -21,6 +22,32 @@ class Solution:
     notices: list[Notice] = field(default_factory=list)
     carry: dict[str, Array] = field(default_factory=dict)
     """What a rule needs to carry on from here; see `rules.rule.Fitted`."""
+
+
+class Curve(NamedTuple):
+    """The mean held-out loss by rising penalty."""
+
+    values: Floats
+    loss: Floats
+    unpenalised: float = np.inf
+    """The loss with no penalty, where it is known."""
+
+    @property
+    def best(self) -> float:
+        """The largest of the penalties with the least loss."""
+        return float(self.values[::-1][np.argmin(self.loss[::-1])])
+
+
+class Solver(Protocol):
+    """For one design. It may keep what one solution can lend the next."""
+
+    def solve(self, penalty: Penalty) -> Solution: ...
+
+
+class Fitter(Solver, Protocol):
+    def curve(self, penalty: Penalty) -> Curve:
+        """For `l2`, with the rest of this penalty as it is."""
+        ...
 
 
 def side_by_side(solutions: list[Solution]) -> Solution:

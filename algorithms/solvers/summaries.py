@@ -54,7 +54,7 @@ class Summary(NamedTuple):
 
 def summarise(form: Form, block: Block) -> Summary:
     rows = len(block.y)
-    origin = _typical(block)
+    origin = typical_row(block)
     columns = 1 + len(origin)
     if form == "root":
         root = np.empty((0, columns))
@@ -117,7 +117,7 @@ def shifted(x: Terms, origin: Floats) -> Terms:
     return x - scipy.sparse.csr_array(stored, shape=x.shape)
 
 
-def _typical(block: Block) -> Floats:
+def typical_row(block: Block) -> Floats:
     """Each column's median over a few rows: exact for a constant column, and zero for a mostly empty one."""
     if block.weight is None:
         rows = (_PROBES * len(block.y)).astype(np.intp)

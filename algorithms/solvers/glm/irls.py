@@ -14,39 +14,110 @@ from algorithms.numerics.arrays import Floats
 from algorithms.numerics.errors import Notice
 from algorithms.objectives.family import Family
 from algorithms.objectives.penalty import Penalty
+from algorithms.predictors.linear import Linear
+from algorithms.solvers import cross_validation, row_space
 from algorithms.solvers.design import Block, Design
 from algorithms.solvers.glm import robust
+from algorithms.solvers.glm.leave_one_out import leave_one_out
 from algorithms.solvers.glm.newton import Outcome
 from algorithms.solvers.glm.problem import Problem
 from algorithms.solvers.glm.uncertainty import assess
-from algorithms.solvers.solution import Solution, rank_notice, side_by_side
+from algorithms.solvers.solution import Curve, Solution, rank_notice, side_by_side
 from algorithms.specs.spec import Spec
 
-_PRECISION, _WIDE_PRECISION = 1e-7, 1e-2
+_PRECISION, _WIDE_PRECISION, _ROUGH_PRECISION = 1e-7, 1e-2, 0.3
 """Of a robust loss's scale. Without a Hessian, a sharper corner takes thousands of passes."""
+_ROUGH, _WIDE_ROUGH = 0.03, 3e-3
+"""The tolerance of fits that only serve to choose `l2`."""
+_MAX_LEFT_OUT = 1_024
+"""Past this many parameters, folds cost less than the Hessian's eigenvectors."""
+_FACTORS = np.r_[1e-4, np.logspace(-1.5, 1.5, 13)]
+"""The first stands for no penalty. The rest go as far from a fit as its quadratic model is a guide."""
+_NEAR = 6.0
+"""Within this factor of a fit's own penalty, the guide is good enough to end on."""
+_MAX_ROUNDS = 8
+_LEAST_ROWS_WORTH = 1e-3
+"""The least penalty, in rows. Classes with a clear gap between them would have it fall for ever."""
 
 
 def solve(design: Design, spec: Spec, penalty: Penalty) -> Solution:
-    if design.outputs > 1 and not spec.loss_family.classifies:
-        return side_by_side([solve(design.output(k), spec, penalty) for k in range(design.outputs)])
-    return finish(Problem(design, spec, penalty))
+    return Irls(design, spec).solve(penalty)
 
 
-def optimum(problem: Problem, theta: Floats | None, tol: float | None = None) -> tuple[Outcome, float]:
-    """From θ, or from nothing. With it comes the noise's scale, for a robust loss."""
-    if not problem.objective.targets.family.robust:
-        return problem.descend(theta, tol), 0.0
-    precision = max(tol or problem.tol or 0.0, _PRECISION if problem.has_hessian else _WIDE_PRECISION)
-    return robust.settle(problem.objective, problem.descend, theta, precision)
+class Irls:
+    """A `solution.Fitter`. Each penalised fit starts from the last. A `rough` one reports only its weights."""
+
+    def __init__(self, design: Design, spec: Spec, rough: bool = False) -> None:
+        self.design, self.spec, self.rough = design, spec, rough
+        several = design.outputs > 1 and not spec.loss_family.classifies
+        self._outputs = [Irls(design.output(k), spec, rough) for k in range(design.outputs)] if several else []
+        self._last: Linear | None = None
+        self._pairs: Floats | None = None
+        self._l2 = 0.0
+
+    @functools.cached_property
+    def _problem(self) -> Problem:
+        return Problem(self.design, self.spec)
+
+    def solve(self, penalty: Penalty) -> Solution:
+        if self._outputs:
+            return side_by_side([each.solve(penalty) for each in self._outputs])
+        outcome, noise = self._descend(penalty, self.rough)
+        linear = self._problem.linear(outcome.point.theta)
+        return Solution(linear, outcome.trace) if self.rough else _solution(self._problem, outcome, linear, noise)
+
+    def curve(self, penalty: Penalty) -> Curve:
+        """By approximate leave-one-out, moving the fit until the best penalty is near its own; or else by folds."""
+        design, spec = self.design, self.spec
+        if row_space.suits(design):
+            return Irls(row_space.RowSpace(design, penalty, spec.bias).narrowed(), spec).curve(Penalty())
+        if self._outputs or not self._problem.has_hessian or not 0 < self._problem.size <= _MAX_LEFT_OUT:
+            return cross_validation.l2_curve(functools.partial(Irls, spec=spec, rough=True), design, spec, penalty)
+        problem, objective = self._problem, self._problem.objective
+        one_row = objective.worth / objective.targets.reach / objective.targets.reach / design.rows
+        exact, unpenalised = self._last is not None and not self._l2, np.inf
+        l2 = self._l2 or one_row * (1 if exact else design.width**0.5 or 1)
+        for turn in range(_MAX_ROUNDS):
+            design.announce("Choosing the penalty")
+            if turn or self._last is None:
+                self._descend(penalty._replace(l2=l2), rough=True, keep=True)
+            problem.penalise(penalty._replace(l2=l2))
+            assert self._last is not None
+            point = objective.at(problem.theta(self._last), hessian=True)
+            loss, thetas = leave_one_out(objective, point, _FACTORS)
+            if exact and not turn:
+                unpenalised = float(loss[0])
+            allowed = (l2 * _FACTORS >= _LEAST_ROWS_WORTH * one_row) & (np.arange(len(loss)) > 0)
+            curve = Curve(l2 * _FACTORS[allowed], loss[allowed], unpenalised)
+            factor, l2 = curve.best / l2, curve.best
+            self._last, self._pairs = problem.linear(thetas[np.abs(_FACTORS / factor - 1).argmin()]), point.pairs
+            if 1 / _NEAR < factor < _NEAR:
+                break
+        return curve
+
+    def _descend(self, penalty: Penalty, rough: bool, keep: bool = False) -> tuple[Outcome, float]:
+        """With the outcome comes the noise's scale, for a robust loss."""
+        problem = self._problem
+        problem.penalise(penalty)
+        theta = problem.theta(self._last) if self._last is not None and penalty.l2 else None
+        if problem.objective.targets.family.robust:
+            precision = _ROUGH_PRECISION if rough else _PRECISION if problem.has_hessian else _WIDE_PRECISION
+            outcome, noise = robust.settle(problem.objective, problem.descend, theta, precision)
+        else:
+            tol = (_ROUGH if problem.has_hessian else _WIDE_ROUGH) if rough else None
+            outcome, noise = problem.descend(theta, tol, self._pairs), 0.0
+        usable = keep or outcome.ending == "optimum"
+        self._last, self._l2 = (problem.linear(outcome.point.theta), penalty.l2) if usable else (None, 0.0)
+        self._pairs = outcome.point.pairs
+        return outcome, noise
 
 
-def finish(problem: Problem, theta: Floats | None = None) -> Solution:
-    outcome, noise = optimum(problem, theta)
+def _solution(problem: Problem, outcome: Outcome, linear: Linear, noise: float) -> Solution:
     objective, point = problem.objective, outcome.point
     design, targets = objective.design, objective.targets
-    linear = problem.linear(point.theta)
     linear.spread, information = assess(problem, outcome, noise)
     statistics: dict[str, object] = {"iterations": len(outcome.trace)}
+    statistics["rank"] = len(objective.free) if problem.knows_rank and not objective.penalised else None
     if not targets.family.dispersed:
         best = design.reduce(functools.partial(_best_likelihood, targets.family), operator.add)
         loss = objective.worth * (point.value - objective.cost(point.theta))

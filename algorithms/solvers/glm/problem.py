@@ -44,12 +44,12 @@ _FITTED_DOUBT = 0.04
 
 
 class Problem:
-    """For one score, or for softmax. The penalty may change between descents, but not to or from 0."""
+    """For one score, or for softmax."""
 
-    def __init__(self, design: Design, spec: Spec, penalty: Penalty) -> None:
+    def __init__(self, design: Design, spec: Spec) -> None:
         self.bias, self.tol, self.max_iter = spec.bias, getattr(spec, "tol", None), getattr(spec, "max_iter", None)
         targets = read_targets(design, spec.loss_family, spec.bias)
-        size = (design.width + 1) * max(1, targets.outputs - 1)
+        size = self.size = (design.width + spec.bias) * max(1, targets.outputs - 1)
         # Each thread holds a block's Hessians, and its rows' weights for each pair of classes.
         block_rows = min(design.rows, 2 * design.block_rows)
         needed = 8 * (3 * size**2 + targets.pairs * (12 * (design.width + 1) ** 2 + 2 * CORES * block_rows))
@@ -70,10 +70,8 @@ class Problem:
             self._typical = not independent(self._gram, spec.bias).null.size
         if not self._typical:
             frame = self._survey(design)
-        known = self._gram.size and not penalty.l2
-        self.span = independent(self._gram, spec.bias) if known else everything(design.width, spec.bias)
-        self.objective = Objective(design, frame, targets, self.span.free, NO_FLOATS)
-        self.penalise(penalty)
+        self.span = everything(design.width, spec.bias)
+        self.objective = Objective(design, frame, targets, self.span.free, np.zeros(len(self.span.free)))
 
     def _survey(self, design: Design) -> Frame:
         frame = survey(design, self.bias)
@@ -81,16 +79,26 @@ class Problem:
         self._gram = mean_gram(design, frame) if narrow else NO_FLOATS
         return frame
 
-    def penalise(self, penalty: Penalty) -> None:
-        self.objective.ridge = self.objective.ridge_of(penalty)
+    @property
+    def knows_rank(self) -> bool:
+        return bool(self._gram.size)
 
-    def descend(self, theta: Floats | None = None, tol: float | None = None) -> Outcome:
-        """From θ, or from nothing."""
+    def penalise(self, penalty: Penalty) -> None:
+        """Without a ridge, only independent columns get weights, so θ may change its length."""
+        objective, known = self.objective, self.knows_rank and not penalty.l2
+        self.span = independent(self._gram, self.bias) if known else everything(objective.design.width, self.bias)
+        objective.free = self.span.free
+        objective.ridge = objective.ridge_of(penalty)
+
+    def descend(self, theta: Floats | None, tol: float | None, pairs: Floats | None = None) -> Outcome:
+        """From θ, or from nothing. `pairs` are those of a point nearby."""
         objective, tol = self.objective, tol or self.tol
         if not self.has_hessian:
             return self._without_hessian(objective.origin()[0] if theta is None else theta, tol or _WIDE_TOLERANCE)
         tol, borrowed = tol or _TOLERANCE, False
-        if theta is not None:
+        if theta is not None and pairs is not None:
+            point, hessian = objective.at(theta), Cholesky(objective.hessian(pairs))
+        elif theta is not None:
             point, hessian = factored(objective, objective.at(theta, hessian=True))
         elif self._sample is None:
             theta, hessian = self._at_origin(objective)
@@ -115,6 +123,13 @@ class Problem:
         weights[:, targets.fitted] = as_sent(scaled * targets.reach, objective.frame, self.span)
         return Linear(objective.frame.center, weights[1:], weights[0])
 
+    def theta(self, linear: Linear) -> Floats:
+        """The inverse of `linear`, under a ridge."""
+        objective = self.objective
+        weights = np.vstack([linear.bias, linear.weights / objective.frame.shrink[:, None]])
+        chosen = weights[np.ix_(objective.free, objective.targets.fitted)]
+        return np.asarray(objective.contrasts @ chosen.T / objective.targets.reach).ravel()
+
     def _at_origin(self, objective: Objective) -> tuple[Floats, Cholesky]:
         theta, curvature = objective.origin()
         return theta, Cholesky(objective.hessian(curvature * self._gram))
@@ -137,7 +152,7 @@ class Problem:
         objective = self.objective
         family, classes = objective.targets.family, max(2, objective.targets.outputs)
         curvature = _FITTED_DOUBT / classes if family.classifies else 1.0
-        inverse = self._whitening(curvature) if self._gram.size else self._standardising(curvature)
+        inverse = self._whitening(curvature) if self.knows_rank else self._standardising(curvature)
         separable = not objective.penalised and has_telltale(objective.design, family)
         gap = max(tol, separable * _SEPARATED_TOLERANCE) ** 2
         outcome = lbfgs(objective, objective.at(theta), inverse, gap=gap, max_iter=self.max_iter or _WIDE_MAX_ITER)

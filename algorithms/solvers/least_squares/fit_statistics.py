@@ -4,7 +4,6 @@ import math
 from typing import Any
 
 from algorithms.numerics.arrays import Floats
-from algorithms.numerics.errors import Notice
 from algorithms.solvers.summaries import Summary
 
 
@@ -29,11 +28,3 @@ def statistics(summary: Summary, rss: Floats, total: Floats, dof: float | None) 
         ],
     }
     return {name: values[0] if len(rss) == 1 else values for name, values in columns.items()}
-
-
-def rank_notice(cause: str) -> Notice:
-    return Notice(
-        "rank_deficient",
-        f"{cause}, so many weights fit equally well and these are the smallest. "
-        "Leave out redundant features, send more rows, or set `l2`.",
-    )

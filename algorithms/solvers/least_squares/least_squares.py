@@ -1,10 +1,11 @@
-"""Least squares and ridge: minimise Σ weight·½‖y − bias − φ·w‖² / Σ weight + ½·l2·‖w‖².
+"""Least squares and ridge: minimise Σ weight·½‖y − bias − φ·w‖² / Σ weight + the penalty, with w of terms × outputs.
 
-The solver takes the cheapest method that is accurate for the data:
+The solver takes the cheapest method that is accurate for the data (Björck, 1996, chapter 2):
 
 - `cholesky`: one pass for the centred scatter matrix. It loses twice the digits that the terms' condition number
   costs, so it is refined where that is some, and given up where it is half of them.
 - `qr`: blockwise Householder QR, then refinement in double-double.
+- `row_space`, for ridge with fewer rows than terms.
 - `conjugate_gradients`, where the terms are too many for a matrix.
 """
 
@@ -18,16 +19,18 @@ import scipy.linalg
 from algorithms.numerics.arrays import Floats
 from algorithms.numerics.partitions import CORES
 from algorithms.numerics.triangular import cholesky, column_squares, merge, resolution
+from algorithms.objectives.penalty import Penalty
 from algorithms.predictors.linear import Linear, Spread
 from algorithms.rules.rule import MAX_FACTOR_WIDTH
-from algorithms.solvers import cross_validation
+from algorithms.solvers import cross_validation, row_space
 from algorithms.solvers.design import Block, Design
-from algorithms.solvers.least_squares import wide_least_squares
-from algorithms.solvers.least_squares.fit_statistics import rank_notice, statistics, total_squares
+from algorithms.solvers.least_squares import few_rows
+from algorithms.solvers.least_squares.fit_statistics import statistics, total_squares
 from algorithms.solvers.least_squares.pseudoinverse import Pseudoinverse, invert
 from algorithms.solvers.least_squares.refinement import Refined, refine
 from algorithms.solvers.least_squares.ridge_path import leave_one_out
-from algorithms.solvers.solution import Solution
+from algorithms.solvers.least_squares.wide_least_squares import WideLeastSquares
+from algorithms.solvers.solution import Curve, Solution, rank_notice
 from algorithms.solvers.summaries import Form, Summary, combine, summarise
 from algorithms.specs.spec import Spec
 
@@ -40,8 +43,10 @@ _CANCELLING = 30.0
 """Past this, the way to the units sent takes digits that only double-double can spare."""
 _NEAR_PERFECT = 1e-5
 """Below this share of the total, the residual sum of squares needs a pass of its own."""
-_COMPARED = 1e-5
+_COMPARED = 1e-3
 """The tolerance of iterative fits that only serve to choose `l2`."""
+_LIKE_SIZES = 1e4
+"""The ratio of the terms' variances, over their scales, up to which they count as of like sizes."""
 
 
 class _Factored(NamedTuple):
@@ -54,68 +59,95 @@ class _Factored(NamedTuple):
     """Whether the root is only near that of the scatter matrix."""
 
 
-def solve(design: Design, spec: Spec, l2: float) -> Solution:
-    if design.width > MAX_FACTOR_WIDTH:
-        return wide_least_squares.solve(design, spec, l2)
-    factored = _factor(design, spec.bias, l2)
+def solve(design: Design, spec: Spec, penalty: Penalty) -> Solution:
+    return LeastSquares(design, spec).solve(penalty)
+
+
+class LeastSquares:
+    """A `solution.Fitter`. The rows are summarised once, for all penalties."""
+
+    def __init__(self, design: Design, spec: Spec) -> None:
+        self.design, self.spec = design, spec
+        self._summaries: dict[Form, Summary] = {}
+
+    def solve(self, penalty: Penalty) -> Solution:
+        design, bias = self.design, self.spec.bias
+        # `rls` carries on from the terms' factor, which the rows' space does without.
+        few = penalty.l2 and row_space.suits(design) and self.spec.rule != "rls"
+        if few and (solution := few_rows.solve(design, bias, penalty)):
+            return solution
+        if design.width > MAX_FACTOR_WIDTH:
+            return WideLeastSquares(design, bias).solve(penalty)
+        return _solution(design, self._factor(penalty), bias, penalty)
+
+    def curve(self, penalty: Penalty) -> Curve:
+        """By leave-one-out, or by folds where the terms are too many for a matrix."""
+        design, bias = self.design, self.spec.bias
+        if row_space.suits(design):
+            return LeastSquares(row_space.RowSpace(design, penalty, bias).narrowed(), self.spec).curve(Penalty())
+        if design.width > MAX_FACTOR_WIDTH:
+            roughly = functools.partial(WideLeastSquares, bias=bias, tolerance=_COMPARED)
+            return cross_validation.l2_curve(roughly, design, self.spec, penalty)
+        summary, solved, _, method, _ = self._factor(penalty._replace(l2=0.0))
+        scales = penalty.scale_by_term(design.width)
+        sizes = summary.squares[: design.width] / scales / scales
+        plain = method == "cholesky" and sizes.max(initial=0) < _LIKE_SIZES * sizes[sizes > 0].min(initial=np.inf)
+        l2, loss = leave_one_out(design, summary, scales, solved.factor.shape[1], bias, plain)
+        return Curve(l2, loss, float(loss[0]))
+
+    def _factor(self, penalty: Penalty) -> _Factored:
+        design, bias = self.design, self.spec.bias
+        columns = 1 + design.width + design.outputs
+        needed = 8 * columns**2 * (10 + 4 * min(CORES, 8))
+        design.limits.check_memory(needed, "Least squares on these terms and outputs")
+        accurate = design.rows * columns**2 <= _CHEAP or design.rows <= columns or design.cancellation > _CANCELLING
+        factored = None if accurate else _by_cholesky(design, self._summary("scatter"), bias, penalty)
+        return factored or _solved(self._summary("root"), design.width, bias, penalty, "qr")
+
+    def _summary(self, form: Form) -> Summary:
+        if form not in self._summaries:
+            self._summaries[form] = self.design.reduce(functools.partial(summarise, form), combine).centred()
+        return self._summaries[form]
+
+
+def _solution(design: Design, factored: _Factored, has_bias: bool, penalty: Penalty) -> Solution:
     summary, (weights, factor, _), total, method, _ = factored
-    width, penalty = design.width, l2 * summary.weight
+    width, ridge = design.width, penalty.l2_by_term(design.width) * summary.weight
     center, offset = summary.origin[:width], summary.offset[:width]
     rank = factor.shape[1]
     # The fit passes through the means, and its height there is independent of the weights.
-    spread = np.zeros((1 + width, spec.bias + rank))
-    spread[0, : spec.bias] = summary.weight**-0.5
-    spread[0, spec.bias :], spread[1:, spec.bias :] = -offset @ factor, factor
+    spread = np.zeros((1 + width, has_bias + rank))
+    spread[0, :has_bias] = summary.weight**-0.5
+    spread[0, has_bias:], spread[1:, has_bias:] = -offset @ factor, factor
     bias = summary.origin[width:] + (summary.offset[width:] - offset @ weights)
-    high, low, rss = _polish(design, factored, np.vstack([bias, weights]), spread, penalty)
+    high, low, rss = _polish(design, factored, np.vstack([bias, weights]), spread, ridge)
 
     # Ridge spends only the trace of its hat matrix.
-    dof = summary.rows - spec.bias - rank + float(np.square(np.sqrt(penalty) * factor).sum())
+    dof = summary.rows - has_bias - rank + float(np.square(np.sqrt(ridge)[:, None] * factor).sum())
     dof = dof if dof > 1e-6 else 0.0
     noise = Spread(spread[None], np.sqrt(rss / dof), dof) if dof else None
-    objective = (rss.sum() / summary.weight + np.square(np.sqrt(l2) * high[1:]).sum()) / 2
-    reported = statistics(summary, rss, total, dof) | {"rank": None if l2 else spec.bias + rank, "method": method}
-    notices = [rank_notice(f"The rows determine only {rank} of {width} weights")] if rank < width and not l2 else []
-    carry = {"factor": _carried(summary, high[0], spec.bias), "rows": np.array([float(summary.rows)])}
+    objective = float(rss.sum()) / summary.weight / 2 + penalty.cost(high[1:])
+    reported = statistics(summary, rss, total, dof) | {"rank": None if penalty.l2 else has_bias + rank, "method": method}
+    short = rank < width and not penalty.l2
+    notices = [rank_notice(f"The rows determine only {rank} of {width} weights")] if short else []
+    carry = {"factor": _carried(summary, high[0], has_bias), "rows": np.array([float(summary.rows)])}
     predictor = Linear(center, high[1:], high[0], low if low.any() else None, noise)
-    return Solution(predictor, [float(objective)], True, reported, notices, carry)
+    return Solution(predictor, [objective], True, reported, notices, carry)
 
 
-def choose_l2(design: Design, spec: Spec) -> tuple[float, dict[str, list[float]]]:
-    """The `l2` of least leave-one-out loss, with the curve; by folds where the terms are too many for a matrix."""
-    if design.width > MAX_FACTOR_WIDTH:
-        roughly = functools.partial(wide_least_squares.solve, tolerance=_COMPARED)
-        return cross_validation.choose_l2(roughly, design, spec)
-    factored = _factor(design, spec.bias, 0.0)
-    l2, loss = leave_one_out(design, factored.summary, factored.solved.factor.shape[1], spec.bias)
-    return float(l2[np.argmin(loss)]), {"l2": l2.tolist(), "loss": loss.tolist()}
-
-
-def _factor(design: Design, bias: bool, l2: float) -> _Factored:
-    columns = 1 + design.width + design.outputs
-    design.limits.check_memory(8 * columns**2 * (10 + 4 * min(CORES, 8)), "Least squares on these terms and outputs")
-    accurate = design.rows * columns**2 <= _CHEAP or design.rows <= columns or design.cancellation > _CANCELLING
-    factored = None if accurate else _by_cholesky(design, bias, l2)
-    return factored or _solved(_summary(design, "root"), design.width, bias, l2, "qr")
-
-
-def _summary(design: Design, form: Form) -> Summary:
-    return design.reduce(functools.partial(summarise, form), combine).centred()
-
-
-def _by_cholesky(design: Design, bias: bool, l2: float) -> _Factored | None:
+def _by_cholesky(design: Design, summary: Summary, bias: bool, penalty: Penalty) -> _Factored | None:
     """None where the scatter matrix has lost too many digits."""
-    summary, width = _summary(design, "scatter"), design.width
-    squares, is_term = summary.squares, np.arange(width + design.outputs) < width
+    width, squares = design.width, summary.squares
+    is_term = np.arange(width + design.outputs) < width
     root = cholesky(summary.scatter, squares * np.where(is_term, 0.1 / _REFINABLE, _EPSILON))
     rough = bool(((root.diagonal() == 0) & (squares > 0))[:width].any())
-    if rough and l2:
+    if rough and penalty.l2:
         # The penalty hides a nudge that makes the matrix definite, and refinement takes it out again.
         root = cholesky(summary.scatter + np.diag(64 * _EPSILON * squares * is_term), squares * _EPSILON)
     elif rough and not _redundant(design, summary, root[:width, :width]):
         return None
-    factored = _solved(summary._replace(form="root", scatter=root), width, bias, l2, "cholesky")
-    trusted = factored.solved.inflation <= _REFINABLE and (not l2 or factored.solved.factor.shape[1] == width)
+    factored = _solved(summary._replace(form="root", scatter=root), width, bias, penalty, "cholesky")
+    trusted = factored.solved.inflation <= _REFINABLE and (not penalty.l2 or factored.solved.factor.shape[1] == width)
     return factored._replace(rough=rough) if trusted else None
 
 
@@ -139,16 +171,20 @@ def _squared_scores(predictor: Linear, block: Block) -> float:
     return float(scores @ (scores if block.weight is None else scores * block.weight))
 
 
-def _solved(summary: Summary, width: int, bias: bool, l2: float, method: str) -> _Factored:
+def _solved(summary: Summary, width: int, bias: bool, penalty: Penalty, method: str) -> _Factored:
     total, means = total_squares(summary, width, bias), summary.origin
     if not bias:
         root, zeros = merge(summary.scatter, np.sqrt(summary.weight) * means[None]), np.zeros_like(means)
         summary = summary._replace(scatter=root, origin=zeros, offset=zeros)
-    solved = invert(summary.scatter, width, means[:width], summary.weight, l2 * summary.weight)
+    # Over their scales, all terms have the same penalty.
+    scales = penalty.scale_by_term(width) if penalty.l2 else np.ones(width)
+    root = summary.scatter / np.append(scales, np.ones(len(means) - width))
+    weights, factor, inflation = invert(root, width, means[:width] / scales, summary.weight, penalty.l2 * summary.weight)
+    solved = Pseudoinverse(weights / scales[:, None], factor / scales[:, None], inflation)
     return _Factored(summary, solved, total, method)
 
 
-def _polish(design: Design, factored: _Factored, start: Floats, spread: Floats, penalty: float) -> Refined:
+def _polish(design: Design, factored: _Factored, start: Floats, spread: Floats, penalty: Floats) -> Refined:
     summary, solved, total, method, rough = factored
     center, condition = summary.origin[: design.width], 1 + solved.inflation
     if method == "qr":

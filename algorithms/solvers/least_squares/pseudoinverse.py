@@ -13,7 +13,7 @@ from algorithms.numerics.arrays import Array, Floats
 from algorithms.numerics.triangular import RANK_TOLERANCE, column_squares, inverse, penalised, resolution
 
 _LARGEST_SHARE = 1e3
-_PLAIN_CONDITION = 1e3
+"""The most of a kept term, in the units sent, that may go into a dropped one: three digits cancel."""
 
 
 class Pseudoinverse(NamedTuple):
@@ -26,12 +26,6 @@ class Pseudoinverse(NamedTuple):
 
 def invert(root: Floats, width: int, means: Floats, weight: float, penalty: float) -> Pseudoinverse:
     """`root` has `width` columns of terms, then the targets. The terms' `means` bound their rounding."""
-    terms = root[:, :width]
-    if 0 < 2 * len(root) < width:
-        if column_squares(terms).sum() < 1e8 * penalty:
-            return _in_row_space(root, width, penalty)
-        if not penalty and (solved := _through_rows(root, width, means, weight)):
-            return solved
     root = penalised(root, width, penalty)
     norms = np.sqrt(column_squares(root[:, :width]))
     scale = resolution(norms, means, weight) / RANK_TOLERANCE
@@ -56,30 +50,6 @@ def invert(root: Floats, width: int, means: Floats, weight: float, penalty: floa
         misfit = [np.square(rows[:, :width] @ (each.sum(axis=1) * scale) - 1).sum() for each in (least, result)]
         result = least if misfit[0] <= 1e-14 + 100 * misfit[1] else result
     return Pseudoinverse(result @ rows[:, width:], result, max(float(inflation), 0.0))
-
-
-def _in_row_space(root: Floats, width: int, penalty: float) -> Pseudoinverse:
-    """Ridge on few rows, in O(rows·width²): outside their span the scatter is the penalty alone."""
-    axes, values, left = np.linalg.svd(root[:, :width].T, full_matrices=False)
-    prior, norms = penalty**-0.5, np.hypot(values, penalty**0.5)
-    factor = (axes * (1 / norms - prior)) @ axes.T
-    factor[range(width), range(width)] += prior
-    weights = (axes * (values / norms / norms)) @ (left @ root[:, width:])
-    return Pseudoinverse(weights, factor, float(np.square(values * prior).sum()))
-
-
-def _through_rows(root: Floats, width: int, means: Floats, weight: float) -> Pseudoinverse | None:
-    """The pseudoinverse of few rows T is Tᵀ(TTᵀ)⁻¹. None unless they are plainly independent, and far from rounding."""
-    terms = root[:, :width]
-    norms = np.sqrt(column_squares(terms))
-    unseen = resolution(norms, means, weight)
-    if ((norms > 0) & (norms < 1e6 * unseen)).any() or not 1e-50 < norms.max() < 1e50:
-        return None
-    values, vectors = np.linalg.eigh(terms @ terms.T)
-    if not values[0] * _PLAIN_CONDITION > values[-1]:
-        return None
-    factor = terms.T @ ((vectors / values) @ vectors.T)
-    return Pseudoinverse(factor @ root[:, width:], factor, float(values[-1] / values[0]))
 
 
 def _pivoted(scaled: Floats, width: int) -> tuple[Array, Array, Floats]:

@@ -1,6 +1,7 @@
 """Iterative refinement: θ += FFᵀ(Aᵀ(y − Aθ) − penalty·w), with θ, residuals and gradients in double-double.
 
-F only has to be roughly right. The steps then shrink geometrically, and stop at the exact solution for the data.
+A is rows × (1 + terms), and FFᵀ the inverse of its penalised scatter (Björck, 1967). F only has to be roughly right.
+The steps then shrink geometrically, and stop at the exact solution for the data.
 """
 
 import functools
@@ -28,6 +29,7 @@ from algorithms.solvers.design import Block, Design
 
 _MAX_STEPS = 10
 _FEW_TERMS = 24
+"""A sum of more terms than this is taken by halves."""
 # These work on arrays as they do on floats.
 _add: Any = add
 _multiply: Any = multiply
@@ -42,7 +44,7 @@ class Refined(NamedTuple):
 
 
 def refine(
-    design: Design, center: Floats, start: Floats, factor: Floats, penalty: float, rate: float, goal: Floats
+    design: Design, center: Floats, start: Floats, factor: Floats, penalty: Floats, rate: float, goal: Floats
 ) -> Refined:
     """Improve `start` until each output's fitted values are within `goal` in norm.
 
@@ -54,7 +56,7 @@ def refine(
     for _ in range(_MAX_STEPS):
         theta = np.array([high.T, low.T])
         (gradient, rest), rss = design.reduce(functools.partial(_gradient, center, theta), _sum, low=True)
-        pull = _multiply(high[1:], low[1:], -penalty, 0.0)
+        pull = _multiply(high[1:], low[1:], -penalty[:, None], 0.0)
         gradient[:, 1:] = _add(gradient[:, 1:], rest[:, 1:], pull[0].T, pull[1].T)[0]
         whitened = factor.T @ gradient.T
         size = np.sqrt(column_squares(whitened))

@@ -1,7 +1,8 @@
-"""Exact leave-one-out loss of ridge regression for many penalties, from one SVD and one pass.
+"""The leave-one-out loss of ridge regression for many penalties, from one decomposition (Allen, 1974).
 
-With the centred terms' root U·diag(s)·Vᵀ and u = (φ − mean)·V, a row's leverage under the penalty λ = l2·Σweight
-is h = weight·(1/Σweight + Σ u²/(s² + λ)), and its residual when left out is residual/(1 − h).
+Let the centred terms, over their scales, have the covariance V·diag(s²)·Vᵀ, and u = (φ − mean)·V. Under l2 a row's leverage
+is h = share·(1 + Σ u²/(s² + l2)), for its share of the weight, and its residual when left out is residual/(1 − h).
+The training loss needs no rows, so on large data only what leaving out adds to it comes from a sample.
 """
 
 import functools
@@ -11,31 +12,52 @@ import numpy as np
 
 from algorithms.numerics.arrays import Floats
 from algorithms.numerics.limits import MAX_MAGNITUDE
+from algorithms.numerics.triangular import column_squares
 from algorithms.predictors.linear import Linear
-from algorithms.solvers.design import Block, Design
+from algorithms.solvers.design import Block, Design, scatter
 from algorithms.solvers.summaries import Summary
 
 _PER_DECADE, _MOST = 5, 80
 _PIECE_VALUES = 1 << 17
+"""Rows go in pieces that stay in the cache."""
+_JUDGED_SHARE, _LEAST_JUDGED = 0.2, 5_000
+"""The sample, which then costs less than the scatter matrix did."""
 
 
-def leave_one_out(design: Design, summary: Summary, rank: int, bias: bool) -> tuple[Floats, Floats]:
-    """Values of l2, and the mean loss at each. `summary` holds a root; without a bias, an uncentred one."""
+def leave_one_out(
+    design: Design, summary: Summary, scales: Floats, rank: int, bias: bool, plain: bool
+) -> tuple[Floats, Floats]:
+    """Values of l2, and the mean loss at each. `summary` holds a root; without a bias, an uncentred one.
+
+    If the terms are `plain`, that is well conditioned and of like sizes, eigenvectors serve for singular vectors.
+    """
     width, root = design.width, summary.scatter / np.sqrt(summary.weight)
-    # An SVD keeps the digits of columns in small units best when they come last.
-    order = np.argsort(-summary.squares[:width])
-    left, values, right = np.linalg.svd(root[:width, order], full_matrices=False)
-    values = values[:rank, None]
-    axes = right[:rank].T[np.argsort(order)]
+    terms, targets = root[:, :width] / scales, root[:, width:]
+    if plain:
+        squares, axes = np.linalg.eigh(terms.T @ terms)
+        values, axes = np.sqrt(np.abs(squares[::-1][:rank, None])), axes[:, ::-1][:, :rank]
+        along = axes.T @ (terms.T @ targets) / values
+    else:
+        # An SVD keeps the digits of columns in small units best when they come last.
+        order = np.argsort(-column_squares(terms))
+        left, values, right = np.linalg.svd(terms[:width, order], full_matrices=False)
+        values, axes, along = values[:rank, None], right[:rank].T[np.argsort(order)], left[:, :rank].T @ targets[:width]
     l2 = _grid(values[values > 0])
     norms = np.hypot(values, np.sqrt(l2))
     # Each axis is scaled by its norm under the least penalty, so that all products stay near 1.
-    axes, gain = axes / norms[:, 0], np.square(norms[:, :1] / norms)
-    slopes = gain[:, :, None] * (values / norms[:, :1] * (left[:, :rank].T @ root[:width, width:]))[:, None]
+    axes, gain = axes / norms[:, 0] / scales[:, None], np.square(norms[:, :1] / norms)
+    slopes = gain[:, :, None] * (values / norms[:, :1] * along)[:, None]
     project = Linear(summary.origin[:width], axes, -summary.offset[:width] @ axes)
     height = summary.origin[width:] + summary.offset[width:]
-    losses = functools.partial(_losses, project, gain, slopes, height, float(bias), summary.weight)
-    return l2, design.reduce(losses, operator.add)
+    judged = min(1.0, max(_JUDGED_SHARE, _LEAST_JUDGED / design.rows))
+    losses = functools.partial(_losses, project, gain, slopes, height, float(bias), summary.weight, judged)
+    left_out, fitted = design.reduce(losses, operator.add)
+    if judged < 1:
+        explained = np.square(along).sum(axis=1)
+        unexplained = max(float(np.square(targets).sum() - explained.sum()), 0.0)
+        left_out = (unexplained + explained @ np.square(l2 / norms / norms)) * left_out / np.maximum(fitted, 1e-300)
+    # Only row weights hundreds of orders apart overflow.
+    return l2, np.fmin(left_out / 2, 1e290)
 
 
 def _grid(values: Floats) -> Floats:
@@ -47,18 +69,18 @@ def _grid(values: Floats) -> Floats:
 
 @np.errstate(over="ignore", invalid="ignore")
 def _losses(
-    project: Linear, gain: Floats, slopes: Floats, height: Floats, bias: float, total: float, block: Block
+    project: Linear, gain: Floats, slopes: Floats, height: Floats, bias: float, total: float, judged: float, block: Block
 ) -> Floats:
+    """By penalty, the sums of squared residuals of the rows judged: when each is left out, and as fitted."""
     rank, penalties, outputs = slopes.shape
-    sums = np.zeros(penalties)
-    step = max(64, _PIECE_VALUES // (rank + penalties * outputs))
-    for start in range(0, len(block.y), step):
-        piece = block.take(slice(start, start + step))
-        share = (np.ones(len(piece.y)) if piece.weight is None else piece.weight) / total
-        u = project.scores(piece.x)
+    sums = np.zeros((2, penalties))
+    rows = np.flatnonzero(scatter(block.start, len(block.y)) < judged)
+    step = max(256, _PIECE_VALUES // (rank + penalties * outputs))
+    for start in range(0, len(rows), step):
+        piece = block.take(rows[start : start + step])
+        share, u = piece.weights / total, project.scores(piece.x)
         residuals = (u @ slopes.reshape(rank, penalties * outputs)).reshape(len(u), penalties, outputs)
-        residuals -= (piece.y - height)[:, None]
-        residuals /= np.maximum(1 - share[:, None] * (bias + np.square(u) @ gain), 1e-12)[:, :, None]
-        sums += (share @ np.square(residuals).reshape(len(u), -1)).reshape(penalties, outputs).sum(axis=1)
-    # Only row weights hundreds of orders apart overflow.
-    return np.fmin(sums / 2, 1e290)
+        squares = np.square(residuals - (piece.y - height)[:, None]).sum(axis=2)
+        kept = np.maximum(1 - share[:, None] * (bias + np.square(u) @ gain), 1e-12)
+        sums += share @ (squares / kept / kept), share @ squares
+    return sums

@@ -1,22 +1,24 @@
-"""Least squares without a matrix: conjugate gradients on (AᵀA + l2·I)·w = Aᵀy, one pass an iteration.
+"""Least squares without a matrix: conjugate gradients (Hestenes and Stiefel, 1952) on (AᵀA + Λ)·w = Aᵀy.
 
-A is √(weight/Σweight)·(φ − mean). It is never formed, so a pass costs O(non-zeros + width).
+A is √(weight/Σweight)·(φ − mean), rows × terms, and Λ holds each term's l2. A is never formed, so an iteration is one
+pass of O(non-zeros + terms).
 """
 
 import functools
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse.linalg import LinearOperator, cg
 
 from algorithms.numerics.arrays import Floats
 from algorithms.numerics.errors import Notice
-from algorithms.numerics.triangular import column_squares, resolution
+from algorithms.numerics.triangular import resolution
+from algorithms.objectives.penalty import Penalty
 from algorithms.predictors.linear import Linear
-from algorithms.solvers.design import Block, Design
-from algorithms.solvers.least_squares.fit_statistics import rank_notice, statistics, total_squares
-from algorithms.solvers.solution import Solution
+from algorithms.solvers.design import Block, Design, summed
+from algorithms.solvers.least_squares.fit_statistics import statistics, total_squares
+from algorithms.solvers.solution import Solution, rank_notice
 from algorithms.solvers.summaries import combine, shifted, summarise
-from algorithms.specs.spec import Spec
 
 _PASSES = (1_000, 20_000)
 _VISITS = 2e9
@@ -26,6 +28,9 @@ _TOLERANCE = 1e-10
 _PATIENCE, _STALLED = 100, 1e-5
 """A fit that can match every row stops once this many passes gain only this share of the first objective. All that
 is left by then is to tell rows apart that are nearly alike, which takes thousands of passes and only fits noise."""
+_FAR = 100
+"""A term whose mean is more deviations than this from 0 is shifted in every row, or its digits would cancel."""
+_OUTSIZED = 1e3
 
 
 class _Centring(NamedTuple):
@@ -37,81 +42,94 @@ class _Centring(NamedTuple):
     weight: float
 
 
-def solve(design: Design, spec: Spec, l2: float, tolerance: float = _TOLERANCE) -> Solution:
-    design, width = design.kept(), design.width
-    design.limits.check_memory(8 * width * (32 + 24 * design.outputs), "Least squares on these terms and outputs")
-    summary = design.reduce(functools.partial(summarise, "diagonal"), combine).centred()
-    mean, deviation = summary.origin[:width], np.sqrt(summary.squares[:width] / summary.weight)
-    if not spec.bias:
-        deviation = np.hypot(deviation, mean)
-    origin, offset = summary.origin * spec.bias, summary.offset * spec.bias
-    far = np.where(np.abs(mean) > 100 * deviation, mean, 0.0)
-    centring = _Centring(far, origin[:width] - far + offset[:width], origin[width:], summary.weight)
-    underdetermined = design.rows < width + spec.bias
-    gain = _gain(np.where(deviation > resolution(deviation, mean, 1.0), deviation, 0.0), l2, underdetermined)
-    weights, trace, converged = _descend(design, centring, gain, l2, tolerance, underdetermined and not l2)
-    rss = _pass(design, centring, weights, targets=True)[1] * summary.weight
+class WideLeastSquares:
+    """Each solution starts from the last."""
 
-    dof = None if l2 or underdetermined else design.rows - spec.bias - int(np.count_nonzero(gain))
-    reported = statistics(summary, rss, total_squares(summary, width, spec.bias), dof)
-    notices = [rank_notice(f"There are {design.rows} rows for {width} weights")] if underdetermined and not l2 else []
-    if not converged:
-        detail = f"The weights were still changing after {len(trace) - 1:,} passes. A larger `l2` converges sooner."
-        notices.append(Notice("not_converged", detail))
-    predictor = Linear(origin[:width], weights, origin[width:] + (offset[width:] - offset[:width] @ weights))
-    return Solution(predictor, trace, converged, reported | {"rank": None, "method": "conjugate_gradients"}, notices)
+    def __init__(self, design: Design, bias: bool, tolerance: float = _TOLERANCE) -> None:
+        design, width = design.kept(), design.width
+        design.limits.check_memory(8 * width * (32 + 24 * design.outputs), "Least squares on these terms and outputs")
+        self.design, self.bias, self.tolerance = design, bias, tolerance
+        summary = self.summary = design.reduce(functools.partial(summarise, "diagonal"), combine).centred()
+        mean, deviation = summary.origin[:width], np.sqrt(summary.squares[:width] / summary.weight)
+        if not bias:
+            deviation = np.hypot(deviation, mean)
+        self.origin, self.offset = summary.origin * bias, summary.offset * bias
+        far = np.where(np.abs(mean) > _FAR * deviation, mean, 0.0)
+        near = self.origin[:width] - far + self.offset[:width]
+        self.centring = _Centring(far, near, self.origin[width:], summary.weight)
+        self.deviation = np.where(deviation > resolution(deviation, mean, 1.0), deviation, 0.0)
+        self.weights = np.zeros((width, design.outputs))
+        self.underdetermined = design.rows < width + bias
 
+    def solve(self, penalty: Penalty) -> Solution:
+        design, width, summary = self.design, self.design.width, self.summary
+        trace, converged = self._descend(penalty)
+        rss = self._pass(self.weights, targets=True)[1] * summary.weight
+        rank = self.bias + int(np.count_nonzero(self.deviation))
+        dof = None if penalty.l2 or self.underdetermined else design.rows - rank
+        reported = statistics(summary, rss, total_squares(summary, width, self.bias), dof)
+        notices = []
+        if self.underdetermined and not penalty.l2:
+            notices.append(rank_notice(f"There are {design.rows} rows for {width} weights"))
+        if not converged:
+            detail = f"The weights were still changing after {len(trace) - 1:,} passes. A larger `l2` converges sooner."
+            notices.append(Notice("not_converged", detail))
+        bias = self.origin[width:] + (self.offset[width:] - self.offset[:width] @ self.weights)
+        reported |= {"rank": None, "method": "conjugate_gradients"}
+        return Solution(Linear(self.origin[:width], self.weights, bias), trace, converged, reported, notices)
 
-def _gain(deviation: Floats, l2: float, underdetermined: bool) -> Floats:
-    """The preconditioner: what to multiply each term by; 0 for a constant one.
+    def _gain(self, penalty: Penalty) -> Floats:
+        """The preconditioner: what to multiply each term by; 0 for a constant one.
 
-    With fewer rows than terms, scaling would change which weights are the smallest, and would spread the one
-    eigenvalue that most directions share. Then only terms in far larger units than the rest are scaled.
-    """
-    varies = deviation > 0
-    scale = np.hypot(deviation[varies], np.sqrt(l2))
-    if underdetermined and len(scale):
-        usual = np.median(scale)
-        scale = np.where(scale > 1e3 * usual, scale / 1e3, usual)
-    gain = np.zeros((len(deviation), 1))
-    gain[varies, 0] = 1 / scale
-    return gain
+        With fewer rows than terms, scaling would change which weights are the smallest, and would spread the one
+        eigenvalue that most directions share. Then only terms in far larger units than the rest are scaled.
+        """
+        varies = self.deviation > 0
+        units = penalty.scale_by_term(len(varies))[varies]
+        size = np.hypot(self.deviation[varies] / units, np.sqrt(penalty.l2))
+        if self.underdetermined and len(size):
+            size = np.maximum(size / _OUTSIZED, np.median(size))
+        gain = np.zeros((len(varies), 1))
+        gain[varies, 0] = 1 / (size * units)
+        return gain
 
+    def _descend(self, penalty: Penalty) -> tuple[list[float], bool]:
+        """All outputs move together, each in units of its own first gradient."""
+        design, shape = self.design, self.weights.shape
+        gain, ridge = self._gain(penalty), penalty.l2_by_term(design.width)[:, None]
+        gradient, squares = self._pass(self.weights, targets=True)
+        pull = -gain * (gradient + ridge * self.weights)
+        unit = np.hypot.reduce(pull, axis=0, initial=0.0)
+        unit[unit == 0] = 1.0
+        trace = [float(squares.sum() / 2) + penalty.cost(self.weights)]
+        change = np.zeros(shape)
 
-def _descend(
-    design: Design, centring: _Centring, gain: Floats, l2: float, tolerance: float, interpolates: bool
-) -> tuple[Floats, list[float], bool]:
-    """Each output takes its own steps, on scaled terms, and stops by itself."""
-    weights = np.zeros((design.width, design.outputs))
-    gradient, objective = _pass(design, centring, weights, targets=True)
-    gradient *= gain
-    direction, size = -gradient, column_squares(gradient)
-    gains = [np.zeros(design.outputs)]
-    goal, trace = size * tolerance**2, [float(objective.sum() / 2)]
-    most = np.clip(_VISITS / ((1 + design.entries + design.width) * design.outputs), *_PASSES)
-    while (active := size > goal).any() and len(trace) <= most:
-        move = direction * gain
-        product, curvature = _pass(design, centring, move, targets=False)
-        curvature += column_squares(np.sqrt(l2) * move)
-        step = np.divide(size, curvature, out=np.zeros_like(size), where=active & (curvature > 0))
-        weights += step * move
-        gradient += step * gain * (product + l2 * move)
-        trace.append(max(trace[-1] - float(step @ size) / 2, 0.0))
-        previous, size = size, column_squares(gradient)
-        direction *= np.divide(size, previous, out=np.zeros_like(size), where=active)
-        direction -= gradient
-        gains = [*gains[-_PATIENCE:], gains[-1] + step * previous]
-        if interpolates and len(gains) > _PATIENCE:
-            goal[gains[-1] - gains[0] < _STALLED * objective] = np.inf
-    return weights, trace, not active.any()
+        def curve(direction: Floats) -> Floats:
+            move = gain * direction.reshape(shape)
+            return np.asarray(gain * (self._pass(move, targets=False)[0] + ridge * move)).ravel()
 
+        def note(found: Floats) -> None:
+            change[:] = found.reshape(shape) * unit
+            trace.append(max(trace[0] - float(np.vdot(pull, change)) / 2, 0.0))
+            interpolates = self.underdetermined and not penalty.l2 and len(trace) > _PATIENCE
+            if interpolates and trace[-1 - _PATIENCE] - trace[-1] < _STALLED * trace[0]:
+                raise StopIteration
 
-def _pass(design: Design, centring: _Centring, weights: Floats, targets: bool) -> tuple[Floats, Floats]:
-    """(Aᵀr, ‖r‖²) for r = A·weights, less the targets if asked."""
-    constant = centring.near @ weights
-    sums = functools.partial(_sums, centring.far, weights, constant, centring.height if targets else None)
-    product, total, squares = design.reduce(sums, _add)
-    return (product - np.outer(centring.near, total)) / centring.weight, squares / centring.weight
+        most = int(np.clip(_VISITS / ((1 + design.entries + design.width) * design.outputs), *_PASSES))
+        system = LinearOperator((change.size, change.size), curve, dtype=float)
+        try:
+            unfinished = cg(system, (pull / unit).ravel(), rtol=self.tolerance, maxiter=most, callback=note)[1]
+        except StopIteration:
+            unfinished = 0
+        self.weights = self.weights + gain * change
+        return trace, not unfinished
+
+    def _pass(self, weights: Floats, targets: bool) -> tuple[Floats, Floats]:
+        """(Aᵀr, ‖r‖²) for r = A·weights, less the targets if asked."""
+        far, near, height, weight = self.centring
+        sums = functools.partial(_sums, far, weights, near @ weights, height if targets else None)
+        product, total, squares = self.design.reduce(sums, summed)
+        return (product - np.outer(near, total)) / weight, squares / weight
 
 
 def _sums(far: Floats, weights: Floats, constant: Floats, height: Floats | None, block: Block) -> list[Floats]:
@@ -119,7 +137,3 @@ def _sums(far: Floats, weights: Floats, constant: Floats, height: Floats | None,
     residuals = x @ weights - (constant if height is None else constant + (block.y - height))
     weighted = residuals if block.weight is None else residuals * block.weight[:, None]
     return [x.T @ weighted, weighted.sum(axis=0), (weighted * residuals).sum(axis=0)]
-
-
-def _add(a: list[Floats], b: list[Floats]) -> list[Floats]:
-    return [first + second for first, second in zip(a, b, strict=True)]
