@@ -14,6 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from algorithms.numerics.arrays import Floats, Terms
 from algorithms.objectives.logistic import probabilities
+from algorithms.objectives.penalty import Penalty
 from algorithms.solvers import gaussian_bayes
 from algorithms.solvers.design import Block, design_of
 from algorithms.solvers.least_squares import least_squares
@@ -73,7 +74,7 @@ def _case(name: str, x: Terms) -> str:
 def _regression(name: str, x: Terms, l2: float, peers: dict[str, Any]) -> Result:
     rng = np.random.default_rng(1)
     y = x @ rng.normal(size=x.shape[1]) + rng.normal(size=x.shape[0])
-    seconds, solution = _ours(lambda: least_squares.solve(design_of(Block(x, y[:, None]), 1), SPEC, l2))
+    seconds, solution = _ours(lambda: least_squares.solve(design_of(Block(x, y[:, None]), 1), SPEC, Penalty(l2)))
     peer_seconds, peer = _fastest(peers, x, y)
     answers = [
         (solution.predictor.scores(x)[:, 0], solution.predictor.weights),
@@ -86,10 +87,12 @@ def _regression(name: str, x: Terms, l2: float, peers: dict[str, Any]) -> Result
 
 def _choice(x: Floats) -> Result:
     y = x[:, 0] + 10 * np.random.default_rng(1).normal(size=len(x))
-    seconds, (l2, curve) = _ours(lambda: least_squares.choose_l2(design_of(Block(x, y[:, None]), 1), SPEC))
-    peer = RidgeCV(np.array(curve["l2"]) * len(x))
+    seconds, curve = _ours(
+        lambda: least_squares.LeastSquares(design_of(Block(x, y[:, None]), 1), SPEC).curve(Penalty())
+    )
+    peer = RidgeCV(curve.values * len(x))
     peer_seconds, name = _fastest({"scikit-learn RidgeCV": peer}, x, y)
-    note = f"l2 {l2:.3g} against {peer.alpha_ / len(x):.3g}, from the same {len(curve['l2'])} values"
+    note = f"l2 {curve.best:.3g} against {peer.alpha_ / len(x):.3g}, from the same {len(curve.values)} values"
     return Result(_case("Choosing l2", x), "s", seconds, peer_seconds, name, note=note)
 
 

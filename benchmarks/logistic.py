@@ -18,6 +18,7 @@ from threadpoolctl import threadpool_limits
 from algorithms.numerics.arrays import Array, Floats, Terms
 from algorithms.objectives.logistic import Logistic, probabilities
 from algorithms.objectives.losses import losses
+from algorithms.objectives.penalty import Penalty
 from algorithms.solvers import perceptron
 from algorithms.solvers.design import Block, design_of
 from algorithms.solvers.glm import irls
@@ -59,7 +60,9 @@ def _labelled(x: Terms, classes: int = 2, strength: float = 1.0) -> tuple[Any, A
     return x, (scores + random.gumbel(size=scores.shape)).argmax(axis=1)
 
 
-def _time(solve: Callable[..., Solution], x: Terms, y: Array, spec: object, l2: float) -> tuple[float, Solution]:
+def _time(
+    solve: Callable[..., Solution], x: Terms, y: Array, spec: object, l2: Penalty | float
+) -> tuple[float, Solution]:
     block, outputs = Block(x, y[:, None].astype(float)), 1 if y.max() == 1 else int(y.max()) + 1
     with threadpool_limits(1, "blas"):
         solve(design_of(block, outputs), spec, l2)
@@ -86,7 +89,7 @@ def _logistic(name: str, x: Terms, y: Array, l2: float, target: str = "") -> Res
         mean = losses(Logistic(), y[:, None].astype(float), np.ascontiguousarray(scores)).mean()
         return float(mean + l2 / 2 * np.square(weights).sum())
 
-    seconds, solution = _time(irls.solve, x, y, LogisticRegressionSpec(algorithm="logistic_regression"), l2)
+    seconds, solution = _time(irls.solve, x, y, LogisticRegressionSpec(algorithm="logistic_regression"), Penalty(l2))
     optimum = objective(solution.predictor.scores(x), solution.predictor.weights)
     finishers = []
     for peer, make in _peers(x, y, l2).items():

@@ -6,6 +6,7 @@ from typing import Annotated, Any, NamedTuple, TypeAlias
 from pydantic import Field, TypeAdapter
 
 from algorithms.numerics.arrays import Floats
+from algorithms.objectives.penalty import Penalty
 from algorithms.predictors.gaussians import Gaussians
 from algorithms.predictors.kernels import KernelExpansion
 from algorithms.predictors.linear import Linear
@@ -17,27 +18,61 @@ from algorithms.rules.rls import Rls
 from algorithms.rules.rule import Rule
 from algorithms.rules.running_gaussians import RunningGaussians
 from algorithms.rules.sgd import Sgd
-from algorithms.solvers import cross_validation, gaussian_bayes, one_pass, perceptron
+from algorithms.solvers import choice, gaussian_bayes, one_pass, perceptron
+from algorithms.solvers.choice import Chosen
 from algorithms.solvers.design import Design
-from algorithms.solvers.glm import irls
-from algorithms.solvers.least_squares import least_squares
+from algorithms.solvers.glm.irls import Irls
+from algorithms.solvers.least_squares.least_squares import LeastSquares
 from algorithms.solvers.solution import Solution
-from algorithms.solvers.svm import kernel_svm, linear_svm
+from algorithms.solvers.svm import linear_svm
+from algorithms.solvers.svm.fitter import Svm
 from algorithms.specs.classifiers import GaussianBayesSpec, LogisticRegressionSpec, PerceptronSpec, SvmSpec
 from algorithms.specs.regressions import LinearRegressionSpec, RescorlaWagnerSpec
 from algorithms.specs.spec import Spec
 
 
+class Job(NamedTuple):
+    design: Design
+    penalty: Penalty
+    """With 0 for what is to be chosen."""
+    rates: Floats
+    implied: int
+    """Terms that follow from the others by design."""
+
+
 class Algorithm(NamedTuple):
     spec: type[Spec]
-    solver: Callable[..., Solution]
+    solver: Callable[..., Chosen]
+    """Takes a spec and a `Job`."""
     rules: dict[str, Callable[[Any], Rule]]
     in_passes: bool
     """Its solver needs only summaries of the parts, so it can run on a cluster. The others take rows in order."""
 
 
-def _solve_svm(design: Design, spec: SvmSpec, l2: float) -> Solution:
-    return (kernel_svm.solve if spec.nonlinear else linear_svm.solve)(design, spec, l2)
+def _regression(spec: LinearRegressionSpec | LogisticRegressionSpec, job: Job) -> Chosen:
+    design, family = job.design, spec.loss_family
+    fitter = LeastSquares(design, spec) if family.quadratic else Irls(design, spec)
+    if spec.l2 is None:
+        return choice.by_default(fitter, design, family, spec.bias, job.penalty, job.implied)
+    return (
+        choice.chosen_l2(fitter, job.penalty) if spec.l2 == "auto" else Chosen(fitter.solve(job.penalty), job.penalty)
+    )
+
+
+def _svm(spec: SvmSpec, job: Job) -> Chosen:
+    fitter = Svm(job.design, spec)
+    if spec.l2 == "auto":
+        return choice.chosen_l2(fitter, job.penalty)
+    penalty = Penalty(spec.penalty or linear_svm.default_l2(job.design.rows))
+    return Chosen(fitter.solve(penalty), penalty)
+
+
+def _in_order(solver: Callable[..., Solution]) -> Callable[[Spec, Job], Chosen]:
+    return lambda spec, job: Chosen(solver(job.design, spec, 0.0, rates=job.rates), job.penalty)
+
+
+def _bayes(spec: GaussianBayesSpec, job: Job) -> Chosen:
+    return Chosen(gaussian_bayes.solve(job.design, spec, 0.0), job.penalty)
 
 
 def _or_kernel(linear: Callable[[Any], Rule]) -> Callable[[SvmSpec], Rule]:
@@ -46,15 +81,15 @@ def _or_kernel(linear: Callable[[Any], Rule]) -> Callable[[SvmSpec], Rule]:
 
 ALGORITHMS = {
     "linear_regression": Algorithm(
-        LinearRegressionSpec, least_squares.solve, {"auto": Auto, "rls": Rls, "sgd": Sgd, "adaptive": Adaptive}, True
+        LinearRegressionSpec, _regression, {"auto": Auto, "rls": Rls, "sgd": Sgd, "adaptive": Adaptive}, True
     ),
     "logistic_regression": Algorithm(
-        LogisticRegressionSpec, irls.solve, {"auto": Auto, "sgd": Sgd, "adaptive": Adaptive}, True
+        LogisticRegressionSpec, _regression, {"auto": Auto, "sgd": Sgd, "adaptive": Adaptive}, True
     ),
-    "perceptron": Algorithm(PerceptronSpec, perceptron.solve, {"perceptron": Sgd}, False),
-    "svm": Algorithm(SvmSpec, _solve_svm, {"auto": _or_kernel(Auto), "pegasos": _or_kernel(Pegasos)}, False),
-    "gaussian_bayes": Algorithm(GaussianBayesSpec, gaussian_bayes.solve, {"running": RunningGaussians}, True),
-    "rescorla_wagner": Algorithm(RescorlaWagnerSpec, one_pass.solve, {"rescorla_wagner": Sgd}, False),
+    "perceptron": Algorithm(PerceptronSpec, _in_order(perceptron.solve), {"perceptron": Sgd}, False),
+    "svm": Algorithm(SvmSpec, _svm, {"auto": _or_kernel(Auto), "pegasos": _or_kernel(Pegasos)}, False),
+    "gaussian_bayes": Algorithm(GaussianBayesSpec, _bayes, {"running": RunningGaussians}, True),
+    "rescorla_wagner": Algorithm(RescorlaWagnerSpec, _in_order(one_pass.solve), {"rescorla_wagner": Sgd}, False),
 }
 
 AnySpec: TypeAlias = Annotated[
@@ -65,22 +100,12 @@ StoredPredictor: TypeAlias = Linear | KernelExpansion | Gaussians
 SPECS: TypeAdapter[AnySpec] = TypeAdapter(AnySpec)
 
 
-def solve(design: Design, spec: Spec, rates: Floats) -> tuple[Solution, float]:
-    """Run the algorithm's solver. Also returns the `l2` that it used."""
-    solver = ALGORITHMS[spec.algorithm].solver
-    if isinstance(spec, PerceptronSpec | RescorlaWagnerSpec):
-        return solver(design, spec, 0.0, rates=rates), 0.0
-    l2, curve = spec.penalty, None
-    if getattr(spec, "l2", None) == "auto":
-        linear = isinstance(spec, LinearRegressionSpec)
-        l2, curve = (
-            least_squares.choose_l2(design, spec) if linear else cross_validation.choose_l2(solver, design, spec)
-        )
-    elif l2 is None:
-        l2 = linear_svm.default_l2(design.rows)
-    solution = solver(design, spec, l2)
+def solve(spec: Spec, job: Job) -> Chosen:
+    """Run the algorithm's solver, and report what it chose."""
+    chosen = ALGORITHMS[spec.algorithm].solver(spec, job)
+    statistics = chosen.solution.statistics
     if spec.penalty is None:
-        solution.statistics["l2"] = l2
-    if curve is not None:
-        solution.statistics["l2_curve"] = curve
-    return solution, l2
+        statistics["l2"] = chosen.penalty.l2
+    if chosen.curve is not None:
+        statistics["l2_curve"] = {"l2": chosen.curve.values.tolist(), "loss": chosen.curve.loss.tolist()}
+    return chosen

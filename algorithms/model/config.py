@@ -31,8 +31,16 @@ class Config:
 
     @cached_property
     def rule(self) -> Rule:
-        spec = self.spec if self._l2 is None else self.spec.model_copy(update={"l2": self._l2})
+        # A penalty with a scale for each term is no one number. It reaches the rule with the fit.
+        by_term = self._l2 is None or self.spec.exact_if_possible
+        spec = self.spec if by_term else self.spec.model_copy(update={"l2": self._l2})
         return ALGORITHMS[spec.algorithm].rules[spec.rule](spec)
+
+    @property
+    def reference_levels(self) -> bool:
+        """Whether a category is reported against its first level: with no penalty, only differences are determined."""
+        spec = self.spec
+        return spec.reference_levels or (spec.exact_if_possible and spec.levels_are_terms and not self._l2)
 
     def expansion(self, inputs: Ints, sample: Floats, table: Floats) -> Expansion:
         """Build the basis from a sample of its input columns, and their `moments` over all rows."""
@@ -52,10 +60,10 @@ class Config:
         if spec.basis is not None or spec.standardize is False:
             return False
         if spec.standardize:
-            return fitting or spec.textbook or spec.penalty != 0
+            return fitting or spec.textbook or not (spec.penalty == 0 or spec.exact_if_possible)
         if isinstance(spec, SvmSpec) and spec.nonlinear:
             return spec.kernel is not None and spec.kernel.gamma is None
-        return fitting and spec.penalty is None and not spec.textbook
+        return fitting and spec.penalty is None and not (spec.textbook or spec.exact_if_possible)
 
 
 _in_use: WeakValueDictionary[tuple[str, Limits, float | None], Config] = WeakValueDictionary()

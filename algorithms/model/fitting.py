@@ -16,13 +16,14 @@ from algorithms.data.scaler import new_scaler, peaks
 from algorithms.data.schema import Schema
 from algorithms.data.survey import Part, on_rows, survey
 from algorithms.metrics import histogram, tallies
-from algorithms.model import catalog, sample
+from algorithms.model import catalog, penalties, sample
 from algorithms.model.config import Config, shared_config
 from algorithms.model.model import Model, check_magnitude, regression_targets
 from algorithms.model.state import FitReport, ModelState, StoredFitted
 from algorithms.numerics import moments
 from algorithms.numerics.arrays import NO_FLOATS, Array, Floats, Ints
 from algorithms.numerics.errors import InvalidInput, Notice, RowError
+from algorithms.numerics.limits import MAX_MAGNITUDE
 from algorithms.numerics.partitions import Partitions
 from algorithms.objectives.family import Family
 from algorithms.predictors.linear import Predictor
@@ -68,7 +69,9 @@ def fit(config: Config, parts: Partitions[Part]) -> Model:
 
     try:
         design = columns if spec.basis is None else _expanded(config, state, columns)
-        solution, l2 = catalog.solve(design, spec, state.rates(config.rates, spec.rate) if config.rates else NO_FLOATS)
+        rates = state.rates(config.rates, spec.rate) if config.rates else NO_FLOATS
+        penalty, implied = penalties.penalty_of(config, state, columns), penalties.implied_terms(state, spec.bias)
+        solution, penalty, _ = catalog.solve(spec, catalog.Job(design, penalty, rates, implied))
     except RowError as error:
         raise RowError(error.detail, as_sent(error.index), code=error.code) from None
     if "support" in solution.statistics:
@@ -83,6 +86,8 @@ def fit(config: Config, parts: Partitions[Part]) -> Model:
     table = state.schema.moments if known else table
     targets = tallies.target_moments(tally) if state.classes is None else moments.blank(NO_FLOATS)
     weight = float(tally[0, tallies.WEIGHT])
+    if penalty.l2 and spec.is_glm:
+        solution.carry["penalty"] = np.minimum(weight * penalty.l2_by_term(design.width), MAX_MAGNITUDE**3)
     state.fitted = StoredFitted(
         predictor,
         weight,
@@ -100,7 +105,7 @@ def fit(config: Config, parts: Partitions[Part]) -> Model:
     metrics = Model(config, state).scoring.report(tally, histogram.rankings(config.family, bins))
     state.report = FitReport(trace, bool(solution.converged), solution.statistics, metrics)
     state.notices = notices + solution.notices
-    state.l2 = l2 if spec.penalty is None else None
+    state.l2 = penalty.l2 if spec.penalty is None else None
     if spec.keep_sample:
         _keep_samples(spec, state, columns, design)
     return Model(shared_config(spec, limits, state.l2), state)

@@ -79,11 +79,18 @@ def _check_carry(model: Model, carry: State) -> None:
     expected: dict[str, tuple[int, ...]] = {}
     if isinstance(spec, GaussianBayesSpec):
         expected = dict(zip(ClassMoments._fields, shapes_of(spec.covariance, width, outputs), strict=True))
-    elif spec.algorithm == "linear_regression" and width <= MAX_FACTOR_WIDTH:
+    elif spec.is_glm:
         columns = 1 + width + outputs
-        expected = {"factor": (min(max(len(carry.get("factor", ())), 1), columns), columns), "rows": (1,)}
-    elif spec.algorithm == "logistic_regression" and carry:
-        expected = {"curvature": (outputs, 1 + width, 1 + width)}
+        if "factor" in carry or (spec.rule == "rls" and width <= MAX_FACTOR_WIDTH):
+            expected = {"factor": (min(max(len(carry.get("factor", ())), 1), columns), columns), "rows": (1,)}
+        optional = {
+            "curvature": (outputs, 1 + width, 1 + width),
+            "penalty": (width,),
+            "l1": (width,),
+            "scale": (outputs,),
+        }
+        expected |= {name: shape for name, shape in optional.items() if name in carry}
+        require(all((carry[name] >= 0).all() for name in carry.keys() & {"penalty", "l1", "scale"}), "the penalty")
     shapes = {name: array.shape for name, array in carry.items() if array.dtype == np.float64}
     require(shapes == expected and len(carry) == len(expected), "what the fit left for `learn`")
 

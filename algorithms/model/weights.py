@@ -45,7 +45,7 @@ def weights(model: Model, top: int | None = None, errors: bool = False) -> dict[
     kept = [names[index] for index in order.tolist()], np.append(0, order + 1)
     classes = model.state.classes
     reply = _by_name(*kept, values if classes is None else classes.in_order(values))
-    if errors and (spread := spread_of(model)) is not None:
+    if errors and (spread := spread_of(model)) is not None and spread.factor.size:
         factors = (_to_sent(model, predictor, factor.copy(), references) for factor in spread.factor)
         deviations = np.column_stack([np.hypot.reduce(factor, axis=1, initial=0) for factor in factors]) * spread.noise
         reply["std_errors"] = _by_name(*kept, deviations if classes is None else np.abs(classes.in_order(deviations)))
@@ -65,7 +65,7 @@ def _named_terms(model: Model) -> tuple[list[str], list[tuple[int, list[int]]]]:
     """The names to report; and for each category whose first level still has a term, that term and the others."""
     schema, names = model.state.schema, model.state.term_names()
     references = []
-    if model.spec.reference_levels and model.spec.bias:
+    if model.config.reference_levels and model.spec.bias:
         categories = [
             name for name, feature in schema.features.items() if feature.kind == "category" and not feature.closed
         ]

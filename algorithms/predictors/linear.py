@@ -28,7 +28,8 @@ class Spread(Struct):
     """For output k, Cov([bias; weights]) = noise[k]² · F Fᵀ, in the centred coordinates of its `Linear`."""
 
     factor: Floats
-    """F: (outputs, 1 + width, rank), or (1, 1 + width, rank) when the outputs share it."""
+    """F: (outputs, 1 + width, rank), or (1, 1 + width, rank) when the outputs share it. With rank 0, only
+    the noise is known."""
     noise: Floats
     """A regression's residual standard deviation by output; ones for a classifier."""
     dof: float

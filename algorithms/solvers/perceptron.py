@@ -13,9 +13,9 @@ import numpy as np
 from algorithms.numerics.arrays import NO_FLOATS, Floats
 from algorithms.numerics.errors import Notice
 from algorithms.objectives.losses import losses
+from algorithms.objectives.penalty import Penalty
 from algorithms.objectives.perceptron import Perceptron
 from algorithms.predictors.linear import Linear
-from algorithms.objectives.penalty import Penalty
 from algorithms.rules.rule import Batch, State
 from algorithms.rules.sgd import Sgd
 from algorithms.solvers.design import Block, Design, design_of, stack

@@ -1,7 +1,7 @@
 """Ridge with fewer rows than terms, at the cost of the rows.
 
-The best weights are a mix of the rows, w = S⁻²Xᵀa, where S holds the penalty's scales and X is the centred terms, rows ×
-terms. So a fit depends only on the rows' products K = XS⁻²Xᵀ (Hastie and Tibshirani, 2004).
+The best weights are a mix of the rows, w = S⁻²Xᵀa, where S holds the penalty's scales and X is the centred terms, rows
+× terms. So a fit depends only on the rows' products K = XS⁻²Xᵀ (Hastie and Tibshirani, 2004).
 """
 
 import numpy as np

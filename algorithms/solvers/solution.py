@@ -22,6 +22,8 @@ class Solution:
     notices: list[Notice] = field(default_factory=list)
     carry: dict[str, Array] = field(default_factory=dict)
     """What a rule needs to carry on from here; see `rules.rule.Fitted`."""
+    baseline: float = 0.0
+    """For a regression, the size of the loss with no terms."""
 
 
 class Curve(NamedTuple):
@@ -65,9 +67,11 @@ def side_by_side(solutions: list[Solution]) -> Solution:
         line,
         np.asarray(trace).tolist(),
         all(each.converged for each in solutions),
-        {name: [each.statistics[name] for each in solutions] for name in solutions[0].statistics},
+        {name: [each.statistics[name] for each in solutions] for name in solutions[0].statistics}
+        | {"rank": solutions[0].statistics.get("rank")},
         list(dict.fromkeys(notice for each in solutions for notice in each.notices)),
         {name: np.concatenate([each.carry[name] for each in solutions]) for name in solutions[0].carry},
+        sum(each.baseline for each in solutions),
     )
 
 

@@ -8,17 +8,18 @@ from algorithms.numerics.options import NonNegative, Options, Positive
 from algorithms.objectives.hinge import Hinge
 from algorithms.objectives.logistic import Logistic
 from algorithms.objectives.perceptron import Perceptron
-from algorithms.specs.spec import ClassifierSpec, MaxIter, Penalty, Rate, Tolerance
+from algorithms.specs.spec import L2, ClassifierSpec, MaxIter, Rate, Tolerance
 
 
 class LogisticRegressionSpec(ClassifierSpec):
     """Logistic regression, with softmax for three classes or more."""
 
     default_family = Logistic()
+    is_glm = True
 
     algorithm: Literal["logistic_regression"]
     rule: Literal["auto", "sgd", "adaptive"] = "auto"
-    l2: Penalty = 0.0
+    l2: L2 = None
     learning_rate: Rate = 0.01
     max_iter: MaxIter = None
     tol: Tolerance = None

@@ -8,7 +8,7 @@ from algorithms.numerics.options import NonNegative
 from algorithms.objectives.catalog import REGRESSIONS
 from algorithms.objectives.family import Family
 from algorithms.objectives.gaussian import Gaussian
-from algorithms.specs.spec import Penalty, Rate, Spec
+from algorithms.specs.spec import L2, Rate, Spec
 
 if TYPE_CHECKING:
     FamilyName = str
@@ -22,6 +22,8 @@ _USUAL = {"power": 1.5, "quantile": 0.5}
 class LinearRegressionSpec(Spec):
     """Least squares, and generalised linear, robust and quantile regression."""
 
+    is_glm = True
+
     algorithm: Literal["linear_regression"]
     family: FamilyName = Field("gaussian", description="The kind of target, which sets the loss and the link.")
     power: float | None = Field(
@@ -31,7 +33,7 @@ class LinearRegressionSpec(Spec):
         None, gt=0, lt=1, description="For `quantile`: the share of targets below the prediction. By default 0.5."
     )
     rule: Literal["auto", "rls", "sgd", "adaptive"] = "auto"
-    l2: Penalty = 0.0
+    l2: L2 = None
     learning_rate: Rate = 0.01
     forgetting: float = Field(
         1.0, gt=0, le=1, description="Under `rls`, a row's weight falls by this at each later row."
@@ -52,7 +54,9 @@ class LinearRegressionSpec(Spec):
                 owner = next(name for name, each in REGRESSIONS.items() if each.option == option)
                 raise ValueError(f'`{option}` needs "family": "{owner}"')
         if self.rule == "rls" and not family.quadratic:
-            raise ValueError(f'`rls` is least squares, so it cannot learn the `{self.family}` family; use "rule": "auto"')
+            raise ValueError(
+                f'`rls` is least squares, so it cannot learn the `{self.family}` family; use "rule": "auto"'
+            )
         return self
 
     @model_validator(mode="after")

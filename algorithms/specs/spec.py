@@ -13,12 +13,11 @@ Rate = Annotated[
     Positive | dict[str, NonNegative],
     Field(description="The step of the textbook rule: a number, or an object by feature (and `bias`)."),
 ]
-Penalty = Annotated[
-    NonNegative | Literal["auto"],
+L2 = Annotated[
+    NonNegative | Literal["auto"] | None,
     Field(
-        description="Objective = mean loss + ½·l2·‖w‖². `auto` has `fit` choose it by cross-validation, and is the "
-        "default where terms can rival the rows: under `random`, `granule`, `cmac` or an `rbf` at each row, and for "
-        "a linear regression on text."
+        description="Objective = mean loss + ½·l2·‖w‖². `auto` has `fit` choose it by held-out loss. By default `fit` "
+        "is unpenalised where the rows determine the weights, and otherwise chooses."
     ),
 ]
 MaxIter = Annotated[
@@ -41,6 +40,8 @@ class _Method(Options):
 class Spec(ColumnOptions, _Method):
     default_family: ClassVar[Family]
     default_rate: ClassVar[float] = 0.01
+    is_glm: ClassVar[bool] = False
+    """Whether it is one of the two regressions, whose weights maximise a likelihood less a penalty."""
 
     basis: BasisSpec | None = Field(None, description="Basis functions between the features and the weights.")
     seed: Seed = Field(0, description="Fixes every random choice.")
@@ -55,9 +56,24 @@ class Spec(ColumnOptions, _Method):
         return self.basis is not None
 
     @property
+    def exact_if_possible(self) -> bool:
+        """Whether `fit` decides if there is a penalty at all."""
+        return self.is_glm and getattr(self, "l2", 0.0) is None
+
+    @property
+    def unit_free(self) -> bool:
+        """Whether the penalty is the service's to choose, and so must not depend on the columns' units."""
+        scalar = self.textbook or self.rule == "rls"
+        chosen = self.exact_if_possible or (self.is_glm and self.penalty is None and not scalar)
+        return chosen and self.standardize is not False
+
+    @property
+    def levels_are_terms(self) -> bool:
+        return self.is_glm and not self.sparse and (self.basis is None or self.basis.numbers_only)
+
+    @property
     def reference_levels(self) -> bool:
-        unpenalised = self.algorithm in ("linear_regression", "logistic_regression") and self.penalty == 0
-        return unpenalised and not self.sparse and (self.basis is None or self.basis.numbers_only)
+        return self.levels_are_terms and self.penalty == 0
 
     @property
     def independent_columns(self) -> bool:
@@ -88,13 +104,12 @@ class Spec(ColumnOptions, _Method):
     @model_validator(mode="after")
     def _default_penalty(self) -> Self:
         """Filled in here, so that `fit`, `learn` and the summary all see the same one."""
-        unset = self.penalty == 0 and "l2" in type(self).model_fields.keys() - self.model_fields_set
-        # Logistic regression sees to rare words itself, since they separate the classes.
-        words = isinstance(self.features, dict) and "text" in self.features.values()
-        if unset and (
-            (words and not isinstance(self, ClassOptions)) or (self.basis is not None and self.basis.memorises)
-        ):
+        if self.exact_if_possible and self.basis is not None and self.basis.memorises:
             object.__setattr__(self, "l2", "auto")
+        if self.exact_if_possible and self.rule == "rls":
+            # It promises what `fit` would give after every row, and cannot choose again at each.
+            words = isinstance(self.features, dict) and "text" in self.features.values()
+            object.__setattr__(self, "l2", "auto" if words else 0.0)
         if self.rule == "pegasos" and getattr(self, "l2", None) is None:
             object.__setattr__(self, "l2", PEGASOS_L2)
         return self

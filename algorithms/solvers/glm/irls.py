@@ -124,6 +124,7 @@ def _solution(problem: Problem, outcome: Outcome, linear: Linear, noise: float) 
         statistics["log_likelihood"] = min(best, best - targets.total * loss)
     trace = [objective.worth * value for value in outcome.trace]
     solution = Solution(linear, trace, outcome.ending != "unfinished", statistics, _notices(problem, outcome))
+    solution.baseline = 0.0 if targets.family.classifies else objective.worth
     if information is not None:
         solution.carry["curvature"] = information
     if targets.family.robust:

@@ -1,9 +1,9 @@
 """The approximate leave-one-out loss of a generalised linear model, for many penalties from one Hessian.
 
-Near θ the objective is a weighted least-squares problem. Scaling its ridge Λ by t, or leaving a row out, then moves θ by
-one Newton step (Rad and Maleki, 2020). With V such that VᵀHV = I and VᵀΛV = diag(m), the Hessian at t has the inverse
-V·diag(1/(1 + (t − 1)·m))·Vᵀ. Let a row have the terms z, and the slope g and curvature W by its scores. With Q = zᵀH⁻¹z,
-leaving it out adds Q(I − WQ)⁻¹g to its scores. W and Q are contrasts × contrasts, so mostly just numbers.
+Near θ the objective is a weighted least-squares problem. Scaling its ridge Λ by t, or leaving a row out, then moves θ
+by one Newton step (Rad and Maleki, 2020). With V such that VᵀHV = I and VᵀΛV = diag(m), the Hessian at t has the
+inverse V·diag(1/(1 + (t − 1)·m))·Vᵀ. Let a row have the terms z, and the slope g and curvature W by its scores. With Q
+= zᵀH⁻¹z, leaving it out adds Q(I − WQ)⁻¹g to its scores. W and Q are contrasts × contrasts, so mostly just numbers.
 """
 
 import functools

@@ -99,7 +99,7 @@ class _Secants:
 def _search(objective: Objective, point: Point, step: Floats, hessian: bool) -> tuple[Point, float] | None:
     """Backtrack until the objective falls. Returns the new point and the share of the step taken."""
     slope = float(point.gradient @ step)
-    length = min(1.0, _LONGEST_STEP * (1 + np.abs(point.theta).max()) / max(np.abs(step).max(), 1e-100))
+    length = min(1.0, _LONGEST_STEP * (1 + np.abs(point.theta).max(initial=0)) / np.abs(step).max(initial=1e-100))
     for _ in range(_MAX_CUTS):
         trial = objective.at(point.theta + length * step, hessian)
         rise = trial.value - point.value

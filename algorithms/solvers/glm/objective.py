@@ -21,10 +21,10 @@ from algorithms.objectives.family import Family
 from algorithms.objectives.logistic import probabilities
 from algorithms.objectives.losses import expanded_loss, loss_of
 from algorithms.objectives.penalty import Penalty
-from algorithms.solvers.glm.targets import Targets
 from algorithms.solvers.design import Block, Design, summed
 from algorithms.solvers.glm.columns import Frame
 from algorithms.solvers.glm.sweep import sweep
+from algorithms.solvers.glm.targets import Targets
 from algorithms.solvers.grams import grams
 
 

@@ -37,8 +37,8 @@ _ROWS_A_PARAMETER, _LEAST_SAMPLE = 40, 5_000
 """A sample of this size has a Hessian within about a third of the whole's."""
 _TOLERANCE, _MAX_ITER = 1e-8, 200
 _WIDE_TOLERANCE, _WIDE_MAX_ITER = 1e-7, 2_000
-_SEPARATED_TOLERANCE = 1e-2
-"""Where there is no optimum to close in on."""
+_TRACE_OF_RIDGE = 1e-2
+"""In rows. Without a Hessian, nothing else tells when weights that have no optimum are large enough."""
 _FITTED_DOUBT = 0.04
 """Over the number of classes, a curvature p(1 − p) that is typical of a fitted row."""
 
@@ -152,10 +152,11 @@ class Problem:
         objective = self.objective
         family, classes = objective.targets.family, max(2, objective.targets.outputs)
         curvature = _FITTED_DOUBT / classes if family.classifies else 1.0
-        inverse = self._whitening(curvature) if self.knows_rank else self._standardising(curvature)
         separable = not objective.penalised and has_telltale(objective.design, family)
-        gap = max(tol, separable * _SEPARATED_TOLERANCE) ** 2
-        outcome = lbfgs(objective, objective.at(theta), inverse, gap=gap, max_iter=self.max_iter or _WIDE_MAX_ITER)
+        if separable:
+            objective.ridge = np.where(objective.free > 0, _TRACE_OF_RIDGE / objective.design.rows, 0.0)
+        inverse = self._whitening(curvature) if self.knows_rank else self._standardising(curvature)
+        outcome = lbfgs(objective, objective.at(theta), inverse, gap=tol**2, max_iter=self.max_iter or _WIDE_MAX_ITER)
         return outcome._replace(ending="separable") if separable else outcome
 
     def _whitening(self, curvature: float) -> Inverse:

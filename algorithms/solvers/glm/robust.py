@@ -1,8 +1,8 @@
 """Losses that grow as |t − u|, by Newton's method on the loss with its corner rounded over a scale.
 
-The scale starts at the size of the targets and falls in rounds, each starting from the last one's optimum. A smooth loss
-stops at the noise in its own residuals (Huber, 1964). One with a true corner goes on towards 0, which is the barrier
-method for its linear programme (Portnoy and Koenker, 1997).
+The scale starts at the size of the targets and falls in rounds, each starting from the last one's optimum. A smooth
+loss stops at the noise in its own residuals (Huber, 1964). One with a true corner goes on towards 0, which is the
+barrier method for its linear programme (Portnoy and Koenker, 1997).
 """
 
 from collections.abc import Callable

@@ -127,12 +127,15 @@ def _solution(design: Design, factored: _Factored, has_bias: bool, penalty: Pena
     dof = dof if dof > 1e-6 else 0.0
     noise = Spread(spread[None], np.sqrt(rss / dof), dof) if dof else None
     objective = float(rss.sum()) / summary.weight / 2 + penalty.cost(high[1:])
-    reported = statistics(summary, rss, total, dof) | {"rank": None if penalty.l2 else has_bias + rank, "method": method}
+    reported = statistics(summary, rss, total, dof) | {
+        "rank": None if penalty.l2 else has_bias + rank,
+        "method": method,
+    }
     short = rank < width and not penalty.l2
     notices = [rank_notice(f"The rows determine only {rank} of {width} weights")] if short else []
     carry = {"factor": _carried(summary, high[0], has_bias), "rows": np.array([float(summary.rows)])}
     predictor = Linear(center, high[1:], high[0], low if low.any() else None, noise)
-    return Solution(predictor, [objective], True, reported, notices, carry)
+    return Solution(predictor, [objective], True, reported, notices, carry, float(total.sum()) / summary.weight / 2)
 
 
 def _by_cholesky(design: Design, summary: Summary, bias: bool, penalty: Penalty) -> _Factored | None:
@@ -179,7 +182,9 @@ def _solved(summary: Summary, width: int, bias: bool, penalty: Penalty, method: 
     # Over their scales, all terms have the same penalty.
     scales = penalty.scale_by_term(width) if penalty.l2 else np.ones(width)
     root = summary.scatter / np.append(scales, np.ones(len(means) - width))
-    weights, factor, inflation = invert(root, width, means[:width] / scales, summary.weight, penalty.l2 * summary.weight)
+    weights, factor, inflation = invert(
+        root, width, means[:width] / scales, summary.weight, penalty.l2 * summary.weight
+    )
     solved = Pseudoinverse(weights / scales[:, None], factor / scales[:, None], inflation)
     return _Factored(summary, solved, total, method)
 

@@ -1,8 +1,8 @@
 """The leave-one-out loss of ridge regression for many penalties, from one decomposition (Allen, 1974).
 
-Let the centred terms, over their scales, have the covariance V·diag(s²)·Vᵀ, and u = (φ − mean)·V. Under l2 a row's leverage
-is h = share·(1 + Σ u²/(s² + l2)), for its share of the weight, and its residual when left out is residual/(1 − h).
-The training loss needs no rows, so on large data only what leaving out adds to it comes from a sample.
+Let the centred terms, over their scales, have the covariance V·diag(s²)·Vᵀ, and u = (φ − mean)·V. Under l2 a row's
+leverage is h = share·(1 + Σ u²/(s² + l2)), for its share of the weight, and its residual when left out is residual/(1 −
+h). The training loss needs no rows, so on large data only what leaving out adds to it comes from a sample.
 """
 
 import functools
@@ -69,7 +69,14 @@ def _grid(values: Floats) -> Floats:
 
 @np.errstate(over="ignore", invalid="ignore")
 def _losses(
-    project: Linear, gain: Floats, slopes: Floats, height: Floats, bias: float, total: float, judged: float, block: Block
+    project: Linear,
+    gain: Floats,
+    slopes: Floats,
+    height: Floats,
+    bias: float,
+    total: float,
+    judged: float,
+    block: Block,
 ) -> Floats:
     """By penalty, the sums of squared residuals of the rows judged: when each is left out, and as fitted."""
     rank, penalties, outputs = slopes.shape

@@ -3,16 +3,16 @@ import dataclasses
 import numpy as np
 import pytest
 from scipy.sparse import csr_array
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_score
 
 from algorithms.numerics.partitions import LocalPartitions
-from algorithms.predictors.linear import Linear
-from algorithms.solvers.cross_validation import choose_l2
+from algorithms.objectives.penalty import Penalty
+from algorithms.solvers.cross_validation import l2_curve
 from algorithms.solvers.design import Block, design_of
-from algorithms.solvers.glm import irls
-from algorithms.solvers.solution import Solution
-from algorithms.solvers.svm import linear_svm
+from algorithms.solvers.glm.irls import Irls
+from algorithms.solvers.least_squares.least_squares import LeastSquares
+from algorithms.solvers.svm.fitter import Svm
 from algorithms.specs.classifiers import LogisticRegressionSpec, SvmSpec
 from algorithms.specs.regressions import LinearRegressionSpec
 
@@ -24,10 +24,9 @@ def design(x, y, outputs=1):
     return design_of(Block(x, np.array(y, float)[:, None]), outputs)
 
 
-def ridge(problem, spec, l2):
-    rows = problem.whole()
-    model = Ridge(l2 * problem.rows).fit(rows.x, rows.y[:, 0])
-    return Solution(Linear(np.zeros(problem.width), model.coef_[:, None], np.array([model.intercept_])), [])
+def choose_l2(solver, problem, spec):
+    curve = l2_curve(lambda fold: solver(fold, spec), problem, spec, Penalty())
+    return curve.best, {"l2": curve.values.tolist(), "loss": curve.loss.tolist()}
 
 
 def draw(rows, width=30):
@@ -41,7 +40,7 @@ def draw(rows, width=30):
 def test_a_sorted_file_gets_the_penalty_that_scikit_learn_picks(form, scale):
     x, y = draw(5200)
     order = np.argsort(y[:200])
-    l2, curve = choose_l2(irls.solve, design(form(scale * x[order]), y[order]), LOGISTIC)
+    l2, curve = choose_l2(Irls, design(form(scale * x[order]), y[order]), LOGISTIC)
     assert curve["l2"][0] < l2 < curve["l2"][-1]
     assert curve["loss"][curve["l2"].index(l2)] == min(curve["loss"])
 
@@ -55,7 +54,7 @@ def test_a_sorted_file_gets_the_penalty_that_scikit_learn_picks(form, scale):
 def test_ridge_finds_the_ratio_of_noise_to_prior(rows, width, prior):
     rng = np.random.default_rng(1)
     x = rng.normal(size=(rows, width))
-    l2, _ = choose_l2(ridge, design(x, x @ rng.normal(size=width) * prior + rng.normal(size=rows)), RIDGE)
+    l2, _ = choose_l2(LeastSquares, design(x, x @ rng.normal(size=width) * prior + rng.normal(size=rows)), RIDGE)
     assert 0.1 < l2 * rows * prior**2 < 10
 
 
@@ -64,11 +63,11 @@ def test_partitions_and_expansion_change_nothing():
     plain = design(np.tanh(x), y)
     parts = LocalPartitions([design(x, y).whole().take(slice(start, start + 7)) for start in range(0, 120, 7)])
     split = dataclasses.replace(plain, parts=parts, expand=np.tanh)
-    assert choose_l2(irls.solve, split, LOGISTIC) == choose_l2(irls.solve, plain, LOGISTIC)
+    assert choose_l2(Irls, split, LOGISTIC) == choose_l2(Irls, plain, LOGISTIC)
 
 
 def test_the_svm_is_judged_by_its_hinge():
-    l2, curve = choose_l2(linear_svm.solve, design(*draw(150, 10)), SvmSpec(algorithm="svm", l2="auto"))
+    l2, curve = choose_l2(Svm, design(*draw(150, 10)), SvmSpec(algorithm="svm", l2="auto"))
     assert curve["l2"][0] < l2 < curve["l2"][-1]
     assert min(curve["loss"]) < 0.95
 
@@ -76,6 +75,6 @@ def test_the_svm_is_judged_by_its_hinge():
 @pytest.mark.parametrize(("y", "outputs"), [([0, 1], 1), ([0, 0, 1], 1), ([0, 0, 1, 1, 3], 4)])
 @pytest.mark.parametrize("width", [0, 2])
 def test_tiny_data(y, outputs, width):
-    l2, curve = choose_l2(irls.solve, design(draw(len(y), width)[0], y, outputs), LOGISTIC)
+    l2, curve = choose_l2(Irls, design(draw(len(y), width)[0], y, outputs), LOGISTIC)
     assert 0 < l2 < np.inf
     assert np.isfinite(curve["loss"]).all()

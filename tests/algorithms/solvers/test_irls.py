@@ -17,6 +17,7 @@ from algorithms.numerics.errors import LimitExceeded
 from algorithms.numerics.limits import Limits
 from algorithms.numerics.partitions import LocalPartitions
 from algorithms.objectives.logistic import probabilities
+from algorithms.objectives.penalty import Penalty
 from algorithms.solvers.design import Block, design_of
 from algorithms.solvers.glm import irls
 from algorithms.specs.classifiers import LogisticRegressionSpec
@@ -31,7 +32,7 @@ def design(x, y, weight=None, classes=None):
 
 
 def solve(problem, l2=0.0, **options):
-    return irls.solve(problem, LogisticRegressionSpec(algorithm="logistic_regression", **options), l2)
+    return irls.solve(problem, LogisticRegressionSpec(algorithm="logistic_regression", **options), Penalty(l2))
 
 
 def fit(x, y, l2=0.0, weight=None, classes=None, **options):

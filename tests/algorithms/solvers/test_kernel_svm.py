@@ -105,7 +105,11 @@ def test_rounding_never_passes_for_convergence(apart):
     x = np.array([[1.7e9], [1.7e9 + apart]])
     solution = fit(x, np.array([0, 1]), 5e7, {"type": "polynomial", "degree": 1, "gamma": 1e-3})
     hinge = np.maximum(0, 1 - solution.predictor.scores(x)[:, 0] * [-1, 1]).mean()
-    assert not solution.converged or hinge <= solution.statistics["objective"] + 1e-4
+    # Both rows lie on the margin, so ‖w‖² is (2/apart)²/gamma; and l2 is 1/(2·cost).
+    assert hinge == pytest.approx(0, abs=1e-4)
+    assert solution.statistics["objective"] == pytest.approx(0.5e-8 * (2 / apart) ** 2 / 1e-3, rel=1e-3)
+    # The kernel's values differ only in their last digits, so no duality gap can prove that.
+    assert (solution.converged, [notice.code for notice in solution.notices]) == (False, ["not_converged"])
 
 
 def test_overflow_is_refused():

@@ -14,9 +14,11 @@ from algorithms.numerics.arrays import dense
 from algorithms.numerics.errors import LimitExceeded
 from algorithms.numerics.limits import Limits
 from algorithms.numerics.partitions import LocalPartitions
+from algorithms.objectives.penalty import Penalty
 from algorithms.solvers import cross_validation
 from algorithms.solvers.design import Block, design_of
-from algorithms.solvers.least_squares import least_squares
+from algorithms.solvers.least_squares import least_squares, wide_least_squares
+from algorithms.solvers.least_squares.wide_least_squares import WideLeastSquares
 from algorithms.specs.regressions import LinearRegressionSpec
 from algorithms.terms.bases.basis import Context
 from algorithms.terms.bases.polynomial import PolynomialOptions
@@ -44,7 +46,7 @@ def design(x, y, weight=None, parts=3):
 
 
 def fit(x, y, weight=None, bias=True, l2=0.0):
-    return least_squares.solve(design(x, y, weight), spec(bias), l2)
+    return least_squares.solve(design(x, y, weight), spec(bias), Penalty(l2))
 
 
 def sample(rows, width=5, outputs=1):
@@ -78,7 +80,7 @@ def test_nist_certified_values(data, name):
         basis = PolynomialOptions(type="polynomial", degree=certified["degree"]).build(context)
         problem = dataclasses.replace(problem, width=basis.width, expand=basis.expand, expand_low=basis.expand_low)
         convert = basis.to_sent
-    solution = least_squares.solve(problem, spec(bias), 0.0)
+    solution = least_squares.solve(problem, spec(bias), Penalty())
     theta, factor = (convert(each)[0 if bias else 1 :] for each in sent(solution.predictor))
     assert_allclose(theta[:, 0].astype(float), np.array(certified["coefficients"], float), rtol=1e-13)
     errors = np.array(certified["coefficient_sd"], float)
@@ -201,7 +203,8 @@ def test_a_constant_target_has_no_r2():
 
 
 @pytest.mark.parametrize(("l2", "bias", "offset"), [(0.0, True, 0), (1e-3, True, 1.7e9), (1e-3, False, 0)])
-def test_wide_sparse_terms_need_no_matrix(l2, bias, offset):
+@pytest.mark.parametrize("iterative", [True, False])
+def test_wide_sparse_terms_need_no_matrix(l2, bias, offset, iterative):
     rng = np.random.default_rng(0)
     x = dense(scipy.sparse.random_array((150, 2_100), density=0.01, rng=rng))
     x[:, 0] = rng.integers(9, size=150)
@@ -209,7 +212,10 @@ def test_wide_sparse_terms_need_no_matrix(l2, bias, offset):
     oracle = (Ridge(l2 * weight.sum(), fit_intercept=bias) if l2 else LinearRegression()).fit(x, y, weight)
     expected = oracle.predict(x)
     x[:, 0] += offset
-    solution = fit(scipy.sparse.csr_array(x), y, weight, bias, l2)
+    problem = design(scipy.sparse.csr_array(x), y, weight)
+    solver = WideLeastSquares(problem, bias) if iterative else least_squares.LeastSquares(problem, spec(bias))
+    solution = solver.solve(Penalty(l2))
+    assert solution.statistics["method"] == ("row_space" if l2 and not iterative else "conjugate_gradients")
     assert_allclose(solution.predictor.weights, oracle.coef_.T, atol=1e-7)
     assert_allclose(solution.predictor.scores(x), expected, atol=1e-6)
     assert (solution.converged, codes(solution)) == (True, [] if l2 else ["rank_deficient"])
@@ -219,35 +225,37 @@ def test_wide_sparse_terms_need_no_matrix(l2, bias, offset):
 
 def test_past_a_matrix_l2_is_the_one_that_folds_of_exact_fits_choose():
     rng = np.random.default_rng(0)
-    x = scipy.sparse.random_array((600, 2_100), density=0.02, format="csr", rng=rng)
-    wide = design(x, (x @ rng.normal(size=2_100) + rng.normal(size=600))[:, None])
-    l2, curve = least_squares.choose_l2(wide, spec())
-    expected, exact = cross_validation.choose_l2(least_squares.solve, wide, spec())
-    assert (l2, curve["l2"]) == (expected, exact["l2"])
-    assert_allclose(curve["loss"], exact["loss"], rtol=1e-3)
+    x = scipy.sparse.random_array((1_100, 2_100), density=0.02, format="csr", rng=rng)
+    wide = design(x, (x @ rng.normal(size=2_100) + rng.normal(size=1_100))[:, None])
+    curve = least_squares.LeastSquares(wide, spec()).curve(Penalty())
+    exact = cross_validation.l2_curve(lambda fold: WideLeastSquares(fold, True), wide, spec(), Penalty())
+    assert (curve.best, list(curve.values)) == (exact.best, list(exact.values))
+    assert_allclose(curve.loss, exact.loss, rtol=1e-3)
 
 
 def test_running_out_of_passes_is_reported(monkeypatch):
-    monkeypatch.setattr(least_squares.wide_least_squares, "_PASSES", (2, 2))
-    solution = fit(*sample(20, 2_100)[:2], l2=0.1)
-    assert (solution.converged, codes(solution)) == (False, ["not_converged"])
+    monkeypatch.setattr(wide_least_squares, "_PASSES", (2, 2))
+    solution = fit(*sample(20, 2_100)[:2])
+    assert (solution.converged, codes(solution)) == (False, ["rank_deficient", "not_converged"])
 
 
-@pytest.mark.parametrize(("rows", "width"), [(40, 12), (5_000, 12), (15, 40)])
+@pytest.mark.parametrize(("rows", "width"), [(40, 12), (5_000, 12), (15, 40), (30, 300), (20_000, 12)])
 @pytest.mark.parametrize("bias", [True, False])
 def test_choosing_l2_matches_ridge_cv(rows, width, bias):
     x, y, weight = sample(rows, width, outputs=2)
-    best, curve = least_squares.choose_l2(design(x, y, weight), spec(bias))
-    alphas = np.array(curve["l2"]) * weight.sum()
-    oracle = RidgeCV(alphas, fit_intercept=bias, store_cv_results=True).fit(x, y, weight)
+    scales = np.linspace(0.5, 2, width)
+    curve = least_squares.LeastSquares(design(x, y, weight), spec(bias)).curve(Penalty(scales=scales))
+    oracle = RidgeCV(curve.values * weight.sum(), fit_intercept=bias, store_cv_results=True).fit(x / scales, y, weight)
     losses = oracle.cv_results_.sum(axis=(0, 1)) / weight.sum() / 2
-    assert_allclose(curve["loss"], losses, rtol=1e-5)
-    assert losses[curve["l2"].index(best)] == pytest.approx(losses.min(), rel=1e-5)
+    assert_allclose(curve.loss, losses, rtol=1e-5 if rows <= 5_000 else 1e-4)
+    assert losses[curve.values == curve.best] == pytest.approx(losses.min(), rel=1e-5)
 
 
 def test_too_little_memory_is_refused():
     with pytest.raises(LimitExceeded):
-        least_squares.solve(dataclasses.replace(design(*sample(9, 99)), limits=Limits(max_memory=1 << 16)), spec(), 0)
+        least_squares.solve(
+            dataclasses.replace(design(*sample(9, 99)), limits=Limits(max_memory=1 << 16)), spec(), Penalty()
+        )
 
 
 @pytest.mark.parametrize("odd", ["none", "constant", "repeated row", "large units"])

@@ -1,0 +1,48 @@
+"""The penalty that a fit starts from: the spec's numbers, and a scale for each block of terms."""
+
+import numpy as np
+
+from algorithms.model.config import Config
+from algorithms.model.state import ModelState
+from algorithms.numerics import moments
+from algorithms.numerics.arrays import Floats
+from algorithms.numerics.limits import MAX_MAGNITUDE
+from algorithms.objectives.penalty import Penalty
+from algorithms.solvers.design import Block, Design
+from algorithms.terms.blocks import blocks_of
+
+
+def penalty_of(config: Config, state: ModelState, columns: Design) -> Penalty:
+    """What the service is to choose is 0 here. `columns` is the design before any basis."""
+    spec = config.spec
+    penalty = Penalty(spec.penalty or 0.0)
+    if not spec.unit_free or state.scaler is not None:
+        return penalty
+    # Indicators and a basis's terms are near 1 as they are. So a rare level is shrunk more than a common one.
+    scales, sizes = np.ones(state.width()), _column_sizes(state, columns, spec.bias)
+    for block in blocks_of(state.schema, state.expansion):
+        if block.kind == "numbers":
+            scales[block.terms] = sizes[block.columns]
+    return penalty._replace(scales=scales)
+
+
+def implied_terms(state: ModelState, bias: bool) -> int:
+    """How many terms follow from the others because each category's levels add up to 1."""
+    features = state.schema.features
+    blocks = (block for block in blocks_of(state.schema, state.expansion) if block.kind == "indicators")
+    categories = [features[block.name] for block in blocks if features[block.name].kind == "category"]
+    return max(0, sum(feature.omitted is None for feature in categories) - (not bias))
+
+
+def _column_sizes(state: ModelState, columns: Design, centred: bool) -> Floats:
+    """As `standardize` has them: a numeric column's deviation, and a sparse one's largest value."""
+    schema, sizes = state.schema, np.ones(columns.width)
+    if schema.loose:
+        table = columns.reduce(_measure, moments.merge)
+        sizes = np.maximum(-table[moments.LOW], table[moments.HIGH])
+    sizes[schema.numeric] = np.hypot(moments.deviation(schema.moments), moments.mean(schema.moments) * (not centred))
+    return np.where(sizes > 1 / MAX_MAGNITUDE, sizes, 1.0)
+
+
+def _measure(block: Block) -> Floats:
+    return moments.measure(block.x)

@@ -1,0 +1,150 @@
+"""Each family of `linear_regression`, through a whole fit, against statsmodels and scikit-learn."""
+
+import numpy as np
+import pytest
+import statsmodels.api as sm
+from numpy.testing import assert_allclose
+from pydantic import ValidationError
+from sklearn.linear_model import QuantileRegressor, TweedieRegressor
+from sklearn.metrics import mean_pinball_loss
+
+from algorithms.model import summary
+from algorithms.numerics.errors import RowError
+from tests.algorithms.blocks import create, dump, fit, load, named, scores
+
+LOG = sm.families.links.Log()
+LOG_LINKS = {
+    "poisson": sm.families.Poisson(),
+    "gamma": sm.families.Gamma(LOG),
+    "tweedie": sm.families.Tweedie(LOG, var_power=1.5),
+}
+
+
+def draw(family, rows=400, width=3):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(rows, width))
+    score = 0.5 + x @ rng.normal(size=width) * 0.5 / width**0.5
+    counts = rng.poisson(np.exp(score))
+    targets = {"poisson": counts, "gamma": rng.gamma(3, np.exp(score) / 3), "tweedie": rng.gamma(counts, 1.0)}
+    return x * np.resize([1, 50, 0.01], width) + 3, targets.get(family, score + rng.standard_t(2, rows) / 4)
+
+
+def listed(found):
+    return np.array([found["bias"], *found["weights"].values()])
+
+
+def results(x, y, weight=None, **spec):
+    return summary.fit_results(load(dump(fit(create(**spec), named(x), y, weight, cuts=[len(y) // 3]))))
+
+
+@pytest.mark.parametrize("family", LOG_LINKS)
+@pytest.mark.parametrize("unit", [1, 1e-6, 1e9])
+def test_a_log_link_matches_statsmodels(family, unit):
+    x, y = draw(family)
+    weight = np.random.default_rng(1).uniform(0.5, 2, len(y))
+    model = fit(create(family=family, l2=0), named(x), y * unit, weight, cuts=[100])
+    found = summary.fit_results(model)
+    oracle = sm.GLM(y * unit, sm.add_constant(x), LOG_LINKS[family], var_weights=weight).fit(
+        tol=1e-12, tol_criterion="params"
+    )
+    assert_allclose(listed(found), oracle.params, rtol=1e-7)
+    assert_allclose(listed(found["statistics"]["std_errors"]), oracle.bse, rtol=1e-6)
+    assert summary.summary(model)["metrics"]["fit"]["deviance"] == pytest.approx(oracle.deviance / weight.sum())
+    assert found["statistics"].get("log_likelihood", oracle.llf) == pytest.approx(oracle.llf)
+    assert (found["converged"], model.state.notices) == (True, [])
+
+
+@pytest.mark.parametrize("power", [1.0, 1.2, 2.0])
+@pytest.mark.parametrize("bias", [True, False])
+def test_a_penalised_tweedie_matches_scikit_learn(power, bias):
+    x, y = draw("gamma")
+    oracle = TweedieRegressor(power=power, alpha=0.1, fit_intercept=bias, solver="newton-cholesky", tol=1e-12).fit(x, y)
+    found = results(x, y, family="tweedie", power=power, l2=0.1, bias=bias)
+    assert_allclose(listed(found), [oracle.intercept_, *oracle.coef_], atol=1e-7)
+
+
+@pytest.mark.parametrize(("unit", "offset"), [(1, 0), (1e-8, 0), (1e3, 1e9)])
+def test_huber_matches_statsmodels(unit, offset):
+    x, y = draw("huber")
+    y[:5] = 1e6
+    found = results(x, y * unit + offset, family="huber")
+    oracle = sm.RLM(y, sm.add_constant(x)).fit(conv="coefs", tol=1e-12)
+    assert_allclose((listed(found) - [offset, 0, 0, 0]) / unit, oracle.params, rtol=1e-6)
+    assert_allclose(listed(found["statistics"]["std_errors"]) / unit, oracle.bse, rtol=0.01)
+    assert found["statistics"]["scale"] == pytest.approx(oracle.scale * unit, rel=1e-5)
+    assert found["converged"]
+
+
+@pytest.mark.parametrize("level", [0.02, 0.5, 0.9])
+@pytest.mark.parametrize("ties", [False, True])
+def test_a_quantile_reaches_the_linear_programmes_optimum(level, ties):
+    x, y = draw("poisson" if ties else "quantile")
+    x = np.round(x) if ties else x
+    model = fit(create(family="quantile", quantile=level), named(x), y)
+    oracle = QuantileRegressor(quantile=level, alpha=0).fit(x, y)
+    best = mean_pinball_loss(y, oracle.predict(x), alpha=level)
+    assert summary.summary(model)["metrics"]["fit"]["loss"] == pytest.approx(best, rel=1e-7)
+    assert model.state.report.converged
+    assert summary.fit_results(model)["statistics"]["std_errors"] is None
+    if not ties:
+        assert_allclose(scores(model, named(x))[:, 0], oracle.predict(x), atol=1e-4)
+
+
+@pytest.mark.parametrize("family", ["poisson", "gamma", "tweedie", "huber", "quantile"])
+def test_rows_without_noise_are_matched(family):
+    x = np.random.default_rng(0).normal(size=(25, 15))
+    score = 1 + x @ np.linspace(-0.3, 0.3, 15)
+    model = fit(create(family=family), named(x), np.exp(score) if family in LOG_LINKS else score)
+    assert_allclose(scores(model, named(x))[:, 0], score, atol=1e-7)
+    assert model.state.notices == []
+
+
+@pytest.mark.parametrize("family", ["poisson", "tweedie", "huber", "quantile"])
+@pytest.mark.parametrize("value", [0.0, 7.0])
+def test_a_constant_target(family, value):
+    x = draw(family, 30)[0]
+    model = load(dump(fit(create(family=family), named(x), np.full(30, value))))
+    assert_allclose(model.config.family.link.mean(scores(model, named(x))), value, atol=1e-6)
+
+
+@pytest.mark.parametrize("family", ["poisson", "huber"])
+def test_several_targets_are_fitted_each_by_itself(family):
+    x, y = draw(family)
+    both = results(x, np.column_stack([y, 9 * y[::-1]]), family=family)
+    for k, alone in enumerate(results(x, each, family=family) for each in (y, 9 * y[::-1])):
+        assert_allclose(listed(both)[:, k], listed(alone))
+        assert_allclose(listed(both["statistics"]["std_errors"])[:, k], listed(alone["statistics"]["std_errors"]))
+
+
+def test_a_level_whose_counts_are_all_zero():
+    x, y = draw("poisson")
+    level = np.isin(np.arange(len(y)), np.flatnonzero(y == 0)[:4])
+    records = named(np.column_stack([x, level]))
+    exact, default = (fit(create(family="poisson", **l2), records, y) for l2 in ({"l2": 0}, {}))
+    assert [notice.code for notice in exact.state.notices] == ["separable"]
+    oracle = sm.GLM(y[~level], sm.add_constant(x[~level]), LOG_LINKS["poisson"]).fit()
+    assert_allclose(listed(summary.fit_results(exact))[:-1], oracle.params, rtol=1e-3)
+    assert -3 < summary.fit_results(default)["weights"]["d"] < -0.3
+
+
+@pytest.mark.parametrize(("family", "bad"), [("poisson", -1), ("tweedie", -0.5), ("gamma", 0)])
+def test_a_target_out_of_range_is_named(family, bad):
+    with pytest.raises(RowError, match=f"its target is {bad}, but the `{family}` family") as caught:
+        fit(create(family=family), named([[1], [2], [3]]), [1, 2, bad])
+    assert caught.value.index == 2
+
+
+@pytest.mark.parametrize(
+    ("spec", "message"),
+    [
+        ({"family": "poisson", "rule": "rls"}, "cannot learn the `poisson` family"),
+        ({"power": 1.5}, 'needs "family": "tweedie"'),
+        ({"family": "huber", "quantile": 0.5}, 'needs "family": "quantile"'),
+        ({"family": "tweedie", "power": 0.5}, "greater than or equal to 1"),
+        ({"family": "quantile", "quantile": 1}, "less than 1"),
+        ({"family": "logistic"}, "'gaussian', 'poisson'"),
+    ],
+)
+def test_options_that_do_not_compose_are_refused(spec, message):
+    with pytest.raises(ValidationError, match=message):
+        create(**spec)
