@@ -22,7 +22,7 @@ class Penalty(NamedTuple):
         return np.broadcast_to(self.scales, width).astype(float)
 
     def l2_by_term(self, width: int) -> Floats:
-        return np.square(np.sqrt(self.l2) * self.scale_by_term(width))
+        return np.asarray(np.square(np.sqrt(self.l2) * self.scale_by_term(width)))
 
     def l1_by_term(self, width: int) -> Floats:
         return self.l1 * self.scale_by_term(width)
