@@ -19,10 +19,10 @@ from starlette.routing import Route
 
 from algorithms.numerics.compiled import compile_all
 from service import logs
-from service.api import schemas
 from service.api.call import Service
 from service.api.documenting import ERRORS
 from service.api.front import Front
+from service.api.openapi import completed
 from service.api.problems import problem_reply
 from service.api.routes import docs, examples, experiments, health, inference, models, rows, streams, terms, versions
 from service.dashboard import routes as dashboard
@@ -32,6 +32,8 @@ from service.store.store import Store
 from service.threads import all_compiled
 
 _ROUTE_MODULES = (models, rows, terms, streams, versions, examples, experiments, inference, health, docs, dashboard)
+_ROUTERS = (*(module.router for module in _ROUTE_MODULES), models.cleaning_up)
+"""In the order of /docs, whose examples work from top to bottom."""
 _COMPILER_PAUSE = 0.25
 """Longer than a script takes between two requests."""
 
@@ -43,20 +45,21 @@ def routes(lifespan: Any = None) -> FastAPI:
         version=version("vermis"),
         lifespan=lifespan,
         responses=ERRORS,
+        openapi_tags=[{"name": tag} for tag in dict.fromkeys(tag for router in _ROUTERS for tag in router.tags)],
         docs_url=None,
         redoc_url=None,
         redirect_slashes=False,
         separate_input_output_schemas=False,
         generate_unique_id_function=lambda route: route.name,
     )
-    for module in _ROUTE_MODULES:
-        app.include_router(module.router)
+    for router in _ROUTERS:
+        app.include_router(router)
     for kind in (HTTPException, RequestValidationError):
         app.add_exception_handler(kind, _refuse)
     # Everything else goes up to the front, which knows whether a body is still arriving.
     app.middleware_stack = app.build_middleware_stack().app  # type: ignore[attr-defined]
     generate = app.openapi
-    app.openapi = lambda: _completed(generate())  # type: ignore[method-assign]
+    app.openapi = lambda: completed(generate())  # type: ignore[method-assign]
     return app
 
 
@@ -72,15 +75,8 @@ async def _refuse(request: Request, error: Exception) -> Response:
 
 
 def _methods(path: str) -> list[str]:
-    every = (route for module in _ROUTE_MODULES for route in module.router.routes if isinstance(route, Route))
+    every = (route for router in _ROUTERS for route in router.routes if isinstance(route, Route))
     return sorted({method for route in every if route.path_regex.match(path) for method in route.methods or ()})
-
-
-def _completed(document: dict[str, Any]) -> dict[str, Any]:
-    document["components"]["schemas"].setdefault("Problem", schemas.Problem.model_json_schema())
-    document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
-    document["security"] = [{}, {"token": []}]
-    return document
 
 
 def create_app(service: Service, journal: Journal) -> Front:

@@ -59,10 +59,16 @@ def body(content: dict[str, Any]) -> dict[str, Any]:
     return {"requestBody": {"required": True, "content": content}}
 
 
+def example(value: dict[str, Any]) -> dict[str, Any]:
+    """For a body that FastAPI parses. Without one, /docs makes up values that the service would refuse."""
+    return {"requestBody": {"content": {"application/json": {"example": value}}}}
+
+
 def rows_body(labelled: bool) -> dict[str, Any]:
     examples: dict[str, dict[str, Any]] = {
         "many rows": {"X": [[0.1, 0.0], [0.08, -0.4], [0.03, -0.7]], "y": [-4.9, -3.6, -1.0]},
-        "one named row": {"x": {"mass": 3750, "island": "Dream"}, "y": "Adelie"},
+        "named rows": {"X": [{"x1": 0.1, "x2": 0.0}, {"x1": 0.08, "x2": -0.4}], "y": [-4.9, -3.6]},
+        "one row": {"x": [0.03, -0.7], "y": -1.0},
     }
     shown = {
         name: {"value": {field: value for field, value in example.items() if labelled or field != "y"}}

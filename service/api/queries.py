@@ -11,7 +11,8 @@ from algorithms.model.inference import Asked
 
 NAME = r"^[A-Za-z0-9_][A-Za-z0-9_.:-]{0,127}$"
 ModelId = Annotated[str, Path(pattern=NAME, description="Letters, digits and `_.:-`; 128 at most.", examples=["demo"])]
-Name = Annotated[str, Path(pattern=NAME)]
+StreamName = Annotated[str, Path(pattern=NAME, description="As `learn` was given in `stream`.", examples=["sensor"])]
+CheckpointName = Annotated[str, Path(pattern=NAME, examples=["before-launch"])]
 Count = Annotated[int, Field(ge=0, lt=2**53)]
 
 
@@ -38,7 +39,9 @@ class ReadQuery(Parameters):
 
 
 class TableQuery(ReadQuery):
-    target: list[str] = Field([], description="A table's target columns. By default, the ones last used.")
+    target: list[str] = Field(
+        [], description="A table's target columns. By default, the ones last used.", examples=[["y"]]
+    )
     ignore: list[str] = Field([], description="Columns to leave out.")
     weight: str | None = Field(None, description="The column of row weights.")
     id: str | None = Field(None, description="The column of row IDs. `predict` remembers such rows for `labels`.")
@@ -49,7 +52,9 @@ class LearnQuery(TableQuery):
     error: list[str] = Field([], description="Columns of target minus prediction, in place of `target`.")
     include: list[Literal["weights", "predictions", "losses"]] = Field([], description="More fields for the reply.")
     on_error: Literal["stop", "skip"] = Field("stop", description="What to do at a bad row.")
-    stream: str | None = Field(None, pattern=NAME, description="A name under which the position is committed.")
+    stream: str | None = Field(
+        None, pattern=NAME, description="A name under which the position is committed.", examples=["", "sensor"]
+    )
     offset: Count | None = Field(
         None, description="The number, from 0, of this body's first row in `stream`; 0 by default."
     )

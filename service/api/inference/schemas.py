@@ -60,7 +60,7 @@ _INPUT = _object(
     name=_TEXT,
     shape={"type": "array", "items": {"type": "integer", "minimum": 1}, "minItems": 1, "maxItems": 2},
     datatype={"enum": [*DATATYPES, BFLOAT]},
-    data={"type": "array", "description": "Row-major, flat or by row."},
+    data={"type": "array", "items": {}, "description": "Row-major, flat or by row."},
     parameters=_object([], binary_data_size={"type": "integer", "minimum": 0}),
 )
 _OUTPUT = _object(["name"], name=_TEXT, parameters=_object([], binary_data=_FLAG))

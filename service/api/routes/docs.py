@@ -18,7 +18,7 @@ async def page() -> Response:
         swagger_js_url="/swagger/swagger-ui-bundle.js",
         swagger_css_url="/swagger/swagger-ui.css",
         swagger_favicon_url="/swagger/favicon-32x32.png",
-        swagger_ui_parameters={"validatorUrl": None, "tryItOutEnabled": True},
+        swagger_ui_parameters={"validatorUrl": None, "tryItOutEnabled": True, "showExtensions": True},
     )
 
 

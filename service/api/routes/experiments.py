@@ -11,6 +11,7 @@ from algorithms.brain.experiment import Lab, Parameters, Report
 from algorithms.model.model import Model
 from algorithms.numerics.options import Options
 from service.api.call import Call, Reader
+from service.api.documenting import example
 from service.api.queries import NAME
 from service.api.replies import reply
 from service.store.record import Record
@@ -78,7 +79,12 @@ _CATALOG: dict[str, type[Parameters]] = {
 
 
 def _route(name: str) -> dict[str, Any]:
-    return {"path": f"/{name}", "description": _CATALOG[name].__doc__}
+    parameters = _CATALOG[name]
+    return {
+        "path": f"/{name}",
+        "description": parameters.__doc__,
+        "openapi_extra": example(parameters().model_dump(mode="json", exclude_none=True)),
+    }
 
 
 async def _run(call: Call, run: Callable[[Any, Lab], tuple[Report, Model]], request: Keeping) -> Response:

@@ -16,7 +16,7 @@ from service.threads import off_loop
 
 router = APIRouter(prefix="/v2", tags=["Open Inference Protocol"], responses=documenting.INFERENCE_ERRORS)
 
-Version = Annotated[int, Path(ge=0, description="It must be the model's present version.")]
+Version = Annotated[int, Path(ge=0, description="It must be the model's present version, which its metadata gives.")]
 _MODEL, _VERSION = "/models/{model_id}", "/models/{model_id}/versions/{version}"
 _INFER: dict[str, Any] = {
     "response_model": schemas.Inference,

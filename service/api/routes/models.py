@@ -20,6 +20,7 @@ from service.store.versions import Create, Delete, Replaced
 from service.threads import off_loop
 
 router = APIRouter(prefix="/v1/models", tags=["Models"])
+cleaning_up = APIRouter(prefix="/v1/models", tags=["Cleaning up"])
 
 _EXAMPLES: Any = {
     "regression": {"value": {"algorithm": "linear_regression"}},
@@ -27,6 +28,8 @@ _EXAMPLES: Any = {
     "basis": {"value": {"algorithm": "logistic_regression", "basis": {"type": "rbf", "centers": 50}}},
 }
 SpecBody = Annotated[AnySpec, Body(openapi_examples=_EXAMPLES)]
+# A second spec under the same ID would be refused.
+FirstSpecBody = Annotated[AnySpec, Body(openapi_examples={"regression": _EXAMPLES["regression"]})]
 Read = Annotated[ReadQuery, Query()]
 
 
@@ -47,7 +50,7 @@ async def placed(model_id: str, done: Replaced) -> Reply:
     response_model=schemas.Summary,
     responses={200: {"model": schemas.Summary, "description": "It exists with this spec, and is left as it is."}},
 )
-async def create(call: Writer, model_id: ModelId, spec: SpecBody) -> Response:
+async def create(call: Writer, model_id: ModelId, spec: FirstSpecBody) -> Response:
     """Create a model from a spec."""
     model = Model.create(spec, call.service.settings.limits)
     return await placed(model_id, await call.store.submit(model_id, Create(model, spec)))
@@ -89,7 +92,7 @@ async def read(call: Reader, model_id: ModelId, query: Read) -> Response:
     return reply(await off_loop(described, model_id, await call.store.read(model_id, query.min_version)))
 
 
-@router.delete("/{model_id}", status_code=204)
+@cleaning_up.delete("/{model_id}", status_code=204)
 async def delete(call: Writer, model_id: ModelId) -> Response:
     """Remove the model, with its checkpoints and pending rows."""
     await call.store.submit(model_id, Delete())

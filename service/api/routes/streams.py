@@ -10,7 +10,7 @@ from algorithms.numerics.errors import VermisError
 from service.api import schemas
 from service.api.call import Call, Reader, Writer
 from service.api.problems import problem
-from service.api.queries import ModelId, Name
+from service.api.queries import ModelId, StreamName
 from service.api.replies import described, encode, reply
 from service.store import streams
 from service.store.draft import existing
@@ -32,7 +32,7 @@ async def list_streams(call: Reader, model_id: ModelId) -> Response:
 
 
 @router.get("/streams/{name}", response_model=schemas.Stream)
-async def read_stream(call: Reader, model_id: ModelId, name: Name) -> Response:
+async def read_stream(call: Reader, model_id: ModelId, name: StreamName) -> Response:
     """Where to send a stream from, which is 0 for a new one, and the last row that it refused."""
     record = existing(model_id, await call.store.refresh(model_id))
     # An error quotes its row, which the read-only token may not see.
@@ -42,7 +42,7 @@ async def read_stream(call: Reader, model_id: ModelId, name: Name) -> Response:
 
 
 @router.delete("/streams/{name}", status_code=204)
-async def forget_stream(call: Writer, model_id: ModelId, name: Name) -> Response:
+async def forget_stream(call: Writer, model_id: ModelId, name: StreamName) -> Response:
     """Forget a stream's position. What it taught stays."""
     await call.store.submit(model_id, streams.ForgetStream(name))
     return Response(status_code=204)

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Path, Query, Response
 from pydantic import Field, field_validator
 
 from algorithms.numerics.errors import Conflict
@@ -10,9 +10,9 @@ from algorithms.numerics.options import Options
 from service import onnx_export
 from service.api import schemas
 from service.api.call import Call, Reader, Writer
-from service.api.documenting import BINARY, body
-from service.api.queries import NAME, ExportQuery, ImportQuery, ModelId, Name
-from service.api.replies import reply
+from service.api.documenting import BINARY, body, example
+from service.api.queries import NAME, CheckpointName, ExportQuery, ImportQuery, ModelId
+from service.api.replies import preferred, reply
 from service.api.routes.models import placed
 from service.store import files, versions
 from service.store.draft import Change, existing
@@ -20,6 +20,10 @@ from service.store.record import Record
 from service.threads import off_loop
 
 router = APIRouter(prefix="/v1/models/{model_id}", tags=["Versions"])
+
+_BYTES = "application/octet-stream"
+"""The only type of file that most generated clients know."""
+_NewId = Annotated[str, Path(pattern=NAME, examples=["demo-imported"])]
 
 
 class NewCheckpoint(Options):
@@ -59,26 +63,28 @@ async def list_checkpoints(call: Reader, model_id: ModelId) -> Response:
     return reply({"checkpoints": await off_loop(versions.checkpoints, call.store.journal, await _uid(call, model_id))})
 
 
-@router.post("/checkpoints", status_code=201, response_model=schemas.Checkpoint)
+@router.post(
+    "/checkpoints", status_code=201, response_model=schemas.Checkpoint, openapi_extra=example({"name": "before-launch"})
+)
 async def create_checkpoint(call: Writer, model_id: ModelId, request: NewCheckpoint | None = None) -> Response:
     """Keep the present state under a name."""
     return reply(await call.store.submit(model_id, versions.Checkpoint(request.name if request else None)), 201)
 
 
+@router.post("/checkpoints/{name}/restore", response_model=schemas.Summary)
+async def restore(call: Writer, model_id: ModelId, name: CheckpointName) -> Response:
+    """Go back to a checkpoint, stream positions included. The present state is checkpointed first."""
+    return await placed(model_id, await call.store.submit(model_id, versions.Restore(name)))
+
+
 @router.delete("/checkpoints/{name}", status_code=204)
-async def delete_checkpoint(call: Writer, model_id: ModelId, name: Name) -> Response:
+async def delete_checkpoint(call: Writer, model_id: ModelId, name: CheckpointName) -> Response:
     """Remove a checkpoint."""
     await call.store.submit(model_id, versions.DeleteCheckpoint(name))
     return Response(status_code=204)
 
 
-@router.post("/checkpoints/{name}/restore", response_model=schemas.Summary)
-async def restore(call: Writer, model_id: ModelId, name: Name) -> Response:
-    """Go back to a checkpoint, stream positions included. The present state is checkpointed first."""
-    return await placed(model_id, await call.store.submit(model_id, versions.Restore(name)))
-
-
-@router.post("/clone", status_code=201, response_model=schemas.Summary)
+@router.post("/clone", status_code=201, response_model=schemas.Summary, openapi_extra=example({"id": "demo-copy"}))
 async def clone(call: Writer, model_id: ModelId, request: Clone) -> Response:
     """Copy the model to a new ID."""
     source, limits = await _state(call, model_id, request.checkpoint), call.service.settings.limits
@@ -89,7 +95,7 @@ async def clone(call: Writer, model_id: ModelId, request: Clone) -> Response:
 @router.get(
     "/export",
     response_class=Response,
-    responses={200: {"content": {files.MEDIA_TYPE: BINARY, onnx_export.MEDIA_TYPE: BINARY}}},
+    responses={200: {"content": dict.fromkeys((files.MEDIA_TYPE, onnx_export.MEDIA_TYPE, _BYTES), BINARY)}},
 )
 async def export(call: Writer, model_id: ModelId, query: Annotated[ExportQuery, Query()]) -> Response:
     """The whole model as one portable file, without its sample and pending rows; or as ONNX, for inference."""
@@ -98,6 +104,7 @@ async def export(call: Writer, model_id: ModelId, query: Annotated[ExportQuery, 
         content, media_type = await off_loop(onnx_export.export, record.model), onnx_export.MEDIA_TYPE
     else:
         content, media_type = await off_loop(lambda: files.dump(record, sample=False)), files.MEDIA_TYPE
+    media_type = preferred(call.header(b"accept"), (media_type, _BYTES)) or media_type
     disposition = f'attachment; filename="{model_id}.{query.format}"'
     return Response(content, media_type=media_type, headers={"content-disposition": disposition})
 
@@ -107,9 +114,9 @@ async def export(call: Writer, model_id: ModelId, query: Annotated[ExportQuery, 
     status_code=201,
     response_model=schemas.Summary,
     responses={200: {"model": schemas.Summary, "description": "An existing model was replaced."}},
-    openapi_extra=body({"application/octet-stream": BINARY}),
+    openapi_extra=body({_BYTES: BINARY}),
 )
-async def import_model(call: Writer, model_id: ModelId, query: Annotated[ImportQuery, Query()]) -> Response:
+async def import_model(call: Writer, model_id: _NewId, query: Annotated[ImportQuery, Query()]) -> Response:
     """Take in a file that `export` wrote. Learning goes on from it exactly."""
     data = await call.body("max_memory")
     record = await call.work(lambda: files.load(data, "", call.service.settings.limits, trusted=False))

@@ -11,7 +11,7 @@ function resolved(document, schema) {
 
 /** A control, and how to read its text. */
 function control(label, schema, example) {
-  const start = schema.default;
+  const start = schema["x-default"];
   const choices = schema.enum ?? (schema.type === "boolean" && [false, true]);
   if (choices) {
     const pairs = choices.map((value) => [JSON.stringify(value), String(value)]);
