@@ -84,10 +84,11 @@ class Irls:
             problem.penalise(penalty._replace(l2=l2))
             assert self._last is not None
             point = objective.at(problem.theta(self._last), hessian=True)
-            loss, thetas = leave_one_out(objective, point, _FACTORS)
+            loss, evidence, thetas = leave_one_out(objective, point, _FACTORS)
             if exact and not turn:
                 unpenalised = float(loss[0])
-            allowed = (l2 * _FACTORS >= _LEAST_ROWS_WORTH * one_row) & (np.arange(len(loss)) > 0)
+            least = _FACTORS[1 + evidence[1:].argmax()] if spec.loss_family.classifies else 0.0
+            allowed = np.clip(max(least, _LEAST_ROWS_WORTH * one_row / l2), *_FACTORS[[1, -1]]) <= _FACTORS
             curve = Curve(l2 * _FACTORS[allowed], loss[allowed], unpenalised)
             factor, l2 = curve.best / l2, curve.best
             self._last, self._pairs = problem.linear(thetas[np.abs(_FACTORS / factor - 1).argmin()]), point.pairs

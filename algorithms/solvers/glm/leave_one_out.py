@@ -4,6 +4,9 @@ Near θ the objective is a weighted least-squares problem. Scaling its ridge Λ 
 by one Newton step (Rad and Maleki, 2020). With V such that VᵀHV = I and VᵀΛV = diag(m), the Hessian at t has the
 inverse V·diag(1/(1 + (t − 1)·m))·Vᵀ. Let a row have the terms z, and the slope g and curvature W by its scores. With Q
 = zᵀH⁻¹z, leaving it out adds Q(I − WQ)⁻¹g to its scores. W and Q are contrasts × contrasts, so mostly just numbers.
+
+One step is too short where classes nearly separate, and then small penalties look better than they are. The same
+decomposition gives Laplace's approximation to the evidence for each penalty (MacKay, 1992), which has no such fault.
 """
 
 import functools
@@ -23,6 +26,14 @@ _JUDGED_SHARE, _LEAST_JUDGED = 0.15, 2_000
 _PIECE_VALUES = 1 << 20
 
 
+class Path(NamedTuple):
+    held_out: Floats
+    """The mean loss."""
+    evidence: Floats
+    """Its logarithm, less a constant, for a family with no dispersion."""
+    thetas: Floats
+
+
 class _Axes(NamedTuple):
     neuron: Neuron
     contrasts: Floats
@@ -37,8 +48,8 @@ class _Axes(NamedTuple):
     mean_loss: float
 
 
-def leave_one_out(objective: Objective, point: Point, factors: Floats) -> tuple[Floats, Floats]:
-    """For each factor on the objective's ridge, the mean held-out loss and θ. The point must have its `pairs`."""
+def leave_one_out(objective: Objective, point: Point, factors: Floats) -> Path:
+    """For each factor on the objective's ridge. The point must have its `pairs`."""
     assert point.pairs is not None
     design, count = objective.design, len(objective.contrasts)
     ridge = np.tile(objective.ridge, count)
@@ -59,7 +70,10 @@ def leave_one_out(objective: Objective, point: Point, factors: Floats) -> tuple[
     shape = objective.neuron(point.theta), objective.contrasts, objective.mixing
     found = _Axes(*shape, on_terms, gains, steps, design.rows, judged, max(mean_loss, 1e-300))
     held_out = fitted + design.reduce(functools.partial(_excess, found), operator.add) / design.rows
-    return objective.worth * np.fmin(held_out, 1e290), point.theta + (axes @ steps).T
+    thetas = point.theta + (axes @ steps).T
+    value = objective.worth * (fitted + factors * (np.square(thetas) @ ridge) / 2)
+    occam = np.log(gains).sum(axis=0) + np.count_nonzero(ridge) * np.log(factors)
+    return Path(objective.worth * np.fmin(held_out, 1e290), occam / 2 - design.rows * value, thetas)
 
 
 def _excess(found: _Axes, block: Block) -> Floats:
