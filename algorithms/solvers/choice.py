@@ -18,7 +18,7 @@ from algorithms.solvers.solution import Curve, Fitter, Solution
 
 _AMPLE = 40
 """Rows a weight at which no penalty could gain more than about 2.5%, so none is looked for."""
-_WORTHWHILE = 1.03
+_WORTHWHILE = 1.02
 """The exact fit stays unless its held-out loss is this many times a penalised one's."""
 _HANDFUL, _FEW = 5, 12
 """A model as small as a textbook's table is read for its weights, which must be the classical ones. That holds for a
