@@ -11,7 +11,8 @@ from numpy.testing import assert_allclose
 
 from algorithms.model import learning, summary
 from algorithms.model.catalog import ALGORITHMS
-from algorithms.model.inference import Evaluation, predict
+from algorithms.model.evaluation import Evaluation
+from algorithms.model.inference import predict
 from algorithms.model.weights import weights
 from algorithms.numerics.errors import RowError
 from algorithms.specs.spec import ClassifierSpec

@@ -1,4 +1,5 @@
-from algorithms.model.inference import Evaluation, predict
+from algorithms.model.evaluation import Evaluation
+from algorithms.model.inference import predict
 from tests.algorithms.blocks import create, learn, named, rows_of
 
 

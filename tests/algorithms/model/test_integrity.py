@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 from algorithms.model import learning, summary
-from algorithms.model.inference import Asked, Evaluation, predict
+from algorithms.model.evaluation import Evaluation
+from algorithms.model.inference import Asked, predict
 from algorithms.model.weights import weights
 from algorithms.numerics.errors import InvalidInput
 from algorithms.numerics.limits import Limits
