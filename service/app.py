@@ -24,14 +24,43 @@ from service.api.documenting import ERRORS
 from service.api.front import Front
 from service.api.openapi import completed
 from service.api.problems import problem_reply
-from service.api.routes import docs, examples, experiments, health, inference, models, rows, streams, terms, versions
+from service.api.routes import (
+    docs,
+    examples,
+    experiments,
+    figures,
+    health,
+    inference,
+    inspection,
+    models,
+    progress,
+    rows,
+    streams,
+    terms,
+    versions,
+)
 from service.dashboard import routes as dashboard
 from service.store import following, upkeep
 from service.store.journal import Journal
 from service.store.store import Store
 from service.threads import all_compiled
 
-_ROUTE_MODULES = (models, rows, terms, streams, versions, examples, experiments, inference, health, docs, dashboard)
+_ROUTE_MODULES = (
+    models,
+    inspection,
+    rows,
+    progress,
+    figures,
+    terms,
+    streams,
+    versions,
+    examples,
+    experiments,
+    inference,
+    health,
+    docs,
+    dashboard,
+)
 _ROUTERS = (*(module.router for module in _ROUTE_MODULES), models.cleaning_up)
 """In the order of /docs, whose examples work from top to bottom."""
 _COMPILER_PAUSE = 0.25

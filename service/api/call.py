@@ -14,6 +14,7 @@ from starlette.types import Message, Receive
 from algorithms.numerics.errors import Cancelled, TooLarge, Unavailable
 from algorithms.numerics.limits import reserve
 from service.api.access import read_only
+from service.api.running import RunningFits
 from service.api.telemetry import Telemetry
 from service.budget import Budget, Claim
 from service.settings import Settings
@@ -40,6 +41,7 @@ class Service:
         self.telemetry = Telemetry()
         self.budget = Budget(settings.max_memory)
         self.spooling = 0
+        self.fits = RunningFits()
         self.stopping = False
         self.on_stop: set[Callable[[], None]] = set()
 

@@ -11,7 +11,8 @@ from algorithms.model.folds import cross_validated
 from algorithms.model.model import Model
 from algorithms.model.summary import fit_results
 from algorithms.numerics.errors import RowError
-from algorithms.numerics.partitions import LocalPartitions, check_wanted
+from algorithms.numerics.limits import Limits
+from algorithms.numerics.partitions import Listener, LocalPartitions, check_wanted
 from service.api.call import Call
 from service.api.queries import FitQuery
 from service.api.reading import Blocks, pieces_of, reading_for, remembered, size_setting
@@ -29,7 +30,8 @@ async def fit(call: Call, model_id: str, query: FitQuery) -> Reply:
     config = Config(record.model.spec, call.service.settings.limits)
     async with call.spooled(size_setting(call)) as file, call.watched() as stop:
         blocks = Blocks(pieces_of(call, file, reading))
-        model = await call.work(_fit, config, query, blocks, stop, training=True)
+        with call.service.fits.one(model_id) as listener:
+            model = await call.work(_fit, config, query, blocks, stop, listener, training=True)
         results = await off_loop(fit_results, model)
         check_wanted(stop)
     done = await call.store.submit(model_id, Refit(record, model, remembered(reading) or Columns()))
@@ -43,23 +45,32 @@ async def fit(call: Call, model_id: str, query: FitQuery) -> Reply:
     return Reply(await off_loop(content))
 
 
-def _fit(config: Config, query: FitQuery, blocks: Blocks, stop: threading.Event) -> Model:
+def held(blocks: Blocks, limits: Limits, stop: threading.Event) -> Iterator[tuple[int, Rows]]:
+    """The blocks, for a caller that keeps them all."""
+    size = 0
+    for start, rows in blocks:
+        check_wanted(stop)
+        size += 8 * (rows.cells + len(rows))
+        limits.check_memory(size, "Holding these rows for `fit`")
+        yield start, rows
+
+
+def _fit(config: Config, query: FitQuery, blocks: Blocks, stop: threading.Event, listener: Listener) -> Model:
     # Rows without a target are gone by now, so an error's row number has to be traced back.
     kept: list[int] = []
     sent: list[int] = []
 
     def gather() -> Iterator[Rows]:
-        count = size = 0
-        for start, rows in blocks:
-            check_wanted(stop)
+        count = 0
+        for start, rows in held(blocks, config.limits, stop):
             kept.append(count)
             sent.append(start)
             count += len(rows)
-            size += 8 * (rows.cells + len(rows))
-            config.limits.check_memory(size, "Holding these rows for `fit`")
             yield rows
 
-    parts = LocalPartitions(list(fitting.numbered(joined(gather()))), stop)
+    listener("Reading rows", None)
+    parts = LocalPartitions(list(fitting.numbered(joined(gather()))), stop, listener)
+    parts.announce("Fitting")
     try:
         model = fitting.fit(config, parts)
     except RowError as error:

@@ -23,7 +23,9 @@ from service.threads import off_loop
 
 DIRECT = re.compile(f"/v1/models/({NAME[1:-1]})/(learn|predict)")
 _SOCKET = re.compile(f"/v1/models/({NAME[1:-1]})/ws")
-_READS_OWN_BODY = re.compile(r"/v1/models/[^/]+/(fit|learn|predict|evaluate|labels|import)|/v2/models/.+/infer")
+_READS_OWN_BODY = re.compile(
+    r"/v1/models/[^/]+/(fit|learn|predict|evaluate|labels|import)|/v1/inspect|/v2/models/.+/infer"
+)
 _ROUTES = {action: f"/v1/models/{{model_id}}/{action}" for action in ("learn", "predict")}
 _DRAIN_BYTES, _DRAIN_SECONDS = 64 << 20, 2.0
 

@@ -103,6 +103,7 @@ class WeightsQuery(ReadQuery):
 class ListQuery(Parameters):
     limit: int = Field(100, ge=1, le=1_000)
     after: str | None = Field(None, pattern=NAME, description="`next`, from the page before.")
+    search: str = Field("", max_length=128, description="Only IDs that hold this text, in any case.")
 
 
 class ExportQuery(ReadQuery):

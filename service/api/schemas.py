@@ -124,6 +124,7 @@ class Damaged(BaseModel):
 class Page(BaseModel):
     models: list[Summary | Damaged]
     next: str | None = Field(description="Pass it as `after` for the next page.")
+    total: int = Field(description="The models that `search` finds, on all pages.")
 
 
 class Coefficients(BaseModel):

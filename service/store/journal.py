@@ -117,11 +117,12 @@ class Journal:
         rows.sort(key=lambda row: row[1])
         return Stored(rows[0][0], rows[0][2], [row[1:3] for row in rows[1:]], rows[0][3]) if rows else None
 
-    def ids(self, after: str, limit: int) -> list[str]:
-        return [row[0] for row in self.query("SELECT id FROM models WHERE id > ? ORDER BY id LIMIT ?", (after, limit))]
+    def ids(self, after: str, limit: int, search: str = "") -> list[str]:
+        select = f"SELECT id FROM models WHERE {_ID_MATCHES} AND id > ? ORDER BY id LIMIT ?"
+        return [row[0] for row in self.query(select, (_containing(search), after, limit))]
 
-    def count(self) -> int:
-        return int(self.query("SELECT count(*) FROM models")[0][0])
+    def count(self, search: str = "") -> int:
+        return int(self.query(f"SELECT count(*) FROM models WHERE {_ID_MATCHES}", (_containing(search),))[0][0])
 
     def with_entries(self) -> list[str]:
         return [row[0] for row in self.query("SELECT id FROM models WHERE uid IN (SELECT uid FROM entries)")]
@@ -184,6 +185,16 @@ def _item_statements(write: Write) -> Iterator[Statement]:
     for kind, count in write.keep.items():
         last = "SELECT created FROM items WHERE uid = ? AND kind = ? ORDER BY created DESC LIMIT 1 OFFSET ?"
         yield f"DELETE FROM items WHERE uid = ? AND kind = ? AND created <= ({last})", (uid, kind, uid, kind, count)
+
+
+_ID_MATCHES = "lower(id) LIKE ? ESCAPE '!'"
+
+
+def _containing(text: str) -> str:
+    """The pattern for IDs that hold this text, in any case."""
+    # No ID holds a space. It stands in for what a database would refuse or cut short, such as NUL.
+    plain = "".join(each if each.isprintable() else " " for each in text.lower())
+    return "%" + "".join("!" + each if each in "!%_" else each for each in plain) + "%"
 
 
 def _marks(count: int) -> str:

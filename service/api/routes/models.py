@@ -65,14 +65,15 @@ async def create_with_new_id(call: Writer, spec: SpecBody) -> Response:
 @router.get("", response_model=schemas.Page)
 async def list_models(call: Reader, query: Annotated[ListQuery, Query()]) -> Response:
     """The models' summaries, in order of ID."""
-    ids = await off_loop(call.store.journal.ids, query.after or "", query.limit + 1)
+    ids = await off_loop(call.store.journal.ids, query.after or "", query.limit + 1, query.search)
+    total = await off_loop(call.store.journal.count, query.search)
     page = ids[: query.limit]
     records = await asyncio.gather(*(_listed(call, model_id) for model_id in page))
 
     def content() -> bytes:
         pairs = zip(page, records, strict=True)
         models = [described(name, found) if isinstance(found, Record) else found for name, found in pairs if found]
-        return encode({"models": models, "next": page[-1] if len(ids) > len(page) else None})
+        return encode({"models": models, "next": page[-1] if len(ids) > len(page) else None, "total": total})
 
     return Reply(await off_loop(content))
 

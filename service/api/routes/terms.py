@@ -53,13 +53,13 @@ async def terms(call: Reader, model_id: ModelId, query: Annotated[TermsQuery, Qu
     sent = await call.body("max_request")
 
     def content() -> bytes:
-        found = _values(record.model, json_body.parse(sent, reading), query.limit, reading.notices)
+        found = term_values(record.model, json_body.parse(sent, reading), query.limit, reading.notices)
         return encode(with_warnings({"version": record.version} | found, reading.notices))
 
     return Reply(await off_loop(content))
 
 
-def _values(model: Model, rows: Rows, limit: int, notices: list[Notice]) -> dict[str, Any]:
+def term_values(model: Model, rows: Rows, limit: int, notices: list[Notice]) -> dict[str, Any]:
     state = model.state
     active = len(state.schema.numeric) + (state.expansion.active if state.expansion else 0)
     most = max(1, min(MAX_ROWS, MAX_VALUES // max(1, active)))

@@ -42,6 +42,7 @@ class NewCheckpoint(Options):
 class Clone(Options):
     id: str = Field(pattern=NAME, description="The new model's ID.", examples=["demo-copy"])
     checkpoint: str | None = Field(None, pattern=NAME, description="Clone this checkpoint, and not the present state.")
+    replace: bool = Field(False, description="Take the place of an existing model, which is checkpointed first.")
 
 
 async def _uid(call: Call, model_id: str) -> str:
@@ -89,7 +90,7 @@ async def clone(call: Writer, model_id: ModelId, request: Clone) -> Response:
     """Copy the model to a new ID."""
     source, limits = await _state(call, model_id, request.checkpoint), call.service.settings.limits
     copy = await off_loop(lambda: files.load(files.dump(source), "", limits, trusted=True))
-    return await placed(request.id, await call.store.submit(request.id, versions.Install(copy, overwrite=False)))
+    return await placed(request.id, await call.store.submit(request.id, versions.Install(copy, request.replace)))
 
 
 @router.get(

@@ -153,3 +153,13 @@ def test_metrics_have_bounded_labels(server):
     assert 'vermis_requests_total{method="POST",route="/v1/models/{model_id}/learn",status="200"}' in text
     assert 'method="PUT",route="/v1/models/{model_id}",status="201"' in text
     assert not any(word in text for word in (model.rpartition("/")[2], "coffee", "BREW", "PATCH"))
+
+
+def test_search_finds_text_anywhere_in_an_id_in_any_case(server):
+    for name in ("Needle_1", "a-nEEdle_2", "needleX3"):
+        server.client.put(f"/v1/models/{name}", json={"algorithm": "svm"})
+    first = server.get("/v1/models", search="NEEDLE_", limit=1)
+    rest = server.get("/v1/models", search="NEEDLE_", after=first["next"])
+    assert [each["id"] for each in first["models"] + rest["models"]] == ["Needle_1", "a-nEEdle_2"]
+    assert (first["total"], rest["total"], rest["next"]) == (2, 2, None)
+    assert [server.get("/v1/models", search=text)["total"] for text in ("%", "!", "'", "\0", "é")] == [0] * 5
