@@ -1,5 +1,6 @@
 """`models`, `show`, `export`, `import`, `delete` and `plot`."""
 
+import mimetypes
 import sys
 from argparse import Namespace
 
@@ -42,6 +43,8 @@ def plot(options: Namespace) -> None:
     from service.dashboard.standalone import render
 
     output = _output(options, "html")
+    if mimetypes.guess_type(output, strict=False) not in ((None, None), ("text/html", None)):
+        raise Misuse(f"`plot` writes a web page, which the name {output} would misdescribe. End the name in .html.")
     with connect(options) as client, client.reaching():
         page = render(client.http, options.model)
     _saved(options, output, save(output, [page.encode()]))

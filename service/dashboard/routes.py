@@ -1,11 +1,13 @@
 """Serves the dashboard's files. They hold no data, so they need no token."""
 
 from fastapi import APIRouter, Request, Response
+from starlette.responses import JSONResponse
 from starlette.staticfiles import StaticFiles
 
 from algorithms.numerics.errors import NotFound
 from service.dashboard import STATIC
 from service.dashboard.assets import POLICY, plotly_script
+from service.formats.media_types import EXTENSIONS, MEDIA_TYPES
 
 router = APIRouter(include_in_schema=False)
 
@@ -19,6 +21,12 @@ _HEADERS = {
     # Revalidated by ETag, so that an upgrade never mixes old modules with new.
     "cache-control": "no-cache",
 }
+
+
+@router.get("/static/formats.json")
+def formats() -> Response:
+    extensions = {name: name for name in MEDIA_TYPES} | EXTENSIONS
+    return JSONResponse({"types": MEDIA_TYPES, "extensions": extensions}, headers=_HEADERS)
 
 
 @router.api_route("/static/{name:path}", methods=["GET", "HEAD"])

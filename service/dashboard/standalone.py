@@ -1,13 +1,11 @@
-"""One HTML file of a model's figures: the dashboard's own modules, with the API's replies written into the page."""
+"""One HTML file of a model's figures: the dashboard's own modules, with their data written into the page."""
 
 import base64
 import hashlib
 import html
-import itertools
 import json
 import posixpath
 import re
-from typing import Any
 from urllib.parse import quote
 
 import httpx
@@ -42,7 +40,7 @@ _PAGE = """<!doctype html>
 
 def render(client: httpx.Client, model_id: str) -> str:
     """A page that needs no server and holds no token. Raises `httpx.HTTPStatusError` on a refusal."""
-    view = _gather(client, f"/v1/models/{quote(model_id, safe='')}")
+    view = client.get(f"/v1/models/{quote(model_id, safe='')}/figures").raise_for_status().json()
     scripts = {
         "modules": json.dumps({"imports": _modules(_ENTRY, {})}),
         "plotly": plotly_script().read_text("utf-8"),
@@ -76,46 +74,3 @@ def _modules(name: str, found: dict[str, str]) -> dict[str, str]:
         source = _IMPORT.sub(bare, (STATIC / name).read_text("utf-8"))
         found[name] = f"data:text/javascript;base64,{_base64(source.encode())}"
     return found
-
-
-def _gather(client: httpx.Client, path: str) -> dict[str, Any]:
-    """The view that static/gather.js makes in the browser. A test holds the two equal."""
-
-    def read(part: str, **query: Any) -> Any:
-        return client.get(path + part, params=query).raise_for_status().json()
-
-    def optional(response: httpx.Response) -> Any:
-        """A read-only token, or a grid that the model refuses, costs a figure and not the page."""
-        return None if response.status_code in (403, 422) else response.raise_for_status().json()
-
-    def ask(part: str, points: Any, **query: Any) -> Any:
-        rows = [dict(zip(sample["features"], point, strict=True)) for point in points]
-        return optional(client.post(path + part, json={"X": rows}, params=query))
-
-    def over(part: str, counts: tuple[int, int], **query: Any) -> Any:
-        axes = [_axis(column, counts[len(sample["features"]) - 1]) for column in zip(*sample["X"], strict=True)]
-        reply = ask(part, itertools.product(*axes), **query)
-        return reply and {"axes": axes} | reply
-
-    summary = read("")
-    sample = optional(client.get(path + "/sample"))
-    view = {
-        "summary": summary,
-        "trace": read("/trace"),
-        "weights": read("/weights", top=17, std_errors=True),
-        "sample": sample,
-    }
-    if sample and sample["X"] and all(summary["features"].get(name) == "number" for name in sample["features"]):
-        spec, banded = summary["spec"], summary["classes"] is None and len(sample["features"]) == 1
-        view["grid"] = over("/predict", (200, 60), **({"interval": 0.95} if banded else {}))
-        if spec["algorithm"] == "svm":
-            view["scored"] = ask("/predict", sample["X"])
-        if spec["basis"]:
-            view["basis"] = over("/terms", (200, 30), limit=24)
-    return view
-
-
-def _axis(values: tuple[float, ...], count: int) -> list[float]:
-    low, high = min(values), max(values)
-    margin = 0.05 * (high - low or abs(high) or 1)
-    return [low - margin + (high - low + 2 * margin) * at / (count - 1) for at in range(count)]

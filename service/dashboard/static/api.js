@@ -10,6 +10,8 @@ export class ApiError extends Error {
 
 export const modelPath = (id) => `v1/models/${encodeURIComponent(id)}`;
 
+export const modelLink = (id) => `#/models/${encodeURIComponent(id)}`;
+
 function address(path, query) {
   const pairs = Object.entries(query).flatMap(([name, value]) => [value ?? []].flat().map((each) => [name, each]));
   return pairs.length ? `${path}?${new URLSearchParams(pairs)}` : path;
@@ -53,3 +55,9 @@ export async function send(method, path, { query = {}, json, body, type, progres
 export const call = async (method, path, options) => (await send(method, path, options)).json();
 
 export const get = (path, query, signal) => call("GET", path, { query, signal });
+
+/** Asked through the list, since the browser logs each 404 as an error. */
+export async function exists(id, after = id.slice(0, -1) || null) {
+  const { models, next } = await get("v1/models", { search: id, after });
+  return models.some((model) => model.id === id) || (next !== null && next < id && exists(id, next));
+}

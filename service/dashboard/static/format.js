@@ -1,12 +1,20 @@
 // Numbers and names, for people.
 
-export function number(value) {
+export function number(value, digits = 4) {
   if (value == null) return "–";
-  if (Array.isArray(value)) return value.map(number).join(", ");
+  if (Array.isArray(value)) return value.map((each) => number(each)).join(", ");
   if (typeof value !== "number") return String(value);
   const size = Math.abs(value);
-  if (size && (size < 1e-4 || size >= 1e12)) return value.toExponential(2);
-  return value.toLocaleString("en", size >= 1000 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: 4 });
+  if (size && (size < 1e-4 || size >= 1e12)) return value.toExponential(digits > 4 ? digits - 1 : 2);
+  const whole = size >= 10 ** (digits - 1);
+  return value.toLocaleString("en", whole ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: digits });
+}
+
+/** The significant digits at which a value shows two digits of its interval's width. Past 12 they are rounding. */
+export function digitsWithin(value, lower, upper) {
+  if (lower == null || !value) return 7;
+  const place = (size) => Math.floor(Math.log10(Math.abs(size)));
+  return Math.max(4, Math.min(12, place(value) - place(upper - lower) + 2));
 }
 
 export const percent = (value) => (value == null ? "–" : `${(100 * value).toFixed(1)}%`);
@@ -25,5 +33,8 @@ export const ALGORITHMS = {
   rescorla_wagner: "Rescorla–Wagner",
 };
 
-/** The metrics to show: of the rows learned since the last fit if there are any, and else of that fit. */
-export const shownMetrics = ({ metrics }) => (metrics.n || !metrics.fit ? metrics : metrics.fit);
+/** The metrics of the rows learned since the last fit if there are any, and else of that fit. `covers` says which. */
+export function shownMetrics({ metrics }) {
+  if (!metrics.n && metrics.fit) return { ...metrics.fit, covers: `on the ${counted(metrics.fit.n, "fitted row")}` };
+  return { ...metrics, covers: `on ${counted(metrics.n, "row")} learned${metrics.fit ? " since the fit" : ""}` };
+}

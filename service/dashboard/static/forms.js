@@ -4,22 +4,25 @@ import { failure } from "./parts.js";
 
 let fields = 0;
 
-export function field(label, control, hint) {
+/** `sets` is the API's name for what it sets, by which wording.js finds its label. */
+export function field(label, control, hint, sets) {
   control.id = `field-${++fields}`;
   if (hint) control.setAttribute("aria-describedby", `${control.id}-hint`);
   const help = hint && h("small", { id: `${control.id}-hint` }, hint);
-  return h("div.field", {}, h("label", { for: control.id }, label), control, help);
+  return h("div.field", {}, h("label", { for: control.id, "data-sets": sets }, label), control, help);
 }
 
 /** From [value, label] pairs. */
 export const options = (pairs, chosen) =>
   pairs.map(([value, label]) => h("option", { value, selected: value === chosen }, label));
 
+export const invalid = (message) => Object.assign(new Error(message), { code: "invalid_input" });
+
 export function parsed(text, what) {
   try {
     return JSON.parse(text);
   } catch (error) {
-    throw Object.assign(new Error(`${what} must be JSON: ${error.message}`), { code: "invalid_input" });
+    throw invalid(`${what} must be JSON: ${error.message}`);
   }
 }
 
@@ -34,12 +37,22 @@ export function onSubmit(form, output, action) {
     try {
       await action();
     } catch (error) {
-      fill(output, error.name !== "AbortError" && failure(error));
+      fill(output, failure(error));
     } finally {
       button.ariaDisabled = null;
     }
   });
   return form;
+}
+
+/** A function that gives a new signal each time, and aborts the one before. So does `signal`. */
+export function superseding(signal) {
+  let latest = null;
+  return () => {
+    latest?.abort();
+    latest = new AbortController();
+    return AbortSignal.any([signal, latest.signal]);
+  };
 }
 
 /** A modal question. Resolves to whether it was accepted. */

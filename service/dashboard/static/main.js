@@ -1,12 +1,14 @@
 // Routes #/section/name to a page: `async (root, {name, signal})`, whose signal aborts when it is left.
 import { fill, h } from "./dom.js";
+import { mayLeave } from "./leaving.js";
 import { experimentPage, experimentsPage } from "./pages/experiments.js";
 import { fitPage } from "./pages/fit.js";
+import { importPage } from "./pages/import.js";
 import { modelPage } from "./pages/model.js";
 import { modelsPage } from "./pages/models.js";
 import { playgroundPage } from "./pages/playground.js";
 import { empty, failure, heading, loading } from "./parts.js";
-import { removeScratch } from "./scratch.js";
+import { removeLeftovers, removeScratch } from "./scratch.js";
 import { offerThemes } from "./theme.js";
 import { offerChange } from "./token.js";
 
@@ -14,6 +16,7 @@ const PAGES = new Map([
   ["models", modelsPage],
   ["models/", modelPage],
   ["fit", fitPage],
+  ["import", importPage],
   ["playground", playgroundPage],
   ["experiments", experimentsPage],
   ["experiments/", experimentPage],
@@ -26,6 +29,7 @@ const missingPage = (root) => fill(root, heading("Not found"), empty("No such pa
 
 async function route() {
   visit.abort();
+  for (const dialog of document.querySelectorAll("dialog")) dialog.close();
   const { signal } = (visit = new AbortController());
   const [section, name] = (location.hash.slice(2) || "models").split("/");
   for (const link of document.querySelectorAll("nav a"))
@@ -33,6 +37,7 @@ async function route() {
   const root = h("div.stack", {}, loading());
   fill(main, root);
   await removeScratch();
+  await removeLeftovers();
   if (signal.aborted) return;
   try {
     const page = PAGES.get(name ? `${section}/` : section) ?? missingPage;
@@ -44,7 +49,8 @@ async function route() {
   if (!signal.aborted) document.title = `${root.querySelector("h1").textContent} · Vermis`;
 }
 
-addEventListener("hashchange", () => {
+addEventListener("hashchange", ({ oldURL }) => {
+  if (!mayLeave()) return history.pushState(null, "", oldURL);
   route();
   main.focus({ preventScroll: true });
   scrollTo(0, 0);

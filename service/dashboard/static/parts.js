@@ -1,6 +1,7 @@
 // The small pieces that pages are made of.
 import { h } from "./dom.js";
 import { words } from "./format.js";
+import { forPeople } from "./wording.js";
 
 export const heading = (title, below, ...actions) =>
   h("div.heading", {}, h("div", {}, h("h1", {}, title), below), actions.length > 0 && h("div.row", {}, actions));
@@ -9,10 +10,13 @@ export const loading = (text = "Loading…") => h("p.loading", { role: "status" 
 
 export const notice = (...content) => h("p.notice", {}, content);
 
-export const warning = ({ code, detail }) => h("p.notice.warning", {}, h("strong", {}, words(code)), " ", detail);
+export const warning = ({ code, detail }) =>
+  h("p.notice.warning", {}, h("strong", {}, words(code)), " ", forPeople(detail));
 
+/** Work that was called off has not failed, and gives nothing to show. */
 export const failure = (error) =>
-  h("p.notice.error", { role: "alert" }, h("strong", {}, words(error.code ?? "error")), " ", error.message);
+  error.name !== "AbortError" &&
+  h("p.notice.error", { role: "alert" }, h("strong", {}, words(error.code ?? "error")), " ", forPeople(error.message));
 
 export const empty = (title, text, ...rest) =>
   h("div.card.stack.empty", {}, h("h2", {}, title), h("p.muted", {}, text), rest);

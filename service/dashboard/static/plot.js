@@ -1,6 +1,9 @@
-// Draws figures. A figure is {title, note, draw}, where draw(colours) gives plotly's {data, layout}.
+// Draws figures. A figure is {title, note, rows, draw}, where draw(colours) gives plotly's {data, layout}.
+// `rows` counts the lines of text that must fit one above the other, where those may be many.
 import { fill, h } from "./dom.js";
+import { MAX_SERIES } from "./figures/marks.js";
 
+const NARROW = 420;
 const CONFIG = { displayModeBar: false, typesetMath: false, showTips: false };
 
 function colours() {
@@ -10,7 +13,7 @@ function colours() {
     return getComputedStyle(probe).color;
   };
   const found = Object.fromEntries(["text", "muted", "line", "edge", "card", "bad"].map((name) => [name, read(name)]));
-  const series = Array.from({ length: 8 }, (_, at) => read(`series-${at}`));
+  const series = Array.from({ length: MAX_SERIES }, (_, at) => read(`series-${at}`));
   probe.remove();
   return { ...found, series: (at) => series[at % series.length] };
 }
@@ -42,6 +45,7 @@ function themed(layout, c) {
 
 class Plot extends HTMLElement {
   #draw = null;
+  #drawn = null;
   #sizes = new ResizeObserver(() => this.render());
 
   show(draw) {
@@ -51,10 +55,11 @@ class Plot extends HTMLElement {
 
   render() {
     if (!this.#draw || !this.clientWidth) return;
-    const c = colours();
+    const c = { ...colours(), narrow: this.clientWidth < NARROW };
     const { data, layout } = this.#draw(c);
     const size = { width: this.clientWidth, height: this.clientHeight };
-    Plotly.react(this.firstChild ?? this.appendChild(h("div")), data, { ...themed(layout, c), ...size }, CONFIG);
+    const canvas = this.firstChild ?? this.appendChild(h("div"));
+    this.#drawn = Plotly.react(canvas, data, { ...themed(layout, c), ...size }, CONFIG);
   }
 
   connectedCallback() {
@@ -63,7 +68,9 @@ class Plot extends HTMLElement {
 
   disconnectedCallback() {
     this.#sizes.disconnect();
-    if (this.firstChild) Plotly.purge(this.firstChild);
+    // Plotly goes on with a drawing after `react` returns, and throws if it is purged meanwhile.
+    const canvas = this.firstChild;
+    if (canvas) this.#drawn.finally(() => Plotly.purge(canvas));
     fill(this);
   }
 }
@@ -84,7 +91,8 @@ export function showFigures(container, figures) {
       titles.map((title) => h("figure.card", { "data-title": title }, caption(title), plot(title))),
     );
   }
-  figures.forEach(({ note, draw }, at) => {
+  figures.forEach(({ note, rows, draw }, at) => {
+    container.children[at].style.setProperty("--rows", rows ?? 0);
     container.children[at].querySelector("p").textContent = note ?? "";
     container.children[at].lastChild.show(draw);
   });

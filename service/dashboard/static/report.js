@@ -1,4 +1,4 @@
-// All that is shown of a model, from a view: the API's replies, as gather.js or standalone.py collects them.
+// All that is shown of a model, from a view: the reply of GET …/figures.
 import { fill, h } from "./dom.js";
 import { basisFunctions } from "./figures/basis.js";
 import { boundary } from "./figures/boundary.js";
@@ -11,6 +11,8 @@ import { empty, notice, tile, warning } from "./parts.js";
 import { showFigures } from "./plot.js";
 
 const FIGURES = [regression, boundary, learningLoss, parameters, confusion, residuals, basisFunctions, fittingLoss];
+const MAX_NAMED = 5;
+const LIST = new Intl.ListFormat("en-GB");
 const REGRESSION = [
   ["r2", "R²"],
   ["mse", "Mean squared error"],
@@ -29,10 +31,24 @@ export function chips({ spec, version }) {
   return texts.filter(Boolean).map((text) => h("span.chip", {}, text));
 }
 
+/** What the model predicts, and from what. */
+function purpose({ target, classes, features, n_terms: terms }) {
+  const some = (names, noun) =>
+    names.length <= MAX_NAMED ? LIST.format(names.map(String)) : counted(names.length, noun);
+  const inputs = Object.keys(features).filter((name) => features[name] !== "ignored");
+  const what = target.length ? some(target, "target") : classes ? "a class" : "a quantity";
+  const among = !classes
+    ? ""
+    : ` (${classes.length <= MAX_NAMED ? classes.join(", ") : `${number(classes.length)} classes`})`;
+  return `Predicts ${what}${among} from ${inputs.length ? some(inputs, "column") : counted(terms, "term")}.`;
+}
+
 function tiles(summary) {
   const metrics = shownMetrics(summary);
   const measures = [...(summary.classes ? CLASSIFICATION : REGRESSION), ["loss", "Mean loss"]];
-  const note = (name, write) => (metrics.recent ? `${write(metrics.recent[name])} lately` : "on the fitted rows");
+  const { recent, covers } = metrics;
+  const lately = (name, write) => (recent?.n < metrics.n ? `; ${write(recent[name])} on the last ${recent.n}` : "");
+  const note = (name, write) => covers + lately(name, write);
   return [
     tile("Rows", number(summary.n_samples), counted(summary.n_terms, "term")),
     measures.map(([name, title, write = number]) => tile(title, write(metrics[name]), note(name, write))),
@@ -43,24 +59,26 @@ function notices({ summary, sample }) {
   const { n_samples: rows, spec, features, warnings } = summary;
   return [
     warnings.map(warning),
-    !rows && empty("Nothing learned yet", "Send this model rows through fit or learn, and its figures appear here."),
+    !rows && empty("Nothing learned yet", "Once this model is fitted or learns rows, its figures appear here."),
     rows > 0 && !sample && notice("The read-only token cannot see stored rows, so figures over the data are left out."),
     rows > 0 &&
       !spec.keep_sample &&
       Object.keys(features).length <= 2 &&
-      notice("This model keeps no sample of its rows (keep_sample is false), so there are no figures over the data."),
+      notice("This model keeps no sample of its rows, so there are no figures over the data."),
   ];
 }
 
 /** `show` may be called again with a newer view. */
 export function report() {
   const [metrics, messages, figures, spec] = [h("dl.tiles"), h("div.stack"), h("div.pair"), h("pre")];
+  const about = h("p");
   return {
-    element: h("div.stack", {}, metrics, messages, figures),
+    element: h("div.stack", {}, about, metrics, messages, figures),
     spec: h("details.card", {}, h("summary", {}, "Spec"), spec),
     show(view) {
       const trained = view.summary.n_samples > 0;
-      metrics.hidden = figures.hidden = !trained;
+      about.hidden = metrics.hidden = figures.hidden = !trained;
+      about.textContent = purpose(view.summary);
       fill(metrics, tiles(view.summary));
       fill(messages, notices(view));
       spec.textContent = JSON.stringify(view.summary.spec, null, 2);

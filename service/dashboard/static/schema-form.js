@@ -1,7 +1,7 @@
 // Fields for a JSON body, from its schema in /openapi.json.
 import { h } from "./dom.js";
 import { words } from "./format.js";
-import { field, options, parsed } from "./forms.js";
+import { field, invalid, options } from "./forms.js";
 
 function resolved(document, schema) {
   const { $ref, anyOf, ...own } = schema;
@@ -9,39 +9,75 @@ function resolved(document, schema) {
   return inner ? { ...resolved(document, inner), ...own } : own;
 }
 
-/** A control, and how to read its text. */
-function control(label, schema, example) {
+function numeral(label, text, form) {
+  if (text?.trim() && Number.isFinite(Number(text))) return Number(text);
+  throw invalid(`${label} takes ${form}.`);
+}
+
+function numbers(label, start) {
+  const form = `numbers with commas between, such as ${start.join(", ")}`;
+  const read = (text) => (text.match(/[^\s,;[\]]+/g) ?? []).map((item) => numeral(label, item, form));
+  return { input: h("input", { value: start.join(", ") }), read, syntax: "Numbers, with commas between." };
+}
+
+function namedNumbers(label) {
+  const example = "A = 0.5, B = 2";
+  function pair(item) {
+    const [name, value] = item.split(/[=:]/);
+    return [name.trim(), numeral(label, value, `names with their numbers, such as ${example}`)];
+  }
+  const read = (text) =>
+    Object.fromEntries(
+      text
+        .split(/[,;]/)
+        .filter((item) => item.trim())
+        .map(pair),
+    );
+  return { input: h("input", { placeholder: example }), read, syntax: `Write them as ${example}.` };
+}
+
+/** An `input`, how to `read` its text, and perhaps a word on its `syntax`. */
+function control(label, schema) {
   const start = schema["x-default"];
   const choices = schema.enum ?? (schema.type === "boolean" && [false, true]);
   if (choices) {
     const pairs = choices.map((value) => [JSON.stringify(value), String(value)]);
-    return [
-      h("select", {}, options(start == null ? [["", "(not set)"], ...pairs] : pairs, JSON.stringify(start))),
-      JSON.parse,
-    ];
+    const all = start == null ? [["", "(not set)"], ...pairs] : pairs;
+    return { input: h("select", {}, options(all, JSON.stringify(start))), read: JSON.parse };
   }
   if (schema.type === "number" || schema.type === "integer") {
-    const step = schema.type === "integer" ? 1 : "any";
-    return [h("input", { type: "number", value: start, min: schema.minimum, max: schema.maximum, step }), Number];
+    const range = { min: schema.minimum, max: schema.maximum, step: schema.type === "integer" ? 1 : "any" };
+    return { input: h("input", { type: "number", value: start, ...range }), read: Number };
   }
-  if (schema.type === "string") return [h("input", { value: start, autocomplete: "off" }), String];
-  const input = example
-    ? h("textarea", { rows: 2, placeholder: example })
-    : h("input", { value: JSON.stringify(start) });
-  return [input, (text) => parsed(text, label)];
+  if (schema.type === "string") {
+    const syntax = schema.pattern && "Letters and digits.";
+    return { input: h("input", { value: start, autocomplete: "off" }), read: String, syntax };
+  }
+  return schema.type === "array" ? numbers(label, start) : namedNumbers(label);
 }
 
-/** The fields by name, and a function that reads the body. An empty field is left to its default. */
-export function schemaFields(document, path, examples = {}) {
+function part(name, schema) {
+  const { input, read, syntax } = control(words(name), schema);
+  const hint = [schema.description?.replaceAll(/`(\w+)`/g, (_, other) => `“${words(other)}”`), syntax];
+  return { input, read, element: field(words(name), input, hint.filter(Boolean).join(" "), name) };
+}
+
+/** Each property's {input, read, element}, by name. `editors` make those that no plain field can hold. */
+export function schemaFields(document, path, editors = {}) {
   const body = resolved(document, document.paths[path].post.requestBody.content["application/json"].schema);
-  const parts = Object.entries(body.properties).map(([name, property]) => {
-    const schema = resolved(document, property);
-    const [input, read] = control(words(name), schema, examples[name]);
-    return { name, input, read, element: field(words(name), input, schema.description?.replaceAll("`", "")) };
-  });
-  const given = () => parts.filter(({ input }) => input.value.trim());
-  return {
-    fields: new Map(parts.map(({ name, element }) => [name, element])),
-    read: () => Object.fromEntries(given().map(({ name, input, read }) => [name, read(input.value)])),
-  };
+  return new Map(
+    Object.entries(body.properties).map(([name, property]) => {
+      const input = editors[name]?.();
+      return [
+        name,
+        input ? { input, read: JSON.parse, element: input.element } : part(name, resolved(document, property)),
+      ];
+    }),
+  );
+}
+
+/** An empty field is left to its default. */
+export function bodyOf(fields) {
+  const given = [...fields].filter(([, { input }]) => input.value.trim());
+  return Object.fromEntries(given.map(([name, { input, read }]) => [name, read(input.value.trim())]));
 }

@@ -163,6 +163,8 @@ def test_export_import_and_plot(vermis, name, line):
     assert vermis("plot", name).code == 0
     assert name in Path(f"{name}.html").read_text()
     assert vermis("plot", "absent").code == 1
+    refused = vermis("plot", name, "-o", "fig.png")
+    assert (refused.code, ".html" in refused.err, Path("fig.png").exists()) == (2, True, False)
 
 
 def test_plot_with_the_read_only_token_leaves_out_the_rows(vermis, name, line, monkeypatch):

@@ -41,12 +41,19 @@ class Tab:
     def tile(self, name):
         return self.page.locator(f".tiles > div:has(dt:text-is('{name}')) dd").first
 
+    def note(self, name):
+        return self.page.locator(f".tiles > div:has(dt:text-is('{name}')) dd.muted").first
+
+    def upload(self, name, content, label="Data file"):
+        self.page.get_by_label(label).set_input_files({"name": name, "mimeType": "", "buffer": content})
+
     def overflows(self):
         return self.page.evaluate("document.documentElement.scrollWidth > innerWidth")
 
     def check(self):
         statuses = "|".join(map(str, self.refusals))
         assert [text for text in self.complaints if not re.match(f"Failed to load .* of ({statuses}) ", text)] == []
+        assert not re.search("`|curl|Content-Type", " ".join(self.page.locator(".notice").all_inner_texts()))
         assert [url for url in self.urls if not url.removeprefix("blob:").startswith((self.origin, "data:"))] == []
 
 
@@ -75,6 +82,12 @@ def tab(context, server):
         opened = Tab(page, server.url)
         yield opened
         opened.check()
+
+
+@pytest.fixture
+def scratch(server):
+    """The IDs of the pages' temporary models."""
+    return lambda: [each["id"] for each in server.get("/v1/models", search="_")["models"] if each["id"][0] == "_"]
 
 
 @pytest.fixture

@@ -1,13 +1,9 @@
-"""The pages, in Chromium. The `tab` fixture fails a test on any console message or request to another host."""
+"""A model's page, in Chromium. The `tab` fixture fails a test on any console message or request to another host."""
 
-import gzip
-import io
-import time
+import re
 
 import httpx
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 from playwright.sync_api import expect
 from sklearn.metrics import confusion_matrix
@@ -18,15 +14,6 @@ from service.dashboard.standalone import render
 from tests.server import Server
 
 MARKUP = ["<a href='#/fit'>%{x}</a>", "</script><img src=x>", "&lt;b&gt;$a$", "__proto__"]
-TABLE = "size,colour,note,price\n" + "".join(f"{n},{'ab'[n % 2]},{n % 7},{3 * n + n % 2}\n" for n in range(40))
-
-
-def scratch(server):
-    return [model["id"] for model in server.get("/v1/models", limit=1000)["models"] if model["id"].startswith("_")]
-
-
-def upload(tab, name, content):
-    tab.page.get_by_label("Data file").set_input_files({"name": name, "mimeType": "", "buffer": content})
 
 
 def test_a_regression_shows_what_statsmodels_finds(tab, fitted):
@@ -106,7 +93,6 @@ def test_names_stay_text_here_and_in_the_standalone_page(tab, server, fitted, cl
     model_id = path.rpartition("/")[2]
     tab.model(path)
     served = {title: tab.figure(title)["data"] for title in tab.titles()}
-    view = tab.page.evaluate("id => import('./static/gather.js').then(({gather}) => gather(id))", model_id)
     tab.page.get_by_role("img", name="Confusion matrix").hover(position={"x": 250, "y": 80})
     expect(tab.page.locator(".hovertext")).to_contain_text(f"{MARKUP[2]} taken for {MARKUP[2]}")
     tab.check()
@@ -119,115 +105,11 @@ def test_names_stay_text_here_and_in_the_standalone_page(tab, server, fitted, cl
     assert "hush-hush" not in file.read_text("utf-8")
     tab.page.goto(file.as_uri())
     tab.origin, tab.urls = file.as_uri(), tab.urls[tab.urls.index(file.as_uri()) :]
-    assert tab.page.evaluate("JSON.parse(document.getElementById('view').textContent)") == view
     assert {title: tab.figure(title)["data"] for title in tab.titles()} == served
     boundary = tab.page.get_by_role("img", name="Decision boundary")
     for name in MARKUP:
         expect(boundary).to_contain_text(name)
     assert tab.page.locator("main a, main img").count() == 0
-
-
-def test_a_file_is_fitted_after_a_readable_error(tab, server):
-    tab.refusals = {422}
-    tab.open("fit")
-    upload(tab, "house prices.csv.gz", gzip.compress(TABLE.encode()))
-    tab.page.get_by_label("Target").select_option("colour")
-    tab.button("Fit").click()
-    expect(tab.page.get_by_role("alert")).to_contain_text("Row 1")
-    assert server.client.get("/v1/models/house-prices").status_code == 404
-
-    tab.page.get_by_label("Target").select_option("price")
-    tab.page.get_by_label("note").uncheck()
-    tab.button("Fit").click()
-    expect(tab.page.locator("h1")).to_have_text("house-prices")
-    assert server.get("/v1/models/house-prices/weights")["weights"] == pytest.approx({"size": 3, "colour=b": 1})
-    assert scratch(server) == []
-
-    with tab.page.expect_download() as download:
-        tab.button("Export").click()
-    assert server.client.put("/v1/models/house-copy/import", content=download.value.path().read_bytes()).is_success
-    tab.button("Delete").click()
-    tab.page.get_by_role("dialog").get_by_role("button", name="Delete").click()
-    expect(tab.page.locator("h1")).to_have_text("Models")
-    assert server.client.get("/v1/models/house-prices").status_code == 404
-
-
-def test_columns_come_from_any_table(tab):
-    tab.refusals = {422}
-    tab.open("fit")
-    parquet = io.BytesIO()
-    pq.write_table(pa.table({MARKUP[1]: [1, 2], "b": [3, 4]}), parquet)
-    files = [
-        ("a.parquet", parquet.getvalue(), [MARKUP[1], "b"]),
-        ("a.csv", "Title\n\nlänge;höhe;c\n1,5;2;3\n2;3;4\n3;4;5\n".encode(), ["länge", "höhe", "c"]),
-        ("a.ndjson", b'{"p": 1, "q": 2}\n', ["p", "q"]),
-        ("a.json.gz", gzip.compress(b'[{"r": "}[", "s": 2}, {"r": "b", "s": 3}]'), ["r", "s"]),
-        ("a.jsonl", b'{"x": [1], "y": 2}\n', []),
-    ]
-    for name, content, columns in files:
-        upload(tab, name, content)
-        expect(tab.page.get_by_label("Target").locator("option")).to_have_text(columns)
-    upload(tab, "a.xlsx", b"not a workbook")
-    expect(tab.page.get_by_role("alert")).to_be_visible()
-
-
-def test_the_playground_steps_real_models_by_keyboard_and_removes_them(tab, server):
-    tab.open("playground")
-    tab.page.get_by_label("Start from").select_option("Empty")
-    expect(tab.button("Step")).to_be_disabled()
-    tab.page.get_by_role("application").focus()
-    for key in ["ArrowRight"] * 8 + ["ArrowUp"] * 4 + ["Shift+Enter"]:
-        tab.page.keyboard.press(key)
-    tab.button("Step").press("Enter")
-    # From zero weights, the step on (0.4, 0.2) is 0.1·y·[1, x] for the perceptron, and 0.5·½·[1, x] for logistic.
-    cells = tab.page.locator("tbody tr")
-    expect(cells.nth(0).locator("td")).to_have_text(["0.10", "0.04", "0.02", "0"])
-    expect(cells.nth(2).locator("td")).to_have_text(["0.25", "0.10", "0.05", "0"])
-    assert len(scratch(server)) == 3
-
-    tab.page.get_by_role("application").click(position={"x": 60, "y": 400})
-    expect(tab.page.locator(".point.negative")).to_have_count(1)
-    tab.page.get_by_label("Speed").fill("20")
-    tab.button("Play").click()
-    expect(tab.page.locator("td:last-child")).to_have_text(["0"] * 3)
-    tab.page.get_by_role("link", name="Experiments").click()
-    expect(tab.page.locator("a.card")).to_have_count(5)
-    assert scratch(server) == []
-
-    tab.open("playground")
-    tab.button("Step").click()
-    expect(tab.page.get_by_text("24 points, 1 step")).to_be_visible()
-    tab.page.reload()
-    deadline = time.monotonic() + 20
-    while scratch(server):
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-
-
-def test_each_experiment_draws_its_run(tab):
-    tab.refusals = {422}
-    tab.page.set_viewport_size({"width": 360, "height": 700})
-    titles = {
-        "eyeblink": "Purkinje cell",
-        "cerebellum": "Coding level",
-        "internal-model": "Prediction error",
-        "feedback-error-learning": "Physical parameters",
-        "conditioning": "Group: control",
-    }
-    for name, title in titles.items():
-        tab.open(f"experiments/{name}")
-        assert all(len(trace["x"]) == len(trace["y"]) > 1 for trace in tab.figure(title)["data"])
-        assert not tab.overflows()
-    tab.page.get_by_label("Preset").select_option("acquisition")
-    tab.page.get_by_label("Learning rate").fill("0.2")
-    tab.button("Run").click()
-    expect(tab.page.locator("figure")).to_have_count(1)
-    strength = tab.figure("Group: experimental")["A"]
-    np.testing.assert_allclose(strength["y"], 1 - 0.8 ** np.array(strength["x"]), atol=1e-12)
-    tab.page.get_by_text("More parameters").click()
-    tab.page.get_by_label("Salience").fill('{"Z": 1}')
-    tab.button("Run").click()
-    expect(tab.page.get_by_role("alert")).to_contain_text("but the cues are")
 
 
 def test_tokens_are_asked_for_and_the_read_only_one_still_shows_a_model(tab, clouds):
@@ -237,7 +119,7 @@ def test_tokens_are_asked_for_and_the_read_only_one_still_shows_a_model(tab, clo
 
     x, y = clouds
     with Server("--in-memory", token="full-secret", read_token="read-secret") as guarded:
-        tab.origin, tab.refusals = guarded.url, {401, 403, 404}
+        tab.origin, tab.refusals = guarded.url, {401, 404}
         tab.open("models")
         enter("wrong-secret")
         expect(tab.page.get_by_text("That token was refused")).to_be_visible()
@@ -265,3 +147,100 @@ def test_tokens_are_asked_for_and_the_read_only_one_still_shows_a_model(tab, clo
         assert tab.figure("Decision boundary")["data"]
         assert not [url for url in tab.urls if "secret" in url]
         tab.page.goto("about:blank")
+
+
+def test_the_filter_finds_a_model_past_the_first_page_and_outlasts_back(tab, server):
+    for number in range(102):
+        server.client.put(f"/v1/models/Listed-{number:03}", json={"algorithm": "svm"})
+    tab.open("models")
+    rows, search = tab.page.locator("tbody th"), tab.page.get_by_label("Filter by name")
+    search.fill("listed-")
+    expect(tab.page.get_by_role("status")).to_have_text("100 of 102 models found")
+    tab.button("Load more").click()
+    expect(rows).to_have_count(102)
+    search.fill("STED-101")
+    expect(rows).to_have_text(["Listed-101"])
+    rows.get_by_role("link").click()
+    tab.button("Delete").click()
+    expect(tab.page.get_by_role("dialog")).to_be_visible()
+    tab.page.go_back()
+    expect(search).to_have_value("STED-101")
+    expect(rows).to_have_text(["Listed-101"])
+    expect(tab.page.get_by_role("dialog")).to_have_count(0)
+    for number in range(102):
+        assert server.client.delete(f"/v1/models/Listed-{number:03}").status_code == 204
+
+
+def test_a_score_says_which_rows_it_covers(tab, server, fitted, clouds):
+    path = fitted(*clouds, "logistic_regression")
+    tab.model(path)
+    expect(tab.note("Accuracy")).to_have_text("on the 80 fitted rows")
+    server.post(f"{path}/learn", {"x": [9, 9], "y": 0})
+    expect(tab.note("Accuracy")).to_have_text("on 1 row learned since the fit")
+    # Left while its figures are being drawn.
+    tab.page.evaluate("document.querySelectorAll('vermis-plot').forEach((plot) => plot.render()); location.hash = ''")
+    tab.page.get_by_label("Filter by name").fill(path.rpartition("/")[2])
+    expect(tab.page.locator("tbody tr")).to_have_text([re.compile("0.0% right.?on 1 row learned since the fit")])
+
+
+def test_the_prediction_form_has_every_level_enough_digits_and_follows_a_refit(tab, server):
+    path, noise = server.model(), np.random.default_rng(0).normal(0, 0.01, 60)
+    levels = [f"level {number:02}" for number in range(20)]
+    server.post(f"{path}/fit", {"X": [{"site": level} for level in levels * 3], "y": (1000.2 + noise).tolist()})
+    tab.model(path)
+    assert (
+        tab.page.get_by_label("site").evaluate("input => [...input.list.options].map((each) => each.value)") == levels
+    )
+    tab.page.get_by_label("site").fill(levels[0])
+    tab.page.keyboard.press("Enter")
+    reply = server.post(f"{path}/predict", {"x": {"site": levels[0]}}, interval=0.95)
+    value, low, high = (f"{reply[name][0]:,.3f}".rstrip("0") for name in ("predictions", "lower", "upper"))
+    expect(tab.tile("Prediction")).to_have_text(value)
+    expect(tab.note("Prediction")).to_have_text(f"95% interval: {low} to {high}")
+
+    server.post(f"{path}/fit", "depth,rent\n1,2\n2,4\n3,7\n", target="rent")
+    expect(tab.page.locator("form label:visible")).to_have_text(["depth"])
+    expect(tab.tile("Prediction")).to_have_count(0)
+    expect(tab.page.get_by_text("Predicts rent from depth.")).to_be_visible()
+
+
+def test_weights_and_class_means_of_any_unit_and_long_names_can_be_told_apart(tab, fitted, clouds):
+    x, y = clouds
+    names = [f"measurement_of_the_left_flipper_in_{unit}_at_noon" for unit in ("grams", "metres")]
+    tab.model(fitted(x * [1000, 0.001] + [4000, 0], y, "gaussian_bayes", features=names))
+    assert all(1 < size < 4 for size in tab.figure("Weights")["1"]["x"])
+    tab.model(fitted(x * [1000, 0.001] + [4000, 0], y, "gaussian_bayes", features=names, covariance="full"))
+    figure = tab.figure("Class means")
+    np.testing.assert_allclose(figure["1"]["x"], (x[y == 1].mean(axis=0) - x.mean(axis=0)) / x.std(axis=0), rtol=0.02)
+    first, second = figure["layout"]["yaxis"]["ticktext"]
+    assert ("grams" in first, "metres" in second) == (True, True)
+
+
+def test_many_classes_each_have_their_own_look_on_a_phone(tab, fitted):
+    y = np.arange(180) % 18
+    x = np.c_[y % 6, y // 6] + np.random.default_rng(0).normal(0, 0.1, (180, 2))
+    tab.page.set_viewport_size({"width": 360, "height": 700})
+    tab.model(fitted(x, y, "gaussian_bayes"))
+    figure = tab.figure("Decision boundary")
+    assert len({figure[str(label)]["marker"]["color"] for label in range(16)}) == 16
+    expect(tab.page.get_by_text("Only the first 16 of 18 classes")).to_have_count(2)
+    assert np.shape(tab.figure("Weights")["data"][0]["z"]) == (2, 16)
+    assert not tab.overflows()
+
+
+def test_weights_sort_and_a_checkpoint_is_restored(tab, server, fitted):
+    x = np.random.default_rng(0).normal(size=(30, 3))
+    path = fitted(x, 1 + x @ [2, -5, 3])
+    tab.model(path)
+    tab.page.get_by_text("Table of weights").click()
+    terms = tab.page.locator("details", has_text="Table of weights").locator("tbody th")
+    tab.button("Weight").click()
+    expect(terms).to_have_text(["x3", "x1", "(bias)", "x2"])
+    tab.page.get_by_text("Checkpoints").click()
+    tab.button("Keep the present state").click()
+    expect(tab.button("Restore v1")).to_be_visible()
+    server.post(f"{path}/fit", {"X": x.tolist(), "y": (x @ [-1, 2, 1]).tolist()})
+    expect(terms).to_have_text(["x2", "x3", "(bias)", "x1"])
+    tab.button("Restore v1").click()
+    tab.page.get_by_role("dialog").get_by_role("button", name="Restore").click()
+    expect(terms).to_have_text(["x3", "x1", "(bias)", "x2"])

@@ -32,7 +32,7 @@ export function eyeblink({ time, interval, phases }) {
     title: "The learned blink",
     note: "Its peak on each trial.",
     x: "Trial",
-    y: ["Amplitude", { range: [-0.05, 1.1] }],
+    y: ["Amplitude", { rangemode: "tozero" }],
     lines: phases.map(({ name, blocked, amplitudes }, at) => ({
       name: words(name) + (blocked ? ", blocked" : ""),
       x: counting(amplitudes, 1 + at * acquisition.amplitudes.length),

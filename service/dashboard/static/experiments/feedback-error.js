@@ -1,5 +1,5 @@
 // An inverse model taking over from its feedback controller, with a load and its after-effect.
-import { LOGARITHMIC } from "../figures/marks.js";
+import { scaleFor } from "../figures/marks.js";
 import { number } from "../format.js";
 import { chart } from "./chart.js";
 
@@ -43,7 +43,7 @@ export function feedbackError({ time, desired, practice, phases, improvement }) 
       title: "Tracking error",
       note: "Root mean square over each cycle of practice.",
       x: "Seconds",
-      y: ["Error (rad)", LOGARITHMIC],
+      y: ["Error (rad)", scaleFor(practice.error)],
       lines: [{ name: "Error", x: practice.time, y: practice.error, series: 0 }],
       marks,
     }),

@@ -1,5 +1,5 @@
 // How far ahead a forward model of the arm can see.
-import { LOGARITHMIC, scaleFor } from "../figures/marks.js";
+import { scaleFor } from "../figures/marks.js";
 import { number } from "../format.js";
 import { chart } from "./chart.js";
 
@@ -28,7 +28,7 @@ export function internalModel({ time, error, rollout, learning }) {
         title: "Prediction error",
         note: "Root mean square, over new movements.",
         x,
-        y: ["Error (rad)", LOGARITHMIC],
+        y: ["Error (rad)", scaleFor([error.model, error.linear, error.no_change].flat().filter(Boolean))],
         lines: [...models(error), { name: "No change", x: time, y: error.no_change, dash: "dash" }],
       }),
       chart({

@@ -1,10 +1,11 @@
 // A classifier on one input as curves, and on two as regions, with an SVM's margins and support vectors.
 import { counted } from "../format.js";
 import { MAX_SERIES, axis, columns, contour, dots, faded, line, outputName, surface } from "./marks.js";
+import { shortNames } from "./names.js";
 import { plane } from "./regression.js";
 
-const SYMBOLS = ["circle", "square", "diamond", "triangle-up", "triangle-down", "cross", "x", "star"];
-const MAX_REGIONS = 16;
+// With an odd number, classes whose colours are 8 apart, and so alike, differ in shape.
+const SYMBOLS = ["circle", "square", "diamond", "triangle-up", "triangle-down", "cross", "x", "star", "hourglass"];
 const MAX_SUPPORT = 2000;
 // The solver leaves the rows on the margin this near to it.
 const ON_MARGIN = 1.001;
@@ -23,15 +24,22 @@ function supportVectors({ summary: { classes }, sample, scored, weights }) {
 /** The sample by class, and rings on the support vectors. `place` gives a row's point in the plot. */
 function rows(view, c, place) {
   const { summary, sample } = view;
-  const traces = summary.classes.map((label, k) => {
+  const names = shortNames(summary.classes.slice(0, MAX_SERIES), c.narrow ? 16 : 32);
+  const traces = summary.classes.slice(0, MAX_SERIES).map((label, k) => {
     const points = sample.X.filter((_, at) => sample.y[at] === label).map((row) => place(row, k));
     const style = { symbol: SYMBOLS[k % SYMBOLS.length], opacity: 0.9, line: { color: c.card, width: 0.5 } };
-    return points.length > 0 && dots(label, ...columns(points), c.series(k), style, { showlegend: k < MAX_SERIES });
+    return points.length > 0 && dots(names[k], ...columns(points), c.series(k), style);
   });
   const support = supportVectors(view).map((row) => place(row));
   const ring = { symbol: "circle-open", size: 11, opacity: 0.55, line: { width: 1 } };
   return [...traces, support.length > 0 && dots("Support vectors", ...columns(support), c.text, ring)].filter(Boolean);
 }
+
+const leftOut = ({ classes }) =>
+  classes.length > MAX_SERIES ? ` Only the first ${MAX_SERIES} of ${classes.length} classes are drawn.` : "";
+
+/** The legend may take a short line for each class, above a plot of the usual height. */
+const rowsFor = ({ classes }) => 10 + 0.8 * Math.min(classes.length, MAX_SERIES);
 
 const hasMargins = ({ spec, classes }) => spec.algorithm === "svm" && classes.length === 2;
 
@@ -39,7 +47,7 @@ function regions(view) {
   const { summary, sample, grid } = view;
   const scores = grid.scores.map((score) => (Array.isArray(score) ? score : [0, score]));
   // A class holds the ground where it leads all others.
-  const leads = summary.classes.slice(0, MAX_REGIONS).map((_, k) =>
+  const leads = summary.classes.slice(0, MAX_SERIES).map((_, k) =>
     surface(
       grid.axes,
       scores.map((row) => row[k] - Math.max(...row.filter((_, other) => other !== k))),
@@ -59,7 +67,8 @@ function regions(view) {
     );
   return {
     title: "Decision boundary",
-    note: `Over a sample of ${counted(sample.X.length, "row")}.`,
+    note: `Over a sample of ${counted(sample.X.length, "row")}.${leftOut(summary)}`,
+    rows: rowsFor(summary),
     draw: (c) => ({
       data: [
         ...leads.flatMap((lead, k) =>
@@ -88,10 +97,14 @@ function curves(view) {
   });
   // The rows lie in a strip below the curves, on a line for each class.
   const strip = (c) =>
-    rows(view, c, ([value], k = summary.classes.length) => [value, k]).map((trace) => ({ ...trace, yaxis: "y2" }));
+    rows(view, c, ([value], k = Math.min(summary.classes.length, MAX_SERIES)) => [value, k]).map((trace) => ({
+      ...trace,
+      yaxis: "y2",
+    }));
   return {
     title: "Decision boundary",
-    note: `Below the curves is a sample of ${counted(sample.X.length, "row")}.`,
+    note: `Below the curves is a sample of ${counted(sample.X.length, "row")}.${leftOut(summary)}`,
+    rows: rowsFor(summary),
     draw: (c) => ({
       data: [
         ...series.map((y, k) =>

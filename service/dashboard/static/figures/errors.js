@@ -3,10 +3,10 @@ import { counted, number, shownMetrics } from "../format.js";
 import { axis, columns, dots, faded, namedAxis, outputName, text } from "./marks.js";
 
 const MAX_CLASSES = 50;
-const MAX_WRITTEN = 10;
+const MAX_WRITTEN = 12;
 
 export function confusion({ summary }) {
-  const all = shownMetrics(summary).confusion;
+  const { confusion: all, covers } = shownMetrics(summary);
   if (!all?.length) return null;
   const counts = all.slice(0, MAX_CLASSES).map((row) => row.slice(0, MAX_CLASSES));
   const names = summary.classes.slice(0, counts.length);
@@ -14,7 +14,8 @@ export function confusion({ summary }) {
   const cut = all.length > counts.length ? ` The first ${counts.length} of ${all.length} classes.` : "";
   return {
     title: "Confusion matrix",
-    note: `Shaded by the share of each true class.${cut}`,
+    rows: names.length + 4,
+    note: `Counted ${covers}, and shaded by the share of each true class.${cut}`,
     draw: (c) => ({
       data: [
         {
@@ -29,16 +30,16 @@ export function confusion({ summary }) {
           showscale: false,
           xgap: 3,
           ygap: 3,
-          text: counts.map((row) => row.map(number)),
+          text: counts.map((row) => row.map((count) => number(count))),
           texttemplate: counts.length <= MAX_WRITTEN ? "%{text}" : "",
-          textfont: { color: c.text, size: 14 },
+          textfont: { color: c.text },
           customdata: names.map((truth) => names.map((guess) => `${text(truth)} taken for ${text(guess)}`)),
           hovertemplate: "%{customdata}: %{text}<extra></extra>",
         },
       ],
       layout: {
-        xaxis: namedAxis(names, axis("Predicted")),
-        yaxis: namedAxis(names, axis("True", { autorange: "reversed" })),
+        xaxis: namedAxis(names, c, axis("Predicted")),
+        yaxis: namedAxis(names, c, axis("True", { autorange: "reversed" })),
       },
     }),
   };

@@ -1,19 +1,18 @@
 // What figures share. Every name goes through `text`, since plotly reads tags, links and %{templates} in strings.
 
-export function text(value, most = 40) {
-  const letters = [...String(value)];
-  const short = letters.length > most ? `${letters.slice(0, most - 1).join("")}…` : letters.join("");
-  return short.replaceAll(/[&<>%]/g, (sign) => `&#${sign.charCodeAt(0)};`);
-}
+import { shortNames } from "./names.js";
+
+export const text = (value, most = 40) =>
+  shortNames([value], most)[0].replaceAll(/[&<>%]/g, (sign) => `&#${sign.charCodeAt(0)};`);
 
 export const faded = (colour, alpha) => colour.replace("rgb(", "rgba(").replace(")", `, ${alpha})`);
 
 export const axis = (title, more) => ({ title: { text: text(title, 48) }, ...more });
 
 /** An axis of names at 0, 1, 2…, so that plotly never reads one as a number or a date. */
-export const namedAxis = (names, more) => ({
+export const namedAxis = (names, { narrow }, more) => ({
   tickvals: names.map((_, at) => at),
-  ticktext: names.map((name) => text(name, 22)),
+  ticktext: shortNames(names, narrow ? 13 : 26).map((name) => text(name)),
   showgrid: false,
   ...more,
 });
@@ -62,7 +61,8 @@ export const surface = ([x, y], values) => ({ x, y, z: y.map((_, j) => x.map((_,
 
 export const counting = (values, from = 1) => values.map((_, at) => at + from);
 
-export const MAX_SERIES = 8;
+/** The theme has so many colours. */
+export const MAX_SERIES = 16;
 
 /** Values that are each a number or a list, as a list of columns. */
 export function columns(values, most = MAX_SERIES) {
@@ -72,11 +72,11 @@ export function columns(values, most = MAX_SERIES) {
 
 /** What a model's k-th of `count` outputs is called. */
 export function outputName({ classes, target }, k, count) {
-  if (classes) return count > 1 ? classes[k] : classes.at(-1);
+  if (classes) return count > 1 ? shortNames(classes.slice(0, count), 32)[k] : classes.at(-1);
   return target.length === count ? target[k] : count > 1 ? `y${k + 1}` : "y";
 }
 
-export const LOGARITHMIC = { type: "log", minorloglabels: "none" };
+const LOGARITHMIC = { type: "log", minorloglabels: "none" };
 
 /** Logarithmic where the values span enough for it to help. */
 export function scaleFor(values) {

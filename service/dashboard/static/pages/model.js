@@ -1,45 +1,42 @@
 // One model, kept up to date as it learns.
-import { modelPath, send } from "../api.js";
+import { get, modelPath, send } from "../api.js";
 import { fill, h } from "../dom.js";
 import { pause, watch } from "../events.js";
+import { download } from "../files/drop.js";
 import { ask } from "../forms.js";
-import { gather } from "../gather.js";
+import { checkpoints } from "../model/checkpoints.js";
+import { predictForm } from "../model/predict-form.js";
+import { weightsTable } from "../model/weights-table.js";
 import { failure, heading } from "../parts.js";
-import { predictForm } from "../predict-form.js";
 import { chips, report } from "../report.js";
-import { isReadOnly } from "../token.js";
+import { isReadOnly, markReadOnly } from "../token.js";
 
 const REST = 500;
 
-async function download(id) {
-  const href = URL.createObjectURL(await (await send("GET", `${modelPath(id)}/export`)).blob());
-  h("a", { href, download: `${id}.vermis` }).click();
-  URL.revokeObjectURL(href);
-}
+const save = async (id) => download(await send("GET", `${modelPath(id)}/export`), `${id}.vermis`);
 
-async function remove(id) {
+async function remove(id, signal) {
   if (!(await ask("Delete this model?", h("p", {}, `${id} and its checkpoints will be gone for good.`), "Delete")))
     return;
   await send("DELETE", modelPath(id));
-  location.hash = "#/models";
+  if (!signal.aborted) location.hash = "#/models";
 }
 
 export async function modelPage(root, { name: id, signal }) {
-  let view = await gather(id, signal);
-  let [latest, refreshing, features] = [view.summary.version, false, null];
-  const { element, spec, show } = report();
-  const [about, problem, trial] = [h("div.row"), h("div.stack"), h("div")];
+  const figures = () => get(`${modelPath(id)}/figures`, {}, signal);
+  const first = await figures();
+  if (!first.sample) markReadOnly();
+  let [drawn, latest, refreshing] = [first.summary.version, null, false];
+  const { spec, ...overview } = report();
+  const parts = [overview, predictForm(signal), weightsTable(id, signal), checkpoints(id, signal)];
+  const [about, problem] = [h("div.row"), h("div.stack")];
   const state = h("span.chip", {}, "connecting");
   const fail = (error) => fill(problem, failure(error));
 
-  function update() {
+  function update(view) {
+    fill(problem);
     fill(about, chips(view.summary), state);
-    show(view);
-    // The form is rebuilt only for other features, so that typing survives an update.
-    const now = JSON.stringify(view.summary.features);
-    if (now === features || trial.contains(document.activeElement)) return;
-    features = now;
-    fill(trial, predictForm(view));
+    return Promise.all(parts.map((part) => part.show(view)));
   }
 
   // However fast versions come, one refresh runs at a time, and rests at least as long as it took.
@@ -47,16 +44,10 @@ export async function modelPage(root, { name: id, signal }) {
     latest = version;
     if (refreshing) return;
     refreshing = true;
-    for (let drawn = view.summary.version; drawn !== latest && !signal.aborted;) {
+    while (drawn !== latest && !signal.aborted) {
       const start = performance.now();
       drawn = latest;
-      try {
-        view = await gather(id, signal);
-        fill(problem);
-        update();
-      } catch (error) {
-        fail(error);
-      }
+      await figures().then(update).catch(fail);
       await pause(Math.max(REST, performance.now() - start));
     }
     refreshing = false;
@@ -68,10 +59,17 @@ export async function modelPage(root, { name: id, signal }) {
   }
 
   const actions = [
-    h("button", { onclick: () => download(id).catch(fail) }, "Export"),
-    h("button.danger", { onclick: () => remove(id).catch(fail) }, "Delete"),
+    h("button", { onclick: () => save(id).catch(fail) }, "Export"),
+    h("button.danger", { onclick: () => remove(id, signal).catch(fail) }, "Delete"),
   ];
-  fill(root, heading(id, about, ...(isReadOnly() ? [] : actions)), problem, element, trial, spec);
-  update();
+  const title = heading(id, about, ...(isReadOnly() ? [] : actions));
+  fill(
+    root,
+    title,
+    problem,
+    parts.map((part) => part.element),
+    spec,
+  );
+  update(first);
   watch(id, signal, changed, connected).catch(fail);
 }

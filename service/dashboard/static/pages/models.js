@@ -1,9 +1,9 @@
 // The list of models.
-import { get } from "../api.js";
+import { get, modelLink } from "../api.js";
 import { fill, h } from "../dom.js";
 import { ALGORITHMS, counted, number, percent, shownMetrics } from "../format.js";
-import { onSubmit } from "../forms.js";
-import { empty, heading, table } from "../parts.js";
+import { onSubmit, superseding } from "../forms.js";
+import { empty, failure, heading, table } from "../parts.js";
 
 const COLUMNS = [
   ["Model"],
@@ -14,73 +14,62 @@ const COLUMNS = [
   ["Drifts", "number optional"],
 ];
 
-export const modelLink = (id) => `#/models/${encodeURIComponent(id)}`;
+function score(model) {
+  if (!model.n_samples) return "–";
+  const { accuracy, r2, covers } = shownMetrics(model);
+  return [model.classes ? `${percent(accuracy)} right` : `R² ${number(r2)}`, h("small", {}, covers)];
+}
 
 function cells(model) {
   const link = h("a", { href: modelLink(model.id) }, model.id);
   if (model.error) return [link, "–", "–", "–", h("span.danger", {}, "Damaged"), "–"];
-  const { accuracy, r2 } = shownMetrics(model);
-  const score = !model.n_samples ? "–" : model.classes ? `${percent(accuracy)} right` : `R² ${number(r2)}`;
-  return [
-    link,
-    ALGORITHMS[model.spec.algorithm],
-    number(model.n_samples),
-    number(model.n_terms),
-    score,
-    number(model.drift.count),
-  ];
+  const algorithm = ALGORITHMS[model.spec.algorithm];
+  return [link, algorithm, number(model.n_samples), number(model.n_terms), score(model), number(model.drift.count)];
 }
 
+const ways = () => [
+  h("a.button", { href: "#/import" }, "Import"),
+  h("a.button.primary", { href: "#/fit" }, "Fit a file"),
+];
+
 function nothingYet() {
-  const command = `curl -X PUT ${new URL("v1/models/demo", location.href)} -d '{"algorithm": "linear_regression"}'`;
-  const links = [
-    h("a.button.primary", { href: "#/fit" }, "Fit a file"),
-    h("a.button", { href: "#/playground" }, "Open the playground"),
-  ];
-  return empty(
-    "No models yet",
-    "Fit one to a file here, or create one through the API.",
-    h("div.row", {}, links),
-    h("pre", {}, command),
-  );
+  const links = h("div.row", {}, h("a.button", { href: "#/playground" }, "Open the playground"), ways());
+  return empty("No models yet", "Fit one to a file here, or create one through the API.", links);
 }
 
 export async function modelsPage(root, { signal }) {
-  let { models, next } = await get("v1/models", {}, signal);
-  if (!models.length) return fill(root, heading("Models"), nothingYet());
+  // The filter is kept in the history's entry, for Back and for a reload.
+  let search = history.state?.search ?? "";
+  let { models, next, total } = await get("v1/models", { search }, signal);
+  if (!total && !search) return fill(root, heading("Models"), nothingYet());
   const [list, count, problem] = [h("div.stack"), h("p", { role: "status" }), h("div.stack")];
-  const filter = h("input", {
-    type: "search",
-    placeholder: "Filter by name",
-    "aria-label": "Filter by name",
-    oninput: show,
-  });
+  const label = "Filter by name";
+  const filter = h("input", { type: "search", value: search, maxlength: 128, placeholder: label, "aria-label": label });
   const more = h("form.row", {}, h("button.primary", {}, "Load more"));
+  const nextLoad = superseding(signal);
 
   function show() {
-    const shown = models.filter(({ id }) => id.toLowerCase().includes(filter.value.trim().toLowerCase()));
-    count.textContent = `${shown.length < models.length ? `${shown.length} of ` : ""}${counted(models.length, "model")}${next ? " so far" : ""}`;
-    fill(
-      list,
-      shown.length
-        ? h("div.card.scroll", {}, table(COLUMNS, shown.map(cells)))
-        : empty("No match", "No model listed here has such a name."),
-    );
+    const some = models.length < total ? `${number(models.length)} of ` : "";
+    count.textContent = `${some}${counted(total, "model")}${search && " found"}`;
+    const none = () => empty("No match", "No model has this in its name.");
+    fill(list, models.length ? h("div.card.scroll", {}, table(COLUMNS, models.map(cells))) : none());
+    fill(problem);
     more.hidden = !next;
   }
 
-  onSubmit(more, problem, async () => {
-    const page = await get("v1/models", { after: next }, signal);
-    [models, next] = [[...models, ...page.models], page.next];
-    fill(problem);
+  async function load(after) {
+    const page = await get("v1/models", { search, after }, nextLoad());
+    [models, next, total] = [after ? [...models, ...page.models] : page.models, page.next, page.total];
     show();
+  }
+
+  filter.addEventListener("input", () => {
+    search = filter.value.trim();
+    more.hidden = true;
+    history.replaceState({ search }, "");
+    load().catch((error) => fill(problem, failure(error)));
   });
+  onSubmit(more, problem, () => load(next));
   show();
-  fill(
-    root,
-    heading("Models", count, filter, h("a.button.primary", { href: "#/fit" }, "Fit a file")),
-    list,
-    more,
-    problem,
-  );
+  fill(root, heading("Models", count, filter, ...ways()), list, more, problem);
 }

@@ -7,10 +7,11 @@ import { field, options } from "../forms.js";
 import { failure, heading, table } from "../parts.js";
 import { showFigures } from "../plot.js";
 import { board } from "../playground/board.js";
-import { Learners, RULES } from "../playground/learners.js";
+import { Learners, PENALTY, RULES } from "../playground/learners.js";
 import { PRESETS } from "../playground/points.js";
 
 const NEAR = 0.04;
+const PENALTIES = [0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1];
 const MAX_STEPS = 2000;
 const COLUMNS = [["Rule"], ["Bias", "number"], ["w₁", "number"], ["w₂", "number"], ["Wrong", "number"]];
 
@@ -41,7 +42,7 @@ const mistakes = (history) => ({
 });
 
 export function playgroundPage(root, { signal }) {
-  let [points, learners, history, current] = [PRESETS.Separable(), new Learners(), [], null];
+  let [points, learners, history, current] = [PRESETS.Separable(), new Learners(PENALTY), [], null];
   let playing = null;
   let queue = Promise.resolve();
   const [problem, scores, chart, status] = [h("div.stack"), h("div.scroll.compact"), h("div.stack"), h("p.muted")];
@@ -50,7 +51,14 @@ export function playgroundPage(root, { signal }) {
     "select",
     { onchange: () => restart(PRESETS[preset.value]()) },
     options(Object.keys(PRESETS).map((name) => [name, name])),
+    // Shown once a point is placed or removed, so that the same preset can be chosen again.
+    h("option", { value: "", hidden: true }, "Your own points"),
   );
+  const penalties = options(
+    PENALTIES.map((value) => [value, String(value)]),
+    PENALTY,
+  );
+  const penalty = h("select", { onchange: () => restart() }, penalties);
   const speed = h("input", { type: "range", min: 1, max: 20, value: 5 });
   const radios = [-1, 1].map((value) => h("input", { type: "radio", name: "class", value, checked: value < 0 }));
   const play = h("button.primary", { onclick: () => (playing ? stop() : run()) }, "Play");
@@ -109,11 +117,11 @@ export function playgroundPage(root, { signal }) {
     play.textContent = "Play";
   }
 
-  function restart(next = points) {
+  function restart(next) {
     stop();
     inTurn(async () => {
       await learners.forget();
-      [points, learners, history, current] = [next, new Learners(), [], null];
+      [points, learners, history, current] = [next ?? points, new Learners(Number(penalty.value)), [], null];
     });
   }
 
@@ -121,6 +129,7 @@ export function playgroundPage(root, { signal }) {
     const near = points.findIndex((point) => Math.hypot(point.x[0] - x[0], point.x[1] - x[1]) < NEAR);
     if (near >= 0) points.splice(near, 1);
     else points.push({ x, y: radios[1].checked === shifted ? -1 : 1 });
+    preset.value = "";
     update();
   }
 
@@ -130,7 +139,13 @@ export function playgroundPage(root, { signal }) {
   ];
   const help = "Click to place a point or remove one; Shift gives the other class. By keyboard: arrows and Enter.";
   const buttons = h("div.row", {}, play, once, h("button", { onclick: () => restart() }, "Reset weights"));
-  const settings = h("div.fields", {}, field("Start from", preset), field("Speed", speed));
+  const settings = h(
+    "div.fields",
+    {},
+    field("Start from", preset),
+    field("Speed", speed),
+    field("Pegasos' penalty", penalty, "A larger one widens the margin, and allows more mistakes.", "l2"),
+  );
   fill(
     root,
     heading(

@@ -1,0 +1,56 @@
+// The fields that make a new model's name and spec.
+import { h } from "../dom.js";
+import { ALGORITHMS } from "../format.js";
+import { field, options, parsed } from "../forms.js";
+
+const BASES = [["", "None"], ..."rbf polynomial fourier random granule cmac".split(" ").map((type) => [type, type])];
+
+export function nameField(file) {
+  const stem = file.name
+    .replace(/\..*/, "")
+    .replaceAll(/[^\w-]+/g, "-")
+    .replace(/^-+/, "")
+    .slice(0, 100);
+  const name = h("input", { value: stem || "model", required: true, pattern: String.raw`\w[\w.:\-]{0,127}` });
+  return [field("Model name", name, "Letters, digits and _ . : -", "id"), name];
+}
+
+const numberOrWord = (text) => (Number.isFinite(Number(text)) ? Number(text) : text);
+
+export function specFields() {
+  const algorithm = h("select", {}, options(Object.entries(ALGORITHMS)));
+  const why = h("span");
+  const basis = h("select", {}, options(BASES));
+  const missing = h("input", { placeholder: "-200, unknown", autocomplete: "off" });
+  const penalty = h("input", { placeholder: "Default", autocomplete: "off" });
+  const others = h("textarea", { rows: 2, placeholder: '{"max_iter": 500}' });
+  const more = [
+    field("Missing values", missing, "Values that mean missing, with commas between.", "missing"),
+    field("Penalty", penalty, "A number that shrinks the weights, or auto.", "l2"),
+    field("Other spec fields", others, "A JSON object."),
+  ];
+  let suggested = null;
+  return {
+    main: [
+      field("Algorithm", algorithm, why, "algorithm"),
+      field("Basis", basis, "For curves. Try rbf first.", "basis"),
+    ],
+    more: h("details", {}, h("summary", {}, "More options"), h("div.fields", {}, more)),
+    /** From `inspect`'s view of the target. The user's own choice stands while the suggestion is the same. */
+    suggest(target) {
+      if (target.algorithm !== suggested) algorithm.value = suggested = target.algorithm;
+      why.textContent = `${ALGORITHMS[target.algorithm]} suits ${target.name ?? "the target"}: ${target.reason}.`;
+    },
+    read(kinds) {
+      const codes = missing.value.split(",").flatMap((code) => code.trim() || []);
+      return {
+        algorithm: algorithm.value,
+        ...(basis.value && { basis: { type: basis.value } }),
+        ...(Object.keys(kinds).length > 0 && { kinds }),
+        ...(codes.length > 0 && { missing: codes.map(numberOrWord) }),
+        ...(penalty.value.trim() && { l2: numberOrWord(penalty.value.trim()) }),
+        ...parsed(others.value.trim() || "{}", "The other spec fields"),
+      };
+    },
+  };
+}
