@@ -19,7 +19,7 @@ from service.api.replies import STEP_VALUES, encode
 Numbered = tuple[int, Rows]
 """A block, after the number of its first row."""
 
-_VALUE_BYTES = 64
+VALUE_BYTES = 64
 """A number is up to 24 bytes of JSON, and is held two or three times on its way out."""
 
 
@@ -85,7 +85,7 @@ class Answers:
         for start, rows in blocks:
             count, cells = count + len(rows), cells + rows.cells
             self.model.config.limits.check_memory(
-                _VALUE_BYTES * values * count, "This reply", "Send fewer rows at a time"
+                VALUE_BYTES * values * count, "This reply", "Send fewer rows at a time"
             )
             ahead.append((start, rows))
             while cells > values * count:

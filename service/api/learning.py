@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from algorithms.model.summary import feature_kinds
 from algorithms.model.weights import weights
 from algorithms.numerics.arrays import Floats
 from algorithms.numerics.errors import InvalidInput, Notice, RowError, VermisError
+from service.api.answers import VALUE_BYTES
 from service.api.call import Call
 from service.api.inflow import Inflow
 from service.api.problems import out_of_memory, row_detail
@@ -58,12 +59,22 @@ async def learn(call: Call, model_id: str, query: LearnQuery) -> Reply:
             await lesson.stream(decoder)
         else:
             async with call.spooled(size_setting(call)) as file:
-                await lesson.block(await call.work(lambda: list(pieces_of(call, file, reading))), whole=True)
+                await lesson.block(await call.work(_held, call, pieces_of(call, file, reading)), whole=True)
     except (VermisError, MemoryError) as failure:
         error = failure if isinstance(failure, VermisError) else out_of_memory()
         error.extra = lesson.counts() | error.extra
         raise error from None
     return Reply(await off_loop(lambda: encode(lesson.content())))
+
+
+def _held(call: Call, pieces: Iterator[Piece]) -> list[Piece]:
+    """A packed body's rows may be far larger than it, so they are counted against the memory budget as they come."""
+    held, size = [], 0
+    for piece in pieces:
+        size += 8 * (piece.cells + len(piece)) if isinstance(piece, Rows) else 0
+        call.service.settings.limits.check_memory(size, "Holding these rows", "Send them as a stream, or in parts")
+        held.append(piece)
+    return held
 
 
 async def learn_rows(
@@ -134,7 +145,7 @@ class _Lesson:
         self._call.service.telemetry.rows_learned += passed.learned
         if len(self._notices) < MAX_WARNINGS:
             self._notices |= dict.fromkeys(passed.notices)
-        if {"losses", "predictions"} & set(query.include) and self._learned <= MAX_INCLUDED_ROWS:
+        if {"losses", "predictions"} & set(query.include) and self._learned <= self._most_included():
             self._outcomes += passed.outcomes
         if passed.error is not None:
             raise passed.error.shifted(self._rows)
@@ -156,13 +167,16 @@ class _Lesson:
             counts |= {"skipped": self._skipped, "errors": causes}
         return counts | {"left_out": self._left_out} if self._left_out else counts
 
+    def _most_included(self) -> int:
+        state = self._record.model.state
+        values = 1 + (state.outputs if state.classes is None else 1)
+        return min(MAX_INCLUDED_ROWS, self._call.service.settings.max_memory // (VALUE_BYTES * values))
+
     def content(self) -> dict[str, Any]:
         record, include = self._record, self._query.include
         notices = [*self._reading.notices, *left_out_notices(self._left_out), *self._notices]
-        if self._outcomes and self._learned > MAX_INCLUDED_ROWS:
-            notices.append(
-                Notice("too_many_rows", f"Losses and predictions are given for {MAX_INCLUDED_ROWS:,} rows at most.")
-            )
+        if self._outcomes and self._learned > (most := self._most_included()):
+            notices.append(Notice("too_many_rows", f"Losses and predictions are given for {most:,} rows at most."))
             include = [field for field in include if field == "weights"]
         content = self.counts() | {"loss": self._loss / self._learned if self._learned else None}
         if self._reading.resolved is not None:

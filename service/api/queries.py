@@ -11,7 +11,14 @@ from algorithms.model.inference import Asked
 
 NAME = r"^[A-Za-z0-9_][A-Za-z0-9_.:-]{0,127}$"
 ModelId = Annotated[str, Path(pattern=NAME, description="Letters, digits and `_.:-`; 128 at most.", examples=["demo"])]
-StreamName = Annotated[str, Path(pattern=NAME, description="As `learn` was given in `stream`.", examples=["sensor"])]
+StreamName = Annotated[
+    str,
+    Path(
+        pattern=NAME,
+        description="The `stream` of an earlier `learn`. Choose `sensor` there first.",
+        examples=["sensor"],
+    ),
+]
 CheckpointName = Annotated[str, Path(pattern=NAME, examples=["before-launch"])]
 Count = Annotated[int, Field(ge=0, lt=2**53)]
 

@@ -64,6 +64,21 @@ def test_a_reply_past_the_limit_is_refused_before_it_is_computed(tight, classifi
     assert process.memory_info().rss - before < 100 * MIB
 
 
+def test_a_stream_leaves_out_predictions_that_would_not_fit(tight):
+    model, count = tight.model(rule="sgd", learning_rate=0.01), 600_000
+    reply = tight.post(f"{model}/learn", "a,y\n" + "1,1\n" * count, target="y", include="predictions")
+    assert (reply["learned"], "predictions" in reply) == (count, False)
+    assert "too_many_rows" in [warning["code"] for warning in reply["warnings"]]
+
+
+def test_a_packed_body_counts_as_its_rows(tight):
+    model, packed = tight.model(), io.BytesIO()
+    pd.DataFrame(np.ones((500_000, 20))).add_prefix("c").to_parquet(packed)
+    for action in "learn", "fit":
+        response = tight.send(f"{model}/{action}", packed.getvalue(), "application/vnd.apache.parquet", target="c0")
+        refusal(response, 422, "limit_exceeded")
+
+
 def test_a_list_of_messages_is_limited_as_a_whole(tight, classifier):
     with open_socket(tight, classifier, max_size=None) as socket:
         answers = ask(socket, [{"X": [[1]] * 30}] * 200 + [{"x": [1], "y": "c0"}])
