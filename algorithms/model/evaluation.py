@@ -30,6 +30,12 @@ class Evaluation:
         """Blocks of rows × (class number, weight, evidence for each class)."""
         self.notices: list[Notice] = []
 
+    def check_size(self, rows: int) -> None:
+        """Refuse more rows in all than can be ranked. Each class's ranking is kept too, at three numbers a row."""
+        if self._classes is not None:
+            needed = rows * (_SORTING_BYTES + 32 * max(self._model.state.size, 2))
+            self._model.config.limits.check_memory(needed, "Ranking these rows", "Send fewer rows at a time")
+
     def add(self, rows: Rows, scores: Floats | None = None) -> None:
         """`scores` stand in for the model's own."""
         model, family = self._model, self._model.config.family
@@ -73,9 +79,7 @@ class Evaluation:
 
     def _keep(self, y: Floats, weight: Floats | None, evidence: Floats) -> None:
         self._scored.append(np.column_stack([y, np.ones(len(y)) if weight is None else weight, evidence]))
-        count = self._tally[0, tallies.ROWS] + len(y)
-        # Each class's ranking is kept too, at three numbers a row.
-        self._model.config.limits.check_memory(count * (_SORTING_BYTES + 32 * evidence.shape[1]), "Ranking these rows")
+        self.check_size(int(self._tally[0, tallies.ROWS]) + len(y))
 
     def _rankings(self) -> list[Ranking]:
         if not self._scored:

@@ -2,7 +2,7 @@
 
 import threading
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -29,6 +29,23 @@ def row_values(model: Model, asked: Asked = PLAIN) -> int:
     if state.classes is None:
         return state.outputs * (1 if asked.interval is None else 3)
     return 2 * state.outputs + 2
+
+
+def checked(blocks: Iterable[Numbered], values: int, check: Callable[[int], None]) -> Iterator[Numbered]:
+    """The blocks, after `check` has passed the count of rows so far.
+
+    Rows with fewer cells than the values that they give are read ahead, so that too many cost no computing.
+    """
+    ahead: deque[Numbered] = deque()
+    count = cells = 0
+    for start, rows in blocks:
+        count, cells = count + len(rows), cells + rows.cells
+        check(count)
+        ahead.append((start, rows))
+        while cells > values * count:
+            cells -= ahead[0][1].cells
+            yield ahead.popleft()
+    yield from ahead
 
 
 def in_steps(blocks: Iterable[Numbered], values: int, stop: threading.Event | None) -> Iterator[Numbered]:
@@ -59,7 +76,7 @@ class Answers:
 
     def add_all(self, blocks: Iterable[Numbered], stop: threading.Event | None = None) -> None:
         values = row_values(self.model, self.asked)
-        for start, rows in in_steps(self._checked(blocks, values), values, stop):
+        for start, rows in in_steps(checked(blocks, values, self._check_size), values, stop):
             try:
                 fields = predict(self.model, rows, self.notices, self.asked)
             except RowError as error:
@@ -78,20 +95,9 @@ class Answers:
         are_labels = name == "predictions" and self.model.state.classes is not None
         return np.array(values, object if are_labels else float)
 
-    def _checked(self, blocks: Iterable[Numbered], values: int) -> Iterator[Numbered]:
-        """Rows that are smaller than their answers are read ahead, so that a reply too large costs no computing."""
-        ahead: deque[Numbered] = deque()
-        count = cells = 0
-        for start, rows in blocks:
-            count, cells = count + len(rows), cells + rows.cells
-            self.model.config.limits.check_memory(
-                VALUE_BYTES * values * count, "This reply", "Send fewer rows at a time"
-            )
-            ahead.append((start, rows))
-            while cells > values * count:
-                cells -= ahead[0][1].cells
-                yield ahead.popleft()
-        yield from ahead
+    def _check_size(self, rows: int) -> None:
+        needed = VALUE_BYTES * row_values(self.model, self.asked) * rows
+        self.model.config.limits.check_memory(needed, "This reply", "Send fewer rows at a time")
 
 
 class JsonAnswers(Answers):

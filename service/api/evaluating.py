@@ -4,7 +4,7 @@ import threading
 
 from algorithms.model.evaluation import Evaluation
 from algorithms.numerics.errors import RowError
-from service.api.answers import in_steps, row_values
+from service.api.answers import checked, in_steps, row_values
 from service.api.call import Call
 from service.api.queries import EvaluateQuery
 from service.api.reading import Blocks, pieces_of, reading_for, size_setting
@@ -18,7 +18,8 @@ async def evaluate(call: Call, model_id: str, query: EvaluateQuery) -> Reply:
     evaluation = Evaluation(record.model, query.threshold)
 
     def run(blocks: Blocks, stop: threading.Event) -> bytes:
-        for start, rows in in_steps(blocks, row_values(record.model), stop):
+        values = row_values(record.model)
+        for start, rows in in_steps(checked(blocks, values, evaluation.check_size), values, stop):
             try:
                 evaluation.add(rows)
             except RowError as error:

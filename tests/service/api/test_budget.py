@@ -59,8 +59,7 @@ def test_a_reply_past_the_limit_is_refused_before_it_is_computed(tight, classifi
     with open_socket(tight, classifier) as socket:
         problems.append(ask(socket, {"X": rows}))
     assert all("This reply" in each["detail"] and "VERMIS_MAX_MEMORY" in each["detail"] for each in problems)
-    # All the scores at once would be 160 MB.
-    assert tight.post(f"{classifier}/evaluate", {"X": rows, "y": ["c0"] * len(rows)})["n_samples"] == len(rows)
+    refusal(tight.send(f"{classifier}/evaluate", {"X": rows, "y": ["c0"] * len(rows)}), 422, "limit_exceeded")
     assert process.memory_info().rss - before < 100 * MIB
 
 
