@@ -14,7 +14,7 @@ from service.dashboard import STATIC
 from service.dashboard.assets import POLICY, plotly_script
 
 _ENTRY = "standalone.js"
-_STYLES = ("theme", "layout", "parts")
+_STYLES = ("theme", "layout", "parts", "forms")
 _IMPORT = re.compile(r'(?<=from ")\.[^"]+(?=";)')
 
 _PAGE = """<!doctype html>

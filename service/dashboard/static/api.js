@@ -23,9 +23,18 @@ function upload(url, { method, headers, body, signal }, progress) {
     signal.throwIfAborted();
     const request = new XMLHttpRequest();
     request.open(method, url);
+    request.responseType = "blob";
     for (const [name, value] of Object.entries(headers)) request.setRequestHeader(name, value);
     request.upload.onprogress = (event) => progress(event.loaded / event.total);
-    request.onload = () => resolve(new Response(request.responseText, { status: request.status }));
+    request.onload = () => {
+      const warnings = request.getResponseHeader("vermis-warnings");
+      resolve(
+        new Response(request.response, {
+          status: request.status,
+          headers: warnings ? { "vermis-warnings": warnings } : {},
+        }),
+      );
+    };
     request.onerror = request.onabort = reject;
     signal.addEventListener("abort", () => request.abort());
     request.send(body);
@@ -33,10 +42,10 @@ function upload(url, { method, headers, body, signal }, progress) {
 }
 
 /** A successful response. Asks for the token where one is needed, and throws an `ApiError` on a refusal. */
-export async function send(method, path, { query = {}, json, body, type, progress, ...rest } = {}) {
+export async function send(method, path, { query = {}, json, body, type, accept = "*/*", progress, ...rest } = {}) {
   for (;;) {
     const sent = authorization();
-    const headers = { "content-type": type ?? "application/json", ...(sent && { authorization: sent }) };
+    const headers = { "content-type": type ?? "application/json", accept, ...(sent && { authorization: sent }) };
     const init = { method, headers, body: body ?? JSON.stringify(json), ...rest };
     const response = await (progress ? upload : fetch)(address(path, query), init, progress).catch(() => {
       rest.signal?.throwIfAborted();

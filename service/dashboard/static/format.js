@@ -32,9 +32,3 @@ export const ALGORITHMS = {
   gaussian_bayes: "Gaussian Bayes",
   rescorla_wagner: "Rescorla–Wagner",
 };
-
-/** The metrics of the rows learned since the last fit if there are any, and else of that fit. `covers` says which. */
-export function shownMetrics({ metrics }) {
-  if (!metrics.n && metrics.fit) return { ...metrics.fit, covers: `on the ${counted(metrics.fit.n, "fitted row")}` };
-  return { ...metrics, covers: `on ${counted(metrics.n, "row")} learned${metrics.fit ? " since the fit" : ""}` };
-}

@@ -35,7 +35,7 @@ export function onSubmit(form, output, action) {
     // `disabled` would drop the keyboard's focus.
     button.ariaDisabled = "true";
     try {
-      await action();
+      await action(event);
     } catch (error) {
       fill(output, failure(error));
     } finally {

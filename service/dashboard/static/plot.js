@@ -1,5 +1,5 @@
-// Draws figures. A figure is {title, note, rows, draw}, where draw(colours) gives plotly's {data, layout}.
-// `rows` counts the lines of text that must fit one above the other, where those may be many.
+// Draws figures. A figure is {title, note, rows, control, draw}, where draw(colours) gives plotly's {data, layout}.
+// `rows` counts the lines of text that must fit one above the other, where those may be many. `control` is an element.
 import { fill, h } from "./dom.js";
 import { MAX_SERIES } from "./figures/marks.js";
 
@@ -81,14 +81,17 @@ addEventListener("themechange", redraw);
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", redraw);
 
 /** Show figures as the cards of `container`. Those with the same titles as before are updated in place. */
-export function showFigures(container, figures) {
+export function showFigures(container, figuresOrNulls) {
+  const figures = figuresOrNulls.filter(Boolean);
   const titles = figures.map(({ title }) => title);
   if (titles.join("\n") !== [...container.children].map((card) => card.dataset.title).join("\n")) {
-    const caption = (title) => h("figcaption", {}, h("h2", {}, title), h("p.muted"));
+    const caption = (title, control) => h("figcaption", {}, h("h2", {}, title), h("p.muted"), control);
     const plot = (title) => h("vermis-plot", { role: "img", "aria-label": title });
     fill(
       container,
-      titles.map((title) => h("figure.card", { "data-title": title }, caption(title), plot(title))),
+      figures.map(({ title, control }) =>
+        h("figure.card", { "data-title": title }, caption(title, control), plot(title)),
+      ),
     );
   }
   figures.forEach(({ note, rows, draw }, at) => {

@@ -5,25 +5,15 @@ import { boundary } from "./figures/boundary.js";
 import { confusion, residuals } from "./figures/errors.js";
 import { fittingLoss, learningLoss } from "./figures/loss.js";
 import { regression } from "./figures/regression.js";
+import { calibration, thresholdFigure } from "./figures/thresholds.js";
 import { parameters } from "./figures/weights.js";
-import { ALGORITHMS, counted, number, percent, shownMetrics } from "./format.js";
+import { ALGORITHMS, counted, number } from "./format.js";
 import { empty, notice, tile, warning } from "./parts.js";
 import { showFigures } from "./plot.js";
+import { scoreTiles, shownMetrics } from "./scores.js";
 
-const FIGURES = [regression, boundary, learningLoss, parameters, confusion, residuals, basisFunctions, fittingLoss];
 const MAX_NAMED = 5;
 const LIST = new Intl.ListFormat("en-GB");
-const REGRESSION = [
-  ["r2", "R²"],
-  ["mse", "Mean squared error"],
-  ["mae", "Mean absolute error"],
-];
-const CLASSIFICATION = [
-  ["accuracy", "Accuracy", percent],
-  ["precision", "Precision", percent],
-  ["recall", "Recall", percent],
-  ["f1", "F1", percent],
-];
 
 export function chips({ spec, version }) {
   const [basis, kernel] = [spec.basis && `${spec.basis.type} basis`, spec.kernel && `${spec.kernel.type} kernel`];
@@ -43,18 +33,6 @@ function purpose({ target, classes, features, n_terms: terms }) {
   return `Predicts ${what}${among} from ${inputs.length ? some(inputs, "column") : counted(terms, "term")}.`;
 }
 
-function tiles(summary) {
-  const metrics = shownMetrics(summary);
-  const measures = [...(summary.classes ? CLASSIFICATION : REGRESSION), ["loss", "Mean loss"]];
-  const { recent, covers } = metrics;
-  const lately = (name, write) => (recent?.n < metrics.n ? `; ${write(recent[name])} on the last ${recent.n}` : "");
-  const note = (name, write) => covers + lately(name, write);
-  return [
-    tile("Rows", number(summary.n_samples), counted(summary.n_terms, "term")),
-    measures.map(([name, title, write = number]) => tile(title, write(metrics[name]), note(name, write))),
-  ];
-}
-
 function notices({ summary, sample }) {
   const { n_samples: rows, spec, features, warnings } = summary;
   return [
@@ -70,19 +48,31 @@ function notices({ summary, sample }) {
 
 /** `show` may be called again with a newer view. */
 export function report() {
-  const [metrics, messages, figures, spec] = [h("dl.tiles"), h("div.stack"), h("div.pair"), h("pre")];
-  const about = h("p");
+  let view = null;
+  const [about, tiles, messages, figures, spec] = [h("p"), h("dl.tiles"), h("div.stack"), h("div.pair"), h("pre")];
+  const makers = [
+    ...[regression, boundary, learningLoss, parameters, confusion],
+    ...[thresholdFigure(draw), calibration, residuals, basisFunctions, fittingLoss],
+  ];
+
+  function draw() {
+    showFigures(figures, view.summary.n_samples ? makers.map((figure) => figure(view)) : []);
+  }
+
+  function show(latest) {
+    const { summary } = latest;
+    view = { ...latest, classes: summary.classes, metrics: shownMetrics(summary) };
+    about.hidden = tiles.hidden = figures.hidden = !summary.n_samples;
+    about.textContent = purpose(summary);
+    fill(tiles, tile("Rows", number(summary.n_samples), counted(summary.n_terms, "term")), scoreTiles(view.metrics));
+    fill(messages, notices(view));
+    spec.textContent = JSON.stringify(summary.spec, null, 2);
+    draw();
+  }
+
   return {
-    element: h("div.stack", {}, about, metrics, messages, figures),
+    element: h("div.stack", {}, about, tiles, messages, figures),
     spec: h("details.card", {}, h("summary", {}, "Spec"), spec),
-    show(view) {
-      const trained = view.summary.n_samples > 0;
-      about.hidden = metrics.hidden = figures.hidden = !trained;
-      about.textContent = purpose(view.summary);
-      fill(metrics, tiles(view.summary));
-      fill(messages, notices(view));
-      spec.textContent = JSON.stringify(view.summary.spec, null, 2);
-      showFigures(figures, trained ? FIGURES.map((figure) => figure(view)).filter(Boolean) : []);
-    },
+    show,
   };
 }

@@ -133,7 +133,13 @@ def test_tokens_are_asked_for_and_the_read_only_one_still_shows_a_model(tab, clo
         tab.page.get_by_role("link", name="All models").click()
         tab.page.get_by_role("link", name=path.rpartition("/")[2]).click()
         expect(tab.page.locator(".chip.live")).to_be_visible()
-        assert tab.titles() == ["Weights", "Confusion matrix", "Loss while fitting"]
+        assert tab.titles() == [
+            "Weights",
+            "Confusion matrix",
+            "Precision and recall",
+            "Calibration",
+            "Loss while fitting",
+        ]
         assert tab.button("Delete").count() == 0
         tab.button("Predict").click()
         expect(tab.tile("Prediction")).to_be_visible()

@@ -1,15 +1,14 @@
 // Where a model goes wrong: a classifier's confusion matrix, and a regression's residuals.
-import { counted, number, shownMetrics } from "../format.js";
+import { counted, number } from "../format.js";
 import { axis, columns, dots, faded, namedAxis, outputName, text } from "./marks.js";
 
 const MAX_CLASSES = 50;
 const MAX_WRITTEN = 12;
 
-export function confusion({ summary }) {
-  const { confusion: all, covers } = shownMetrics(summary);
+export function confusion({ classes, metrics: { confusion: all, covers } }) {
   if (!all?.length) return null;
   const counts = all.slice(0, MAX_CLASSES).map((row) => row.slice(0, MAX_CLASSES));
-  const names = summary.classes.slice(0, counts.length);
+  const names = classes.slice(0, counts.length);
   const shares = counts.map((row, k) => row.map((count) => count / (all[k].reduce((a, b) => a + b) || 1)));
   const cut = all.length > counts.length ? ` The first ${counts.length} of ${all.length} classes.` : "";
   return {

@@ -23,10 +23,14 @@ export function specFields() {
   const basis = h("select", {}, options(BASES));
   const missing = h("input", { placeholder: "-200, unknown", autocomplete: "off" });
   const penalty = h("input", { placeholder: "Default", autocomplete: "off" });
+  const positive = h("input", { placeholder: "The later of two", autocomplete: "off" });
+  const folds = h("input", { type: "number", min: 2, placeholder: "None" });
   const others = h("textarea", { rows: 2, placeholder: '{"max_iter": 500}' });
   const more = [
     field("Missing values", missing, "Values that mean missing, with commas between.", "missing"),
     field("Penalty", penalty, "A number that shrinks the weights, or auto.", "l2"),
+    field("Positive class", positive, "The class that precision, recall and thresholds are about.", "positive"),
+    field("Folds", folds, "Fits this many times more, for scores on held-out rows.", "cv"),
     field("Other spec fields", others, "A JSON object."),
   ];
   let suggested = null;
@@ -41,6 +45,7 @@ export function specFields() {
       if (target.algorithm !== suggested) algorithm.value = suggested = target.algorithm;
       why.textContent = `${ALGORITHMS[target.algorithm]} suits ${target.name ?? "the target"}: ${target.reason}.`;
     },
+    query: () => ({ cv: folds.value || null }),
     read(kinds) {
       const codes = missing.value.split(",").flatMap((code) => code.trim() || []);
       return {
@@ -49,6 +54,7 @@ export function specFields() {
         ...(Object.keys(kinds).length > 0 && { kinds }),
         ...(codes.length > 0 && { missing: codes.map(numberOrWord) }),
         ...(penalty.value.trim() && { l2: numberOrWord(penalty.value.trim()) }),
+        ...(positive.value.trim() && { positive: positive.value.trim() }),
         ...parsed(others.value.trim() || "{}", "The other spec fields"),
       };
     },

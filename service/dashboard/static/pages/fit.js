@@ -62,7 +62,7 @@ async function fileCards(file, signal) {
     const model = { id: name.value, spec: spec.read(chosen.kinds), own };
     const request = {
       ...sent,
-      query: { ...sent.query, ...chosen.query },
+      query: { ...sent.query, ...chosen.query, ...spec.query() },
       signal: AbortSignal.any([signal, stop.signal]),
     };
     const bar = progressBar("Fitting", () => stop.abort());

@@ -6,6 +6,7 @@ import { download } from "../files/drop.js";
 import { ask } from "../forms.js";
 import { checkpoints } from "../model/checkpoints.js";
 import { predictForm } from "../model/predict-form.js";
+import { scoring } from "../model/scoring.js";
 import { weightsTable } from "../model/weights-table.js";
 import { failure, heading } from "../parts.js";
 import { chips, report } from "../report.js";
@@ -28,7 +29,7 @@ export async function modelPage(root, { name: id, signal }) {
   if (!first.sample) markReadOnly();
   let [drawn, latest, refreshing] = [first.summary.version, null, false];
   const { spec, ...overview } = report();
-  const parts = [overview, predictForm(signal), weightsTable(id, signal), checkpoints(id, signal)];
+  const parts = [overview, predictForm(signal), scoring(signal), weightsTable(id, signal), checkpoints(id, signal)];
   const [about, problem] = [h("div.row"), h("div.stack")];
   const state = h("span.chip", {}, "connecting");
   const fail = (error) => fill(problem, failure(error));

@@ -1,9 +1,10 @@
 // The list of models.
 import { get, modelLink } from "../api.js";
 import { fill, h } from "../dom.js";
-import { ALGORITHMS, counted, number, percent, shownMetrics } from "../format.js";
+import { ALGORITHMS, counted, number, percent } from "../format.js";
 import { onSubmit, superseding } from "../forms.js";
 import { empty, failure, heading, table } from "../parts.js";
+import { shownMetrics } from "../scores.js";
 
 const COLUMNS = [
   ["Model"],
