@@ -20,7 +20,7 @@ from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
 from service.api import front
 from service.api.problems import HeadersTooLarge, problem_reply
-from service.api.replies import Reply
+from service.api.replies import LARGE_REPLY, Reply
 
 MAX_HEADERS = 64 << 10
 _SLICE = 32 << 10
@@ -193,7 +193,10 @@ class Protocol(HttpToolsProtocol):
         headers = self.server_state.default_headers + reply.raw_headers
         ending = b"\r\n\r\n" if keep_alive else b"\r\nconnection: close\r\n\r\n"
         lines = b"\r\n".join(map(b": ".join, headers))
-        self.transport.writelines((b"".join((STATUS_LINE[reply.status_code], lines, ending)), reply.body))
+        if len(reply.body) <= LARGE_REPLY:
+            self.transport.write(b"".join((STATUS_LINE[reply.status_code], lines, ending, reply.body)))
+        else:
+            self.transport.writelines((STATUS_LINE[reply.status_code], lines, ending, reply.body))
 
     async def _departure(self) -> Message:
         await self._lost.wait()

@@ -1,5 +1,6 @@
 """Path and query parameters. Unknown ones are refused, so that a misspelt `target` is never passed over."""
 
+from functools import cached_property
 from typing import Annotated, Any, Literal, Self, get_origin
 from urllib.parse import parse_qs
 
@@ -97,7 +98,7 @@ class EvaluateQuery(_ThresholdQuery):
 class PredictQuery(_ThresholdQuery):
     interval: float | None = Field(None, gt=0, lt=1, description="The coverage of `lower` and `upper`, such as 0.95.")
 
-    @property
+    @cached_property
     def asked(self) -> Asked:
         return Asked(self.interval, self.threshold)
 
