@@ -44,6 +44,8 @@ class Settings(BaseSettings):
     max_checkpoints: PositiveInt = 100
     max_pending: PositiveInt = 1_000_000
     max_pending_age: PositiveFloat = 30 * 86_400.0
+    max_during_fit: PositiveInt = 256 << 20
+    """Bytes of the rows that a model learns while its fit runs, which are then learned on top of that."""
     max_resident: PositiveInt = Field(default_factory=lambda: usable_memory() // 4)
     """Past this many bytes of models in memory, the idle ones leave it until they are next asked for."""
 

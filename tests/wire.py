@@ -52,15 +52,18 @@ def eventually(condition, seconds=20):
 class Upload:
     """A chunked POST that the test feeds by hand."""
 
-    def __init__(self, server, path, content_type=NDJSON):
+    def __init__(self, server, path, content_type=NDJSON, expect=False):
+        """With `expect`, wait until the service asks for the body."""
         self.socket = socket.create_connection(("127.0.0.1", server.port), timeout=30)
         head = [
             f"POST {path} HTTP/1.1",
             "Host: localhost",
             f"Content-Type: {content_type}",
             "Transfer-Encoding: chunked",
+            *["Expect: 100-continue"] * expect,
         ]
         self.socket.sendall("\r\n".join([*head, "", ""]).encode())
+        assert not expect or self.socket.recv(64).startswith(b"HTTP/1.1 100")
 
     def write(self, data):
         data = data.encode() if isinstance(data, str) else data

@@ -1,4 +1,4 @@
-"""`fit`. It works beside the model and takes its writer only to commit, so `learn` and `predict` go on meanwhile."""
+"""`fit`. It takes the model's writer only to begin and to commit, so `learn` and `predict` go on meanwhile."""
 
 import threading
 from bisect import bisect_right
@@ -19,8 +19,8 @@ from service.api.reading import Blocks, pieces_of, reading_for, remembered, size
 from service.api.replies import Reply, described, encode, with_warnings
 from service.formats.merge import joined
 from service.formats.reading import left_out_notices
+from service.store.fits import Refit, marked
 from service.store.record import Columns
-from service.store.versions import Refit
 from service.threads import off_loop
 
 
@@ -28,13 +28,13 @@ async def fit(call: Call, model_id: str, query: FitQuery) -> Reply:
     record = await call.store.read(model_id, query.min_version)
     reading = reading_for(call, record, query, labelled=True, afresh=True)
     config = Config(record.model.spec, call.service.settings.limits)
-    async with call.spooled(size_setting(call)) as file, call.watched() as stop:
+    async with marked(call.store, model_id) as mark, call.spooled(size_setting(call)) as file, call.watched() as stop:
         blocks = Blocks(pieces_of(call, file, reading))
         with call.service.fits.one(model_id) as listener:
             model = await call.work(_fit, config, query, blocks, stop, listener, training=True)
         results = await off_loop(fit_results, model)
         check_wanted(stop)
-    done = await call.store.submit(model_id, Refit(record, model, remembered(reading) or Columns()))
+        done = await call.store.submit(model_id, Refit(record, model, remembered(reading) or Columns(), mark))
 
     def content() -> bytes:
         found = (

@@ -1,4 +1,4 @@
-"""`learn` and `labels`."""
+"""`learn`."""
 
 import functools
 import math
@@ -29,10 +29,11 @@ from service.api.reading import (
 from service.api.replies import MAX_WARNINGS, Reply, encode, with_warnings
 from service.formats import catalog, json_body
 from service.formats.reading import NO_ROWS, Decoder, Piece, Reading, left_out_notices
-from service.store.late_labels import LearnLabels
+from service.store.digests import Sampled
 from service.store.learning import Learn
 from service.store.record import Position, Record
-from service.store.streams import MAX_CAUSES, LearnBlock, More
+from service.store.run import MAX_CAUSES
+from service.store.streams import LearnBlock, More, not_a_resend
 from service.threads import is_long, off_loop
 
 MAX_INCLUDED_ROWS = 5_000_000
@@ -60,6 +61,7 @@ async def learn(call: Call, model_id: str, query: LearnQuery) -> Reply:
         else:
             async with call.spooled(size_setting(call)) as file:
                 await lesson.block(await call.work(_held, call, pieces_of(call, file, reading)), whole=True)
+        lesson.check_resent()
     except (VermisError, MemoryError) as failure:
         error = failure if isinstance(failure, VermisError) else out_of_memory()
         error.extra = lesson.counts() | error.extra
@@ -107,6 +109,11 @@ def _included(record: Record, include: Sequence[str], outcomes: Floats, first: b
     return found
 
 
+def skipped_fields(count: int, causes: list[RowError]) -> dict[str, Any]:
+    errors = [{"row": cause.index + 1, "code": cause.code, "detail": row_detail(cause)} for cause in causes]
+    return {"skipped": count, "errors": errors}
+
+
 class _Lesson:
     """A request that learns block by block, and what has become of its rows so far."""
 
@@ -114,6 +121,8 @@ class _Lesson:
         self._call, self._id, self._query, self._reading = call, model_id, query, reading
         self._seen = self._record = record
         self._rows = self._learned = self._duplicates = self._skipped = self._left_out = 0
+        self._resent = Sampled() if query.stream is not None and query.offset is None else None
+        self._unproven = False
         self._loss = 0.0
         self._outcomes: list[Floats] = []
         self._notices: dict[Notice, None] = {}
@@ -133,13 +142,16 @@ class _Lesson:
         query = self._query
         on_error = "refuse" if whole and query.on_error == "stop" else query.on_error
         offset = (query.offset or 0) + self._rows
-        change = LearnBlock(self._seen, pieces, on_error, query.stream, offset, remembered(self._reading), more)
+        columns = remembered(self._reading)
+        change = LearnBlock(self._seen, pieces, on_error, query.stream, offset, columns, more, self._resent)
         passed = await self._call.store.submit(self._id, change)
+        if self._resent is not None:
+            self._resent, self._unproven = passed.resent, passed.unproven and bool(self._rows + passed.rows)
         self._record = passed.record
         self._causes += [cause.shifted(self._rows) for cause in passed.causes[: MAX_CAUSES - len(self._causes)]]
         self._learned += passed.learned
         self._duplicates += passed.duplicates
-        self._skipped += passed.skipped
+        self._skipped += len(passed.skipped)
         self._left_out += passed.left_out
         self._loss += math.fsum(outcomes[:, 0].sum() for outcomes in passed.outcomes)
         self._call.service.telemetry.rows_learned += passed.learned
@@ -151,6 +163,12 @@ class _Lesson:
             raise passed.error.shifted(self._rows)
         self._rows += passed.rows
 
+    def check_resent(self) -> None:
+        """At the body's end: rows that were passed over must have been shown to be a resend."""
+        if self._unproven and (stream := self._query.stream) is not None:
+            self._duplicates = 0
+            raise not_a_resend(stream, self._record.streams[stream].offset)
+
     def counts(self) -> dict[str, Any]:
         record, stream = self._record, self._query.stream
         counts: dict[str, Any] = {
@@ -161,10 +179,7 @@ class _Lesson:
         if stream is not None:
             counts |= {"offset": record.streams.get(stream, Position()).offset, "duplicates": self._duplicates}
         if self._query.on_error == "skip":
-            causes = [
-                {"row": cause.index + 1, "code": cause.code, "detail": row_detail(cause)} for cause in self._causes
-            ]
-            counts |= {"skipped": self._skipped, "errors": causes}
+            counts |= skipped_fields(self._skipped, self._causes)
         return counts | {"left_out": self._left_out} if self._left_out else counts
 
     def _most_included(self) -> int:
@@ -184,34 +199,3 @@ class _Lesson:
         outcomes = np.concatenate(self._outcomes or [np.empty((0, 2))])
         content |= _included(record, include, outcomes, record.model.state.rows == self._learned)
         return with_warnings(content, notices)
-
-
-async def labels(call: Call, model_id: str, document: dict[str, Any]) -> dict[str, Any]:
-    call.require_write("learn")
-    record = await call.store.read(model_id)
-    if not {"id", "y"} <= document.keys() <= {"id", "y", "weight"}:
-        raise InvalidInput('Send {"id": …, "y": …}, with a list in each for several rows, and `weight` if you wish.')
-    if not isinstance(document["id"], list):
-        document = {field: [value] for field, value in document.items()}
-    ids = document["id"]
-    if not ids or None in ids:
-        raise InvalidInput("Every label needs the id that its row was predicted with.")
-    for field, values in document.items():
-        if values is not None and (not isinstance(values, list) or len(values) != len(ids)):
-            raise InvalidInput(f"id is a list of {len(ids)}, so {field} must be one too, with an entry for each.")
-    reading = reading_for(call, record, PLAIN, labelled=True)
-    targets = await off_loop(json_body.from_object, {"X": [{}] * len(ids), **document}, reading)
-    if len(targets) < len(ids):
-        raise InvalidInput("A label is one of the model's `missing` values. Leave it out.")
-    done = await call.store.submit(model_id, LearnLabels(record, targets))
-    losses = np.concatenate([outcomes[:, 0] for outcomes in done.outcomes] or [np.empty(0)])
-    call.service.telemetry.rows_learned += len(losses)
-    content = {
-        "version": done.record.version,
-        "n_samples": done.record.model.state.rows,
-        "learned": len(losses),
-        "loss": float(losses.mean()) if len(losses) else None,
-        "duplicates": done.duplicates,
-        "unknown": [ids[place] for place in done.unknown],
-    }
-    return with_warnings(content, done.notices)

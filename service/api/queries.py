@@ -64,7 +64,8 @@ class LearnQuery(TableQuery):
         None, pattern=NAME, description="A name under which the position is committed.", examples=["", "sensor"]
     )
     offset: Count | None = Field(
-        None, description="The number, from 0, of this body's first row in `stream`; 0 by default."
+        None,
+        description="The number, from 0, of this body's first row in `stream`. Without it, the body starts the stream.",
     )
 
     @model_validator(mode="after")
@@ -72,6 +73,10 @@ class LearnQuery(TableQuery):
         if self.offset is not None and self.stream is None:
             raise ValueError("`offset` needs `stream`, the name of the stream that it counts in")
         return self
+
+
+class LabelsQuery(Parameters):
+    on_error: Literal["stop", "skip"] = Field("stop", description="With `skip`, a bad label does not fail the others.")
 
 
 class FitQuery(TableQuery):
@@ -125,3 +130,12 @@ class ImportQuery(Parameters):
         False,
         description="The file is a `fit` of this model, made elsewhere. As after `fit`, streams keep their positions.",
     )
+    fit: str | None = Field(
+        None, pattern=NAME, description="With `fitted`, its name in `PUT …/fits/{name}`: the rows since go on top."
+    )
+
+    @model_validator(mode="after")
+    def _mark_needs_fitted(self) -> Self:
+        if self.fit is not None and not self.fitted:
+            raise ValueError("`fit` needs `fitted=true`")
+        return self

@@ -180,6 +180,8 @@ class Labelled(Versioned):
     loss: float | None
     duplicates: int
     unknown: list[str | int]
+    skipped: int | None = None
+    errors: list[Cause] = []
 
 
 class Predictions(Versioned):

@@ -11,11 +11,11 @@ from starlette.types import Receive, Scope, Send
 
 from algorithms.model.inference import PLAIN
 from algorithms.numerics.errors import InvalidInput, VermisError
-from service.api import learning, predicting
+from service.api import labelling, learning, predicting
 from service.api.access import SUBPROTOCOL
 from service.api.call import Call
 from service.api.problems import problem
-from service.api.queries import LearnQuery, PredictQuery
+from service.api.queries import LabelsQuery, LearnQuery, PredictQuery
 from service.api.reading import SLOW_JSON, reading_for
 from service.api.replies import STEP_VALUES, encode
 from service.formats import json_body
@@ -82,7 +82,8 @@ async def _answer(call: Call, model_id: str, document: Any, run: _Runner) -> byt
             )
         op = document.pop("op", "learn" if "y" in document or "error" in document else "predict")
         if op == "labels":
-            return encode(await learning.labels(call, model_id, document))
+            query = LabelsQuery(on_error=document.pop("on_error", "stop"))
+            return encode(await labelling.labels(call, model_id, document, query))
         record = call.store.peek(model_id) or await call.store.read(model_id)
         if op == "learn":
             call.require_write("learn")

@@ -1,9 +1,12 @@
 """`fit` and `learn`."""
 
+import contextlib
 import glob
 import json
 import os
+import secrets
 from argparse import Namespace
+from collections.abc import Iterator
 from time import sleep
 from typing import Any
 
@@ -39,7 +42,7 @@ def _fit_on_dask(options: Namespace) -> Reply:
         raise Misuse("A fit on Dask takes no --cv. Hold some files back, and run `vermis evaluate` on them.")
     if options.format or options.decimal or options.charset or options.base:
         raise Misuse("With --scheduler, files go by their names. Leave out --format, --decimal, --charset and --base.")
-    with connect(options) as client, model_for(client, options) as summary:
+    with connect(options) as client, model_for(client, options) as summary, _marked(client, options) as mark:
         with needing("dask", "dask", "distributed"), progress("Fitting"):
             from service.api.replies import encode
             from service.cli.local import settings_of
@@ -52,9 +55,22 @@ def _fit_on_dask(options: Namespace) -> Reply:
                 with client.stream("GET", model_path(options, "export")) as response:
                     earlier = files.load(response.read(), "", limits, trusted=True).columns
             file, results = fit_files(summary["spec"], paths, given(options, *_ROLES), options.scheduler, earlier)
-        placed = client.call("PUT", model_path(options, "import"), {"fitted": True}, content=file)
+        placed = client.call("PUT", model_path(options, "import"), {"fitted": True, "fit": mark}, content=file)
     fitted: Reply = json.loads(encode(results))
     return placed | fitted
+
+
+@contextlib.contextmanager
+def _marked(client: Client, options: Namespace) -> Iterator[str]:
+    """Have the service keep the rows that the model learns meanwhile."""
+    mark = secrets.token_hex(8)
+    client.call("PUT", model_path(options, f"fits/{mark}"))
+    try:
+        yield mark
+    except BaseException:
+        with contextlib.suppress(VermisError):
+            client.call("DELETE", model_path(options, f"fits/{mark}"))
+        raise
 
 
 def _matches(patterns: list[str]) -> list[str]:
@@ -75,7 +91,7 @@ def learn(options: Namespace) -> None:
     with connect(options) as client, rows_of(options) as source, model_for(client, options):
         query = given(options, *_ROLES, "stream", "offset", "on_error")
         if source.size is not None and options.stream is None:
-            query["stream"] = source.content_name(options.sheet)
+            query |= {"stream": source.content_name(options.sheet), "offset": 0}
         try:
             reply = _send(client, model_path(options, "learn"), query, source, options.retries)
         except VermisError as error:

@@ -5,12 +5,14 @@ import time
 from collections.abc import Sequence
 from typing import Generic, Protocol, TypeVar
 
+from msgspec.structs import replace
+
 from algorithms.data.rows import Rows
 from algorithms.model.learning import Learned
 from algorithms.numerics.errors import Conflict, LimitExceeded, NotFound
 from service.settings import Settings
 from service.store import files
-from service.store.journal import Item, Journal, Write
+from service.store.journal import DURING_FIT, Item, Journal, Write
 from service.store.record import Record, Step
 from service.store.recovery import Head, damaged
 
@@ -41,11 +43,27 @@ class Host(Protocol):
 
 
 class Draft:
-    __slots__ = ("base", "head", "id", "items", "journal", "keep", "settings", "steps", "store", "whole")
+    __slots__ = (
+        "base",
+        "fit_start",
+        "frees",
+        "head",
+        "id",
+        "items",
+        "journal",
+        "keep",
+        "settings",
+        "steps",
+        "store",
+        "whole",
+    )
 
     def __init__(self, model_id: str, head: Head, store: Host) -> None:
         self.id, self.store, self.journal, self.settings = model_id, store, store.journal, store.settings
         self.base = self.head = head
+        self.fit_start = head.fit_start
+        self.frees = False
+        """It only removes, so it must work on a full disk."""
         self.steps: list[Step] = []
         self.whole = False
         """Only a snapshot can say what changed."""
@@ -78,7 +96,7 @@ class Draft:
 
     def replace(self, record: Record | None) -> None:
         if record is None:
-            self.items, self.keep = {}, {}
+            self.items, self.keep, self.steps, self.fit_start = {}, {}, [], -1
         elif self.head.uid is None and self.base.uid is None:
             self.store.check_room(self.id)
         self.head, self.whole = Head(record.uid if record else None, record), True
@@ -88,6 +106,14 @@ class Draft:
         found = self.journal.items(self.head.uid or "", kind, names)
         pairs = ((name, self.items.get((kind, name), found.get(name))) for name in names)
         return {name: item for name, item in pairs if item is not None}
+
+    def listing(self, kind: str) -> dict[str, Item]:
+        """As `find`, for all items of a kind, but perhaps without their bodies."""
+        stored = {(kind, item.name): item for item in self.journal.listing(self.head.uid or "", kind)}
+        return {name: item for (each, name), item in (stored | self.items).items() if each == kind and item is not None}
+
+    def taught(self) -> list[Step]:
+        return [step for step in self.steps if step.rows is not None]
 
     def put(self, kind: str, name: str, note: str = "", body: bytes = b"") -> Item:
         # Items are kept and dropped by age, so each has its own, even on a coarse clock.
@@ -102,13 +128,21 @@ class Draft:
 
     def write(self) -> tuple[Write, Head]:
         """What to journal, and the head once that is done."""
+        write, head = self._write()
+        if self.fit_start >= 0 and (steps := self.taught()):
+            taught = self.record.taught
+            if taught - self.fit_start <= self.settings.max_during_fit:
+                self.put(DURING_FIT, str(taught), body=files.seal(steps))
+        return write, head if head.fit_start == self.fit_start else replace(head, fit_start=self.fit_start)
+
+    def _write(self) -> tuple[Write, Head]:
         base, record = self.base, self.head.record
         follows = base.record.version if base.record else -1
         version = record.version if record else -1
-        write = Write(self.id, base.uid, self.head.uid, version, None, None, self.items, self.keep)
+        write = Write(self.id, base.uid, self.head.uid, version, None, None, self.items, self.keep, self.frees)
         if record is None or not (self.whole or self.steps):
             return write, self.head
-        room = max(base.snapshot_bytes, MIN_ENTRY_BYTES) - base.entry_bytes
+        room = math.inf if self.frees else max(base.snapshot_bytes, MIN_ENTRY_BYTES) - base.entry_bytes
         blocks = [step.rows for step in self.steps if step.rows is not None]
         # Where a row is far more work than it is bytes, that counts too, so that a replay is never long.
         work = 0 if base.snapshot_bytes < MIN_ENTRY_BYTES else _replay_bytes(record, blocks)
@@ -132,13 +166,16 @@ def snapshot(record: Record) -> bytes:
 
 
 def _replay_bytes(record: Record, blocks: list[Rows]) -> int:
-    work = sum(map(record.model.learning_work, blocks))
+    work = sum(map(record.learning_work, blocks))
     return int(work / _WORK_A_BYTE) if work < math.inf else 0
 
 
 class Change(Generic[T]):
     """Something that a model's writer does. It may be applied again to a later draft, so it keeps no state, and it
     touches the draft only once nothing can fail."""
+
+    frees = False
+    """It only removes. Then it has a commit to itself, which may use the room that is kept for a full disk."""
 
     def apply(self, draft: Draft) -> T:
         raise NotImplementedError

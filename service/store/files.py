@@ -6,6 +6,7 @@ that it does not know, where it would otherwise pass over the fields that are ne
 
 import struct
 import zlib
+from itertools import chain
 from typing import Any, TypeVar
 
 from msgspec import Struct
@@ -34,6 +35,13 @@ class _Saved(Snapshot, kw_only=True):
     columns: Columns
     written: dict[str, Any] | None = None
     notices: tuple[Notice, ...] = ()
+    uid: str = ""
+    taught: int = 0
+    undone: tuple[tuple[int, int], ...] = ()
+
+
+_AS_THEY_ARE = ("uid", "version", "streams", "columns", "notices", "taught", "undone")
+"""The fields that `Record` and `_Saved` share."""
 
 
 class Entry(Struct, array_like=True):
@@ -67,21 +75,30 @@ def unseal(data: bytes, kind: type[T]) -> T:
 def dump(record: Record, *, sample: bool = True) -> bytes:
     state = record.model.state if sample else replace(record.model.state, sample=None, residuals=None)
     fields = stored_fields(record.model, state)
-    fields |= {"written": record.written or as_written(record.model.spec), "notices": record.notices}
-    return seal(_Saved(**fields, version=record.version, streams=record.streams, columns=record.columns))
+    fields |= {name: getattr(record, name) for name in _AS_THEY_ARE}
+    return seal(_Saved(**fields, written=record.written or as_written(record.model.spec)))
 
 
 def load(data: bytes, uid: str, limits: Limits, *, trusted: bool) -> Record:
-    """A file that the store did not write itself is not `trusted`, and is checked through."""
+    """A file that the store did not write itself is not `trusted`, and is checked through.
+
+    Without a `uid`, the record has that of the model which the file came from.
+    """
     return load_dated(data, uid, limits, trusted=trusted)[0]
 
 
 def load_dated(data: bytes, uid: str, limits: Limits, *, trusted: bool) -> tuple[Record, bool]:
     """The record, and whether an earlier release stored it."""
     saved = unseal(data, _Saved)
-    counts = saved.version, *(position.offset for position in saved.streams.values())
+    counts = (
+        saved.version,
+        saved.taught,
+        *chain(*saved.undone),
+        *(position.offset for position in saved.streams.values()),
+    )
     require(all(0 <= count < 2**53 for count in counts), "its version or offsets")
     model = restored(saved, limits, trusted=trusted)
     written = saved.written or without_first_defaults(saved.spec)
-    record = Record(uid, saved.version, model, saved.streams, saved.columns, written, saved.notices)
+    fields = {name: getattr(saved, name) for name in _AS_THEY_ARE} | {"uid": uid or saved.uid}
+    record = Record(**fields, model=model, written=written)
     return record, (saved.layout, saved.revision) != (LAYOUT, model.config.rule.revision)

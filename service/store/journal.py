@@ -17,6 +17,8 @@ TABLES = (
 )
 INDEXES = ("items_by_age ON items (uid, kind, created)",)
 _ROWS_A_STATEMENT = 500
+FIT, DURING_FIT = "fit", "during_fit"
+"""Kinds of item: the mark of a fit that is running, and the rows of a commit meanwhile."""
 
 
 class Item(NamedTuple):
@@ -44,6 +46,8 @@ class Write(Struct):
     """By kind and name; None removes."""
     keep: dict[str, int] = {}
     """For a kind, how many of the latest items to keep."""
+    frees: bool = False
+    """It only removes."""
     stamp: int = 0
     """Among replicas, the number of writes that the model had when this one was drafted."""
     new_stamp: int = 0
@@ -59,6 +63,7 @@ class Stored(NamedTuple):
     """None if the reader's own version can go on from `entries`."""
     entries: list[tuple[int, bytes]]
     stamp: int
+    fit_start: int
 
 
 class News(NamedTuple):
@@ -101,6 +106,10 @@ class Journal:
     def interrupt(self) -> None:
         """Make the calls that wait for a silent database fail."""
 
+    def shrink(self) -> bool:
+        """Give some free room back to the disk, in a short while. Returns whether there is more to give."""
+        return False
+
     def is_alone(self) -> bool:
         """Whether no other process has it open, as far as can be seen."""
         return True
@@ -108,14 +117,15 @@ class Journal:
     def load(self, model_id: str, uid: str | None, version: int) -> Stored | None:
         """What a reader at (`uid`, `version`) lacks. It is one statement, and so one moment."""
         rows = self.query(
-            f"SELECT m.uid, -1, CASE WHEN m.uid = ? AND s.version <= ? THEN NULL ELSE s.body END, {self.stamp_sql}"
+            f"SELECT m.uid, -1, CASE WHEN m.uid = ? AND s.version <= ? THEN NULL ELSE s.body END, {self.stamp_sql},"
+            f" (SELECT coalesce(max(CAST(note AS BIGINT)), -1) FROM items WHERE uid = m.uid AND kind = '{FIT}')"
             " FROM models m LEFT JOIN snapshots s ON s.uid = m.uid WHERE m.id = ?"
-            " UNION ALL SELECT m.uid, e.version, e.body, 0 FROM models m JOIN entries e ON e.uid = m.uid"
+            " UNION ALL SELECT m.uid, e.version, e.body, 0, 0 FROM models m JOIN entries e ON e.uid = m.uid"
             " WHERE m.id = ? AND (m.uid <> ? OR e.version > ?)",
             (uid or "", version, model_id, model_id, uid or "", version),
         )
         rows.sort(key=lambda row: row[1])
-        return Stored(rows[0][0], rows[0][2], [row[1:3] for row in rows[1:]], rows[0][3]) if rows else None
+        return Stored(rows[0][0], rows[0][2], [row[1:3] for row in rows[1:]], *rows[0][3:]) if rows else None
 
     def ids(self, after: str, limit: int, search: str = "") -> list[str]:
         select = f"SELECT id FROM models WHERE {_ID_MATCHES} AND id > ? ORDER BY id LIMIT ?"

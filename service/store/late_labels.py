@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -20,6 +20,7 @@ from service.store.digests import row_digest
 from service.store.draft import Change, Draft
 from service.store.journal import Item
 from service.store.record import Record, Step
+from service.store.run import MAX_CAUSES, Run
 
 PENDING, LABELLED = "pending", "labelled"
 MAX_ID_LENGTH = 256
@@ -55,7 +56,7 @@ class Remember(Change[None]):
     classes: list[Label]
 
     def apply(self, draft: Draft) -> None:
-        draft.same_model(self.seen)
+        record = draft.same_model(self.seen)
         ids = [name for rows, _ in self.blocks for name in rows.ids or ()]
         if len(ids) > draft.settings.max_pending:
             detail = f"{len(ids):,} ids are more than may be pending. Send fewer, or raise VERMIS_MAX_PENDING."
@@ -72,7 +73,8 @@ class Remember(Change[None]):
                     detail = f"The id {name!r:.80} is pending with other features. Give each row its own id."
                     raise Conflict(detail, code="id_conflict")
                 # A retry that arrives after its label must not open the way to learning the row twice.
-                if name not in labelled or labelled[name].note != digest:
+                done = labelled.get(name)
+                if done is None or not done.note.startswith(digest) or not (done.body or _is_learned(record, done)):
                     new[name] = files.seal(
                         _Pending(row, Served(score if isinstance(score, list) else [score], self.classes))
                     )
@@ -90,46 +92,72 @@ class Labelled(NamedTuple):
     unknown: list[int]
     """Places in the request."""
     notices: list[Notice]
+    skipped: int
+    causes: list[RowError]
 
 
 @dataclass
 class LearnLabels(Change[Labelled]):
     seen: Record
-    targets: Rows
-    """Ids, targets and weights, without features."""
+    targets: list[Rows | RowError]
+    """For each label, a row with its id, target and weight and no features; or why it cannot be read."""
+    skip: bool = False
 
     def apply(self, draft: Draft) -> Labelled:
-        record, ids = draft.same_model(self.seen), self.targets.ids or []
-        check_ids(ids)
-        pending, labelled = _live(draft, PENDING, ids), _live(draft, LABELLED, ids)
-        found: dict[str, tuple[int, Rows, Served]] = {}
-        unknown = []
-        for index, name in enumerate(ids):
+        record = draft.same_model(self.seen)
+        ids = {place: rows.ids[0] for place, rows in enumerate(self.targets) if isinstance(rows, Rows) and rows.ids}
+        pending, labelled = (_live(draft, kind, list(ids.values())) for kind in (PENDING, LABELLED))
+        pending |= {name: item for name, item in labelled.items() if item.body and not _is_learned(record, item)}
+        found: dict[str, int] = {}
+        unknown, duplicates = [], 0
+        for place, name in ids.items():
             if name in pending and name not in found:
-                kept, target = files.unseal(pending[name].body, _Pending), self.targets[index : index + 1]
-                found[name] = (
-                    index,
-                    replace(kept.row, y=target.y, labels=target.labels, weight=target.weight),
-                    kept.served,
-                )
-            elif name not in pending and name not in labelled:
-                unknown.append(index)
-        version, steps, outcomes, notices = record.version + 1, [], [], []
-        for _, run in groupby(found.values(), lambda each: form(each[1])):
-            places, rows, served = zip(*run, strict=True)
-            steps.append(Step(merge(list(rows)), list(served)))
-            try:
-                record, learned = record.after(steps[-1], version)
-            except RowError as error:
-                raise RowError(error.detail, places[error.index], code=error.code) from None
-            assert learned is not None
-            outcomes.append(learned.outcomes)
-            notices += learned.notices
-        if found:
-            draft.advance(record, steps)
-            for name in found:
-                draft.remove(PENDING, name)
-            for name in found:
-                draft.put(LABELLED, name, pending[name].note)
-            _trim(draft, LABELLED, len(found))
-        return Labelled(record, outcomes, len(ids) - len(found) - len(unknown), unknown, notices)
+                found[name] = place
+            elif name in found or (name in labelled and _is_learned(record, labelled[name])):
+                duplicates += 1
+            else:
+                unknown.append(place)
+        places = list(found.values())
+        run = Run(record, self.skip)
+        teach(run, [_with_target(pending[name], cast(Rows, self.targets[place])) for name, place in found.items()])
+        if run.error is not None:
+            raise run.error.shifted(places[run.error.index] - run.error.index)
+        if run.learned:
+            draft.advance(run.record, run.steps)
+            # A row that was skipped stays pending, so that its label can be put right.
+            skipped = set(run.skipped)
+            mark_learned(draft, [pending[name] for index, name in enumerate(found) if index not in skipped])
+        unread = [each for each in self.targets if isinstance(each, RowError)]
+        causes = unread + [cause.shifted(places[cause.index] - cause.index) for cause in run.causes]
+        causes = sorted(causes, key=lambda cause: cause.index)[:MAX_CAUSES]
+        return Labelled(
+            run.record, run.outcomes, duplicates, unknown, run.notices, len(unread) + len(run.skipped), causes
+        )
+
+
+def _with_target(item: Item, target: Rows) -> _Pending:
+    kept = files.unseal(item.body, _Pending)
+    return replace(kept, row=replace(kept.row, y=target.y, labels=target.labels, weight=target.weight))
+
+
+def teach(run: Run, remembered: list[_Pending]) -> None:
+    """Learn rows that have their targets, in order and in as few blocks as their forms allow."""
+    for _, alike in groupby(remembered, lambda each: form(each.row)):
+        some = list(alike)
+        run.learn(Step(merge([each.row for each in some]), [each.served for each in some]))
+
+
+def mark_learned(draft: Draft, items: list[Item]) -> None:
+    """The row is kept, and the note gains the version that learned it, so that a restore can make it pending again."""
+    for item in items:
+        if item.kind != LABELLED:
+            draft.remove(item.kind, item.name)
+    for item in items:
+        draft.put(LABELLED, item.name, f"{item.note} {draft.record.version}", item.body)
+    _trim(draft, LABELLED, len(items))
+
+
+def _is_learned(record: Record, item: Item) -> bool:
+    # The first release noted no version, so any restore may have undone its labels.
+    versions = item.note.split()[1:]
+    return any(record.includes(int(version)) for version in versions) if versions else not record.undone

@@ -28,7 +28,7 @@ class Learn(Change[Taught]):
         self.seen, self.rows, self.alone = seen, rows, alone
 
     def work(self, record: Record) -> float:
-        return record.model.learning_work(self.rows)
+        return record.learning_work(self.rows)
 
     def joins(self) -> Hashable | None:
         """Equal for changes that can be one block; None for one that goes alone."""

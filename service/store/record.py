@@ -10,6 +10,8 @@ from algorithms.model.learning import Learned, Served, learn
 from algorithms.model.model import Model
 from algorithms.numerics.errors import Notice
 
+_STEP_BYTES = 256
+
 
 class Position(Struct, array_like=True):
     """How far a named stream has got."""
@@ -17,6 +19,9 @@ class Position(Struct, array_like=True):
     offset: int = 0
     last_row: bytes = b""
     """A digest of the row before `offset`, if that was learned."""
+    first: int | None = None
+    sampled: int | None = None
+    """Digests of the first row and of a sample of all, which show a resend. None unless the stream came whole."""
 
 
 class Columns(Struct, array_like=True, frozen=True):
@@ -35,6 +40,18 @@ class Step(Struct, omit_defaults=True):
     served: list[Served] = []
     stream: tuple[str, Position] | None = None
     columns: Columns | None = None
+    forget: str | None = None
+    """A stream whose position goes."""
+
+    @property
+    def size(self) -> int:
+        """The bytes of its rows, about."""
+        return 0 if self.rows is None else _STEP_BYTES + 8 * (self.rows.cells + len(self.rows))
+
+    def cut(self, rows: slice) -> "Step":
+        """Some of its rows, and nothing else."""
+        assert self.rows is not None
+        return Step(self.rows[rows], self.served[rows])
 
 
 class Record(Struct):
@@ -50,12 +67,24 @@ class Record(Struct):
     """The spec as its creator wrote it, without the defaults."""
     notices: tuple[Notice, ...] = ()
     """What the store has to say in the summary."""
+    taught: int = 0
+    """The `size` of all steps so far. It only rises, whatever replaces the model."""
+    undone: tuple[tuple[int, int], ...] = ()
+    """For each restore that led here, the version that it went back to and the one that it made."""
+
+    def learning_work(self, rows: Rows) -> float:
+        return self.model.learning_work(rows)
+
+    def includes(self, version: int) -> bool:
+        """Whether what was learned at an earlier version is still part of this one."""
+        return not any(back < version < made for back, made in self.undone)
 
     def after(self, step: Step, version: int) -> tuple["Record", Learned | None]:
         """Apply a step. Live requests and the journal's replay both come through here."""
         learned = None if step.rows is None else learn(self.model, step.rows, step.served)
         streams = self.streams if step.stream is None else self.streams | dict([step.stream])
+        if step.forget is not None:
+            streams = {name: position for name, position in streams.items() if name != step.forget}
         model = self.model if learned is None else learned.model
-        return replace(
-            self, version=version, model=model, streams=streams, columns=step.columns or self.columns
-        ), learned
+        columns, taught = step.columns or self.columns, self.taught + step.size
+        return replace(self, version=version, model=model, streams=streams, columns=columns, taught=taught), learned

@@ -34,6 +34,8 @@ class Head(Struct):
     """Among replicas, how many writes the model has had."""
     inherited: bool = False
     """The snapshot is an earlier release's, or its entries were not learned as they stand. None may be added."""
+    fit_start: int = -1
+    """The record's `taught` when the latest fit that is still running began."""
 
 
 def catch_up(journal: Journal, model_id: str, head: Head, limits: Limits) -> Head:
@@ -43,7 +45,7 @@ def catch_up(journal: Journal, model_id: str, head: Head, limits: Limits) -> Hea
     if stored is None:
         return Head()
     try:
-        return replace(_replay(model_id, stored, head, limits), stamp=stored.stamp)
+        return replace(_replay(model_id, stored, head, limits), stamp=stored.stamp, fit_start=stored.fit_start)
     except MemoryError:
         raise
     except Exception as error:

@@ -26,8 +26,7 @@ class Salvage:
             if step.rows is None:
                 raise
         for index in range(len(step.rows)):
-            one = slice(index, index + 1)
-            record = self._after_row(record, Step(step.rows[one], step.served[one]), version)
+            record = self._after_row(record, step.cut(slice(index, index + 1)), version)
         return record.after(replace(step, rows=None, served=[]), version)[0]
 
     def notices(self) -> list[Notice]:

@@ -1,5 +1,6 @@
 """The journal in SQLite, for one process. One connection does everything, checkpoints included."""
 
+import contextlib
 import sqlite3
 import threading
 import time
@@ -11,8 +12,9 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from algorithms.numerics.errors import Unavailable
+from service.store.disk import Disk, deletion, is_full
 from service.store.files import FORMAT
-from service.store.journal import INDEXES, TABLES, Journal, Write, statements
+from service.store.journal import INDEXES, TABLES, Journal, Statement, Write, statements
 
 FILE = "vermis.db"
 _QUICK = 0.0004
@@ -24,6 +26,7 @@ class SqliteJournal(Journal):
     def __init__(self, folder: Path | None) -> None:
         """Without a folder, the journal lives in memory."""
         self._guard = threading.Lock()
+        self._was_full = False
         self._times = deque([1.0], maxlen=4)
         self._lock = None if folder is None else lock_folder(folder)
         try:
@@ -31,6 +34,7 @@ class SqliteJournal(Journal):
                 ":memory:" if folder is None else folder / FILE, isolation_level=None, check_same_thread=False
             )
             self._prepare()
+            self._disk = None if folder is None else Disk(self._db, folder)
         except (sqlite3.Error, Unavailable) as error:
             self.close()
             raise Unavailable(f"The journal in {folder} cannot be opened: {error}") from None
@@ -39,7 +43,12 @@ class SqliteJournal(Journal):
         (found,) = self._db.execute("PRAGMA user_version").fetchone()
         if found not in (0, FORMAT):
             raise Unavailable(f"it has format {found}, which this release does not read.")
-        # Only FULL survives a loss of power.
+        if not found:
+            self._db.execute("PRAGMA auto_vacuum=INCREMENTAL")
+        # Some builds overwrite freed pages, so that deleting a model would need as much room as it frees.
+        self._db.execute("PRAGMA secure_delete=FAST")
+        # Only FULL survives a loss of power, and on macOS only with `fullfsync`, which covers checkpoints too.
+        self._db.execute("PRAGMA fullfsync=ON")
         self._db.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA journal_size_limit=16777216")
         # Up to 64 MB of a snapshot's pages wait for the commit, and so are written once. A multiple of 256 means off.
         self._db.execute("PRAGMA cache_spill=16001")
@@ -63,13 +72,46 @@ class SqliteJournal(Journal):
         with self._guard:
             start = time.perf_counter()
             try:
-                for sql, values in work:
-                    self._db.execute(sql, values)
-            except (sqlite3.Error, OverflowError) as error:
+                if self._disk is None:
+                    self._run(work)
+                elif writes[0].frees:
+                    self._free(self._disk, writes, work)
+                else:
+                    self._disk.reserve()
+                    self._run(work)
+            except (sqlite3.Error, OverflowError, OSError) as error:
+                self._was_full = is_full(error)
                 self._db.rollback()
                 raise _unavailable(error) from None
             self._times.append(time.perf_counter() - start)
         return set()
+
+    def shrink(self) -> bool:
+        with self._guard:
+            try:
+                return self._disk is not None and self._disk.shrink()
+            except sqlite3.Error as error:
+                raise _unavailable(error) from None
+
+    def _run(self, work: list[Statement]) -> None:
+        for sql, values in work:
+            self._db.execute(sql, values)
+
+    def _free(self, disk: Disk, writes: list[Write], work: list[Statement]) -> None:
+        try:
+            self._run(work)
+        except sqlite3.Error as error:
+            self._db.rollback()
+            if not is_full(error):
+                raise
+            self._was_full = True
+            small = [each for write in writes for each in deletion(write) or statements([write])]
+            disk.with_room(lambda: self._run([("BEGIN", ()), *small, ("COMMIT", ())]))
+        # Whoever deletes on a full disk wants to write next, so the room is made before the reply.
+        with contextlib.suppress(sqlite3.Error):
+            while self._was_full and disk.shrink(wholly=True):
+                pass
+        self._was_full = False
 
     def is_quick(self) -> bool:
         # The least, since a commit on a thread also counts its waits for the GIL.
@@ -98,7 +140,7 @@ def lock_folder(folder: Path) -> FileLock:
 
 
 def _unavailable(error: Exception) -> Unavailable:
-    if getattr(error, "sqlite_errorname", "") in ("SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE"):
+    if is_full(error):
         detail = (
             "The data folder's disk is full or cannot be written, so nothing changed. Make room, and send it again."
         )

@@ -230,6 +230,9 @@ class Store:
             self._prepared = []
         elif self._prepared and not self._committing:
             prepared, self._prepared, self._committing = self._prepared, [], True
+            if freeing := [each for each in prepared if each.write.frees]:
+                # On a full disk the others would take these down with them.
+                prepared, self._prepared = freeing, [each for each in prepared if not each.write.frees]
             if len(prepared) <= _FEW and self.journal.is_quick() and all(_is_small(each.write) for each in prepared):
                 self._publish(prepared, self._commit(prepared))
             else:
@@ -267,9 +270,15 @@ class Store:
         slot.outdated &= slot.behind
 
     def _prepare(self, slot: Slot, waiting: _Waiting) -> _Prepared:
+        changes = [change for change, _ in waiting]
+        if len(changes) > 1 and any(frees := [change.frees for change in changes]):
+            count = max(frees.index(True), 1)
+            first = self._prepare(slot, waiting[:count])
+            return first._replace(postponed=first.postponed + waiting[count:])
         draft = Draft(slot.id, slot.head, self)
+        draft.frees = changes[0].frees
         try:
-            results = apply_all(draft, [change for change, _ in waiting])
+            results = apply_all(draft, changes)
             return _Prepared(slot, waiting, results, *draft.write())
         except Exception as error:
             if len(waiting) > 1:
@@ -355,7 +364,9 @@ class Store:
 
 
 def _is_small(write: Write) -> bool:
-    return write.uid == write.new_uid and not write.items and len(write.snapshot or write.entry or b"") < _SMALL_WRITE
+    if write.uid != write.new_uid or write.items or write.frees:
+        return False
+    return len(write.snapshot or write.entry or b"") < _SMALL_WRITE
 
 
 def _for_each(error: Exception, waiting: _Waiting) -> list[Any]:

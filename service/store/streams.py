@@ -5,43 +5,44 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from msgspec.structs import replace
-
 from algorithms.data.rows import Rows
-from algorithms.numerics.arrays import Floats
-from algorithms.numerics.errors import Conflict, LimitExceeded, NotFound, Notice, RowError
+from algorithms.numerics.errors import Conflict, LimitExceeded, NotFound, RowError
 from service.formats.reading import LeftOut, Piece, piece_length
-from service.store.digests import row_digest
+from service.store.digests import Sampled, row_digest
 from service.store.draft import Change, Draft
 from service.store.journal import Journal
 from service.store.record import Columns, Position, Record, Step
+from service.store.run import Run
 
 More: TypeAlias = Callable[[], list[Piece]]
 """Gives a stream's next pieces, or none."""
 
-MAX_CAUSES = 10
 _MANY_CELLS = 50_000
 _SECONDS_A_BYTE, _LONGEST = 4e-8, 0.4
 _ERROR = "stream_error"
-_AFTER_AN_ERROR = 8
-"""Rows to try at once after a bad one. It doubles with each success, so many bad rows still cost linear time."""
+_NEW = Position(0, b"", 0, 0)
 
 
 @dataclass
-class Passed:
-    """What became of a block's rows. Errors count rows from the block's start."""
+class Passed(Run):
+    """What became of a block's rows."""
 
-    record: Record
-    rows: int = 0
-    learned: int = 0
     duplicates: int = 0
-    skipped: int = 0
     left_out: int = 0
-    outcomes: list[Floats] = field(default_factory=list)
-    notices: list[Notice] = field(default_factory=list)
-    causes: list[RowError] = field(default_factory=list)
-    error: RowError | None = None
-    """The row at which it stopped."""
+    resent: Sampled = field(default_factory=Sampled)
+    """For a request without an offset: its rows so far."""
+    unproven: bool = False
+    """It ends before the stream's position, so nothing shows yet that its rows are the ones that were learned."""
+
+    def take(self, piece: Piece) -> None:
+        if isinstance(piece, LeftOut):
+            self.rows += piece.count
+            self.left_out += piece.count
+            self.last = None
+        elif isinstance(piece, RowError):
+            self.fail(piece)
+        else:
+            self.learn(Step(piece))
 
 
 @dataclass
@@ -55,42 +56,39 @@ class LearnBlock(Change[Passed]):
     """The block's first row in the named stream."""
     columns: Columns | None = None
     more: More | None = None
+    resent: Sampled | None = None
+    """If the request names no offset, its rows before this block. Only what they show to be a resend is passed over."""
 
     def work(self, record: Record) -> float:
-        return sum(
-            10_000 + (record.model.learning_work(piece) if isinstance(piece, Rows) else 0) for piece in self.pieces
-        )
+        return sum(10_000 + (record.learning_work(piece) if isinstance(piece, Rows) else 0) for piece in self.pieces)
 
     def apply(self, draft: Draft) -> Passed:
         before = draft.same_model(self.seen)
-        run = _Run(before, self.on_error == "skip")
-        done = run.passed
-        position = before.streams.get(self.stream or "", Position())
-        known = self._already_learned(draft, position) if self.stream is not None else 0
+        done = Passed(before, self.on_error == "skip", resent=self.resent or Sampled())
+        position = _NEW if self.stream is None else _position(draft, self.stream, self.offset)
+        known, sampled = position.offset - self.offset, Sampled(position.first or 0, position.sampled or 0)
         for piece in self._arriving(done):
             if (repeated := min(known - done.rows, piece_length(piece))) > 0:
-                done.rows += repeated
-                done.duplicates += repeated
-                if done.rows == known and isinstance(piece, Rows):
-                    self._check_resent(position, row_digest(piece, repeated - 1))
+                self._pass_over(done, position, piece, repeated)
                 if repeated == piece_length(piece):
                     continue
                 piece = piece[repeated:] if isinstance(piece, Rows) else LeftOut(piece_length(piece) - repeated)
-            run.take(piece)
+            start = done.rows
+            done.take(piece)
+            if self.stream is not None and isinstance(piece, Rows):
+                done.resent = sampled = sampled.with_rows(piece, self.offset + start, done.rows - start)
             if done.error is not None:
                 break
+        done.unproven = self.resent is not None and done.rows < known
         if done.error is not None and self.on_error == "refuse":
             raise done.error
         if done.rows > done.duplicates and (self.stream is not None or done.learned):
-            stream = None if self.stream is None else (self.stream, Position(self.offset + done.rows, run.last_row()))
-            columns = self.columns if done.learned and self.columns != before.columns else None
-            run.step(Step(stream=stream, columns=columns))
-            draft.advance(done.record, run.steps)
-        if self.stream is not None and (error := done.error or run.last_error):
+            after = Position(self.offset + done.rows, _last_row(done), *(() if position.first is None else sampled))
+            _finish(draft, done, self.stream, after, self.columns)
+        if self.stream is not None and (error := done.error or done.last_error):
             # An error that stopped the stream is over once the stream gets past it.
             stuck = str(self.offset + done.rows) if done.error else ""
-            draft.put(_ERROR, self.stream, stuck, f"At offset {self.offset + error.index}: {error.detail}".encode())
-            draft.keep[_ERROR] = draft.settings.max_streams
+            _keep_error(draft, self.stream, stuck, f"At offset {self.offset + error.index}: {error.detail}")
         return done
 
     def _arriving(self, done: Passed) -> Iterator[Piece]:
@@ -107,100 +105,86 @@ class LearnBlock(Change[Passed]):
             self.pieces = self.pieces + pieces
             yield from pieces
 
-    def _already_learned(self, draft: Draft, position: Position) -> int:
-        if self.offset > position.offset:
-            raise Conflict(
-                f"The stream {self.stream!r} is at offset {position.offset}, so {self.offset} would leave a gap. "
-                f"Send it from offset {position.offset}.",
-                code="stream_gap",
-                offset=position.offset,
-            )
-        streams, most = draft.record.streams, draft.settings.max_streams
-        if self.stream not in streams and len(streams) >= most:
-            raise LimitExceeded(f"The model has {most:,} named streams. Delete some, or raise VERMIS_MAX_STREAMS.")
-        return position.offset - self.offset
-
-    def _check_resent(self, position: Position, digest: bytes) -> None:
-        if position.last_row and digest != position.last_row:
-            raise Conflict(
-                f"The row at offset {position.offset - 1} is not the one that {self.stream!r} learned there. "
-                "Send other data under another stream name.",
-                code="stream_mismatch",
-                offset=position.offset,
-            )
-
-
-class _Run:
-    def __init__(self, record: Record, skip: bool) -> None:
-        self.passed, self.skip = Passed(record), skip
-        self.version = record.version + 1
-        self.steps: list[Step] = []
-        self.last_error: RowError | None = None
-        self._last: Rows | None = None
-
-    def take(self, piece: Piece) -> None:
-        if isinstance(piece, LeftOut):
-            self.passed.rows += piece.count
-            self.passed.left_out += piece.count
-            self._last = None
-        elif isinstance(piece, RowError):
-            self._fail(piece)
-        else:
-            self._learn(piece)
-
-    def step(self, step: Step) -> None:
-        done = self.passed
-        done.record, learned = done.record.after(step, self.version)
-        self.steps.append(step)
-        if learned is not None:
-            done.rows += len(learned.outcomes)
-            done.learned += len(learned.outcomes)
-            done.outcomes.append(learned.outcomes)
-            done.notices += learned.notices
-            self._last = step.rows
-
-    def last_row(self) -> bytes:
-        return b"" if self._last is None else row_digest(self._last, len(self._last) - 1)
-
-    def _learn(self, rows: Rows) -> None:
-        start, count = 0, len(rows)
-        while start < len(rows) and self.passed.error is None:
-            some = rows if count == len(rows) and not start else rows[start : start + count]
-            try:
-                self.step(Step(some))
-            except RowError as error:
-                if error.index:
-                    # Learn up to it. That may find an earlier fault, of a kind that is checked later.
-                    count = error.index
-                    continue
-                self._fail(error)
-                start, count = start + 1, _AFTER_AN_ERROR
+    def _pass_over(self, done: Passed, position: Position, piece: Piece, count: int) -> None:
+        """Count the piece's first rows as duplicates, unless they are seen to differ from those that were learned."""
+        assert self.stream is not None
+        start = self.offset + done.rows
+        done.rows += count
+        done.duplicates += count
+        at_end = start + count == position.offset
+        if self.resent is not None:
+            if isinstance(piece, Rows):
+                done.resent = done.resent.with_rows(piece, start, count)
+            if position.first is None:
+                differs = not position.last_row or (at_end and not isinstance(piece, Rows))
             else:
-                start, count = start + len(some), 2 * count
+                differs = done.resent.first != position.first or (at_end and done.resent.total != position.sampled)
+            if differs:
+                raise not_a_resend(self.stream, position.offset)
+        if at_end and isinstance(piece, Rows):
+            _check_last_row(self.stream, position, piece, count - 1)
 
-    def _fail(self, error: RowError) -> None:
-        done = self.passed
-        self.last_error = RowError(error.detail, done.rows, code=error.code)
-        if not self.skip:
-            done.error = self.last_error
-            return
-        if len(done.causes) < MAX_CAUSES:
-            done.causes.append(self.last_error)
-        done.rows += 1
-        done.skipped += 1
-        self._last = None
+
+def not_a_resend(stream: str, offset: int) -> Conflict:
+    return Conflict(
+        f"The stream {stream!r} is at offset {offset}. Without `offset` a body starts at 0, and this one is not seen "
+        f"to repeat the rows that were learned. Send new rows with offset={offset}, or under another stream name.",
+        code="stream_mismatch",
+        offset=offset,
+    )
+
+
+def _position(draft: Draft, stream: str, offset: int) -> Position:
+    """That of a stream which is to go on from this offset."""
+    streams, most = draft.record.streams, draft.settings.max_streams
+    position = streams.get(stream, _NEW)
+    if offset > position.offset:
+        raise Conflict(
+            f"The stream {stream!r} is at offset {position.offset}, so {offset} would leave a gap. "
+            f"Send it from offset {position.offset}.",
+            code="stream_gap",
+            offset=position.offset,
+        )
+    if stream not in streams and len(streams) >= most:
+        raise LimitExceeded(f"The model has {most:,} named streams. Delete some, or raise VERMIS_MAX_STREAMS.")
+    return position
+
+
+def _check_last_row(stream: str, position: Position, rows: Rows, index: int) -> None:
+    if position.last_row and row_digest(rows, index) != position.last_row:
+        raise Conflict(
+            f"The row at offset {position.offset - 1} is not the one that {stream!r} learned there. "
+            "Send other data under another stream name.",
+            code="stream_mismatch",
+            offset=position.offset,
+        )
+
+
+def _last_row(run: Run) -> bytes:
+    return b"" if run.last is None else row_digest(run.last, len(run.last) - 1)
+
+
+def _finish(draft: Draft, run: Run, stream: str | None, position: Position, columns: Columns | None) -> None:
+    """Commit the rows together with the position after them, and the roles of their columns."""
+    columns = columns if run.learned and columns != run.record.columns else None
+    run.step(Step(stream=None if stream is None else (stream, position), columns=columns))
+    draft.advance(run.record, run.steps)
+
+
+def _keep_error(draft: Draft, stream: str, stuck: str, detail: str) -> None:
+    draft.put(_ERROR, stream, stuck, detail.encode())
+    draft.keep[_ERROR] = draft.settings.max_streams
 
 
 @dataclass
 class ForgetStream(Change[None]):
     name: str
+    frees = True
 
     def apply(self, draft: Draft) -> None:
-        record = draft.record
-        if self.name not in record.streams:
+        if self.name not in draft.record.streams:
             raise NotFound(f"The model has no stream {self.name!r}.", code="stream_not_found")
-        streams = {name: position for name, position in record.streams.items() if name != self.name}
-        draft.replace(replace(record, version=record.version + 1, streams=streams))
+        draft.step(Step(forget=self.name))
         draft.remove(_ERROR, self.name)
 
 

@@ -1,11 +1,12 @@
-"""What a store does between requests: expiry, the memory budget, and snapshots at start and stop."""
+"""What a store does between requests: expiry, the memory budget, shrinking, and snapshots at start and stop."""
 
 import asyncio
 import contextlib
 import time
 
 from algorithms.numerics.errors import Unavailable
-from service.store import sizes
+from service.store import fits, sizes
+from service.store.journal import DURING_FIT, FIT
 from service.store.late_labels import LABELLED, PENDING
 from service.store.store import Store
 from service.store.versions import Compact
@@ -13,12 +14,15 @@ from service.threads import off_loop
 
 _TICK = 0.25
 _EXPIRY_INTERVAL = 3_600.0
+_SHRINK_INTERVAL, _SHRINK_PAUSE = 1.0, 60.0
+_LONGEST_FIT = 86_400.0
+"""Seconds after which a mark is taken for that of a fit which died."""
 _SLICE = 0.002
 """Seconds of measuring between turns of the event loop."""
 
 
 async def run(store: Store) -> None:
-    await asyncio.gather(_keep_budget(store), _keep_expiring(store))
+    await asyncio.gather(_keep_budget(store), _keep_expiring(store), _keep_shrinking(store))
 
 
 async def _keep_budget(store: Store) -> None:
@@ -30,17 +34,31 @@ async def _keep_budget(store: Store) -> None:
 
 
 async def _keep_expiring(store: Store) -> None:
+    started = time.time_ns()
+    with contextlib.suppress(Unavailable):
+        if await off_loop(store.journal.is_alone):
+            await off_loop(fits.forget_own, store.journal, started)
     while True:
         await expire(store)
         await asyncio.sleep(_EXPIRY_INTERVAL)
 
 
+async def _keep_shrinking(store: Store) -> None:
+    while True:
+        await asyncio.sleep(_SHRINK_INTERVAL)
+        try:
+            while await off_loop(store.journal.shrink):
+                pass
+        except Unavailable:
+            await asyncio.sleep(_SHRINK_PAUSE)
+
+
 async def expire(store: Store) -> None:
     """Free the room of pending rows that are past their age. Nothing counts them from that moment on."""
-    before = int(max(time.time_ns() - store.settings.max_pending_age * 1e9, 0))
     with contextlib.suppress(Unavailable):
-        for kind in (PENDING, LABELLED):
-            await off_loop(store.journal.expire, kind, before)
+        for kinds, age in ((PENDING, LABELLED), store.settings.max_pending_age), ((FIT, DURING_FIT), _LONGEST_FIT):
+            for kind in kinds:
+                await off_loop(store.journal.expire, kind, int(max(time.time_ns() - age * 1e9, 0)))
 
 
 async def measure(store: Store) -> None:

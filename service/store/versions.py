@@ -15,11 +15,12 @@ from algorithms.specs.spec import Spec
 from service.store import files
 from service.store.draft import Change, Draft, snapshot
 from service.store.journal import Item, Journal
-from service.store.late_labels import LABELLED
-from service.store.record import Columns, Record
+from service.store.record import Record
 from service.store.same_spec import as_written, is_same
 
 KEPT_AUTOMATIC = 5
+_MAX_UNDONE = 100
+"""Restores that a record remembers. Labels that an earlier one undid count as learned."""
 AUTOMATIC_PREFIX = "auto-"
 _NAMED, _AUTOMATIC = "checkpoint", "automatic"
 
@@ -62,25 +63,13 @@ class Install(Change[Replaced]):
 
     def apply(self, draft: Draft) -> Replaced:
         if draft.head.uid is None:
-            draft.replace(replace(self.record, uid=new_uid()))
+            draft.replace(replace(self.record, uid=new_uid(), taught=0, undone=()))
             return Replaced(draft.record, True)
         if not self.overwrite:
             raise Conflict(
                 f"{draft.id!r} exists. Choose another ID, or import with ?replace=true.", code="model_exists"
             )
         return _go_back(draft, self.record)
-
-
-@dataclass
-class Refit(Change[Replaced]):
-    seen: Record
-    model: Model
-    columns: Columns
-
-    def apply(self, draft: Draft) -> Replaced:
-        return _supersede(
-            draft, replace(draft.same_model(self.seen), model=self.model, columns=self.columns, notices=())
-        )
 
 
 @dataclass
@@ -93,6 +82,8 @@ class Restore(Change[Replaced]):
 
 
 class Delete(Change[None]):
+    frees = True
+
     def apply(self, draft: Draft) -> None:
         if not draft.head.damage:
             _ = draft.record
@@ -120,8 +111,7 @@ class Checkpoint(Change[dict[str, Any]]):
             raise Conflict(
                 f"The checkpoint {name!r} exists. Delete it, or choose another name.", code="checkpoint_exists"
             )
-        names = {item.name for item in draft.journal.listing(record.uid, _NAMED)}
-        names |= {name for kind, name in draft.items if kind == _NAMED}
+        names = draft.listing(_NAMED)
         if len(names) >= draft.settings.max_checkpoints:
             raise LimitExceeded(
                 f"The model has {len(names)} checkpoints. Delete some, or raise VERMIS_MAX_CHECKPOINTS."
@@ -132,6 +122,7 @@ class Checkpoint(Change[dict[str, Any]]):
 @dataclass
 class DeleteCheckpoint(Change[None]):
     name: str
+    frees = True
 
     def apply(self, draft: Draft) -> None:
         _ = draft.record
@@ -169,13 +160,16 @@ def _keep(draft: Draft, name: str) -> Item:
 
 
 def _go_back(draft: Draft, record: Record) -> Replaced:
-    """Such a record may not have learned the rows that are marked as labelled, so they may be taught again."""
-    replaced = _supersede(draft, record)
-    draft.keep[LABELLED] = 0
-    return replaced
+    """Note which versions this undoes, since the labels learned in those may be taught again."""
+    old = draft.record
+    version = max(old.version + 1, record.version)
+    own = record.uid == old.uid
+    undone = (*record.undone[-_MAX_UNDONE:], (record.version, version)) if own else ((-1, version),)
+    # The step in `taught` is a gap to a fit that is running, which cannot then go on top.
+    return supersede(draft, replace(record, undone=undone, taught=old.taught + 1))
 
 
-def _supersede(draft: Draft, record: Record) -> Replaced:
+def supersede(draft: Draft, record: Record) -> Replaced:
     """Put a record in the model's place, at a later version, and keep what it replaces."""
     old = draft.record
     kept = _keep(draft, f"{AUTOMATIC_PREFIX}{old.version}")

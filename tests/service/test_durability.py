@@ -70,7 +70,7 @@ def test_sigterm_ends_open_streams_with_their_counts_and_snapshots_every_model(t
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs a limit on another process's file size")
 def test_a_full_disk_changes_nothing_and_writes_resume(tmp_path):
     with Server("--data-dir", tmp_path) as server:
-        models = [server.model(), server.model(rule="adaptive", sparse=True)]
+        models, spare = [server.model(), server.model(rule="adaptive", sparse=True)], server.model()
         for model in models:
             teach(server, model, 0, 5)
         before = [learned_state(server, model) for model in models]
@@ -85,6 +85,7 @@ def test_a_full_disk_changes_nothing_and_writes_resume(tmp_path):
         refusal(server.client.put("/v1/models/no-room", json={"algorithm": "svm"}), 507)
         refusal(server.send(f"{models[0]}/fit", b"a,y\n" + b"1,1\n" * 5_000_000, target="y"), 507, "storage_full")
         assert [learned_state(server, model) for model in models] == before
+        assert server.client.delete(spare).status_code == 204
         resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, unlimited)
         for model in models:
             teach(server, model, 5, 10)

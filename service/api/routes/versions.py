@@ -14,7 +14,7 @@ from service.api.documenting import BINARY, body, example
 from service.api.queries import NAME, CheckpointName, ExportQuery, ImportQuery, ModelId
 from service.api.replies import preferred, reply
 from service.api.routes.models import placed
-from service.store import files, versions
+from service.store import files, fits, versions
 from service.store.draft import Change, existing
 from service.store.record import Record
 from service.threads import off_loop
@@ -126,5 +126,22 @@ async def import_model(call: Writer, model_id: _NewId, query: Annotated[ImportQu
         present = await call.store.read(model_id)
         if present.model.spec != record.model.spec:
             raise Conflict(f"The file was fitted with another spec than that of {model_id!r}.", code="model_replaced")
-        change = versions.Refit(present, record.model, record.columns)
+        change = fits.Refit(present, record.model, record.columns, query.fit)
     return await placed(model_id, await call.store.submit(model_id, change))
+
+
+FitName = Annotated[str, Path(pattern=NAME, examples=["nightly"])]
+
+
+@router.put("/fits/{name}", status_code=204)
+async def begin_fit(call: Writer, model_id: ModelId, name: FitName) -> Response:
+    """Mark the start of a fit made elsewhere. Rows learned from now on are kept, for `import` to put on top of it."""
+    await call.store.submit(model_id, fits.BeginFit(name))
+    return Response(status_code=204)
+
+
+@router.delete("/fits/{name}", status_code=204)
+async def give_up_fit(call: Writer, model_id: ModelId, name: FitName) -> Response:
+    """Drop the mark of a fit that will not be imported. One that is left goes after a day."""
+    await call.store.submit(model_id, fits.EndFit(name))
+    return Response(status_code=204)

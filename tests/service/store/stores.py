@@ -108,4 +108,6 @@ async def remember(store, rows, ids):
 
 async def label(store, rows, ids):
     targets = Rows((), np.empty((len(rows), 0)), y=rows.y, ids=list(ids))
-    return await store.submit("m", LearnLabels(await store.read("m"), targets))
+    return await store.submit(
+        "m", LearnLabels(await store.read("m"), [targets[at : at + 1] for at in range(len(rows))])
+    )

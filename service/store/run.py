@@ -1,0 +1,72 @@
+"""Learning rows of which some may be bad: those before the first bad one, or all but the bad ones."""
+
+from dataclasses import dataclass, field
+
+from algorithms.data.rows import Rows
+from algorithms.numerics.arrays import Floats
+from algorithms.numerics.errors import Notice, RowError
+from service.store.record import Record, Step
+
+MAX_CAUSES = 10
+_AFTER_AN_ERROR = 8
+"""Rows to try at once after a bad one. It doubles with each success, so many bad rows still cost linear time."""
+
+
+@dataclass
+class Run:
+    """One version's steps, and what became of their rows. Errors count rows from the run's start."""
+
+    record: Record
+    skip: bool
+    steps: list[Step] = field(default_factory=list)
+    rows: int = 0
+    learned: int = 0
+    outcomes: list[Floats] = field(default_factory=list)
+    notices: list[Notice] = field(default_factory=list)
+    skipped: list[int] = field(default_factory=list)
+    causes: list[RowError] = field(default_factory=list)
+    """Of the first few that were skipped."""
+    error: RowError | None = None
+    """The row at which it stopped."""
+    last_error: RowError | None = None
+    last: Rows | None = None
+    """The rows learned last, unless one has been passed over since."""
+
+    def learn(self, step: Step) -> None:
+        assert step.rows is not None
+        start, count, total = 0, len(step.rows), len(step.rows)
+        while start < total and self.error is None:
+            count = min(count, total - start)
+            try:
+                self.step(step if count == total else step.cut(slice(start, start + count)))
+            except RowError as error:
+                if error.index:
+                    # Learn up to it. That may find an earlier fault, of a kind that is checked later.
+                    count = error.index
+                    continue
+                self.fail(error)
+                start, count = start + 1, _AFTER_AN_ERROR
+            else:
+                start, count = start + count, 2 * count
+
+    def step(self, step: Step) -> None:
+        self.record, learned = self.record.after(step, self.record.version + (not self.steps))
+        self.steps.append(step)
+        if learned is not None:
+            self.rows += len(learned.outcomes)
+            self.learned += len(learned.outcomes)
+            self.outcomes.append(learned.outcomes)
+            self.notices += learned.notices
+            self.last = step.rows
+
+    def fail(self, error: RowError) -> None:
+        """The next row is bad."""
+        self.last_error = RowError(error.detail, self.rows, code=error.code)
+        if not self.skip:
+            self.error = self.last_error
+            return
+        if len(self.causes) < MAX_CAUSES:
+            self.causes.append(self.last_error)
+        self.skipped.append(self.rows)
+        self.rows += 1
+        self.last = None
