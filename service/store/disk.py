@@ -4,7 +4,9 @@ SQLite writes to its log even to delete. So a reserve file holds some room, whic
 """
 
 import contextlib
+import errno
 import os
+import shutil
 import sqlite3
 from collections.abc import Callable
 from pathlib import Path
@@ -12,7 +14,10 @@ from pathlib import Path
 from service.store.journal import Statement, Write
 
 RESERVE = "reserve"
-_RESERVE_BYTES = 4 << 20
+LOG_BYTES = 16 << 20
+"""What the log is cut back to. On a full disk it can fill that far with pages that the data file has no room for."""
+_RESERVE_BYTES, _RESERVE_SHARE = LOG_BYTES + (8 << 20), 0.25
+"""Enough to move those pages and go on; on a tiny disk, only this share of it."""
 _STEP_BYTES = 1 << 20
 """What one step of shrinking moves. It fits the reserve, and no commit waits long for it."""
 _STEP_ROWS = 200
@@ -45,7 +50,7 @@ class Disk:
 
     def __init__(self, db: sqlite3.Connection, folder: Path) -> None:
         self._db, self._reserve = db, folder / RESERVE
-        self._reserved = self._reserve.exists() and self._reserve.stat().st_size == _RESERVE_BYTES
+        self._reserved = False
         self._shrinking = False
         with contextlib.suppress(sqlite3.OperationalError, OSError):
             # No request is waiting yet, so even a long rewrite holds none up.
@@ -53,16 +58,19 @@ class Disk:
                 self._rewrite()
             self.reserve()
 
-    def reserve(self) -> None:
-        """Before any commit that adds. Raises `OSError` if there is no room."""
+    def reserve(self, adding: int = 0) -> None:
+        """Before a commit that adds this many bytes. Raises `OSError` if there is no room."""
         if not self._reserved:
-            try:
-                # Zeros would take no room on a file system that compresses.
-                self._reserve.write_bytes(os.urandom(_RESERVE_BYTES))
-            except OSError:
-                self._reserve.unlink(missing_ok=True)
-                raise
+            wanted = min(_RESERVE_BYTES, _RESERVE_SHARE * shutil.disk_usage(self._reserve.parent).total)
+            # Zeros would take no room on a file system that compresses.
+            block = os.urandom(_STEP_BYTES)
+            with self._reserve.open("ab", buffering=0) as file:
+                while (missing := int(wanted) - file.tell()) > 0:
+                    file.write(block[:missing])
             self._reserved = True
+        # It is written twice. If it fitted only the log, not even the reserve could empty that.
+        if adding > _STEP_BYTES and 2 * adding > shutil.disk_usage(self._reserve.parent).free:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     def with_room(self, work: Callable[[], object]) -> None:
         """Run a small transaction that frees room. If it fails for lack of some, empty the log and use the reserve."""
@@ -83,6 +91,8 @@ class Disk:
         if deleted:
             self.with_room(lambda: self._delete_some(deleted[0][0]))
         elif not self._shrinking:
+            with contextlib.suppress(OSError):
+                self.reserve()
             return False
         elif self._pragma("auto_vacuum") == _INCREMENTAL:
             pages = _STEP_BYTES // self._pragma("page_size")

@@ -99,6 +99,6 @@ def load_dated(data: bytes, uid: str, limits: Limits, *, trusted: bool) -> tuple
     require(all(0 <= count < 2**53 for count in counts), "its version or offsets")
     model = restored(saved, limits, trusted=trusted)
     written = saved.written or without_first_defaults(saved.spec)
-    fields = {name: getattr(saved, name) for name in _AS_THEY_ARE} | {"uid": uid or saved.uid}
+    fields: dict[str, Any] = {name: getattr(saved, name) for name in _AS_THEY_ARE} | {"uid": uid or saved.uid}
     record = Record(**fields, model=model, written=written)
     return record, (saved.layout, saved.revision) != (LAYOUT, model.config.rule.revision)

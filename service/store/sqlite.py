@@ -12,7 +12,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from algorithms.numerics.errors import Unavailable
-from service.store.disk import Disk, deletion, is_full
+from service.store.disk import LOG_BYTES, Disk, deletion, is_full
 from service.store.files import FORMAT
 from service.store.journal import INDEXES, TABLES, Journal, Statement, Write, statements
 
@@ -49,7 +49,9 @@ class SqliteJournal(Journal):
         self._db.execute("PRAGMA secure_delete=FAST")
         # Only FULL survives a loss of power, and on macOS only with `fullfsync`, which covers checkpoints too.
         self._db.execute("PRAGMA fullfsync=ON")
-        self._db.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA journal_size_limit=16777216")
+        self._db.executescript(
+            f"PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA journal_size_limit={LOG_BYTES}"
+        )
         # Up to 64 MB of a snapshot's pages wait for the commit, and so are written once. A multiple of 256 means off.
         self._db.execute("PRAGMA cache_spill=16001")
         if not found:
@@ -77,7 +79,7 @@ class SqliteJournal(Journal):
                 elif writes[0].frees:
                     self._free(self._disk, writes, work)
                 else:
-                    self._disk.reserve()
+                    self._disk.reserve(sum(map(_added, writes)))
                     self._run(work)
             except (sqlite3.Error, OverflowError, OSError) as error:
                 self._was_full = is_full(error)
@@ -123,6 +125,11 @@ class SqliteJournal(Journal):
                 self._db.close()
         if self._lock is not None:
             self._lock.release()
+
+
+def _added(write: Write) -> int:
+    size = len(write.snapshot or write.entry or b"")
+    return size + sum(len(item.body) for item in write.items.values() if item) if write.items else size
 
 
 def lock_folder(folder: Path) -> FileLock:

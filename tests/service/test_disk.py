@@ -46,8 +46,8 @@ def test_the_data_file_shrinks(tmp_path, first_release):
 
 @pytest.fixture
 def cramped(tmp_path):
-    """A service on a disk of 24 MB that it alone sees, and its data folder as seen from here."""
-    small = ["unshare", "-rm", "sh", "-c", 'mount -t tmpfs -o size=24m tmpfs "$0" && exec "$@"', str(tmp_path)]
+    """A service on a disk of 48 MB that it alone sees, and its data folder as seen from here."""
+    small = ["unshare", "-rm", "sh", "-c", 'mount -t tmpfs -o size=48m tmpfs "$0" && exec "$@"', str(tmp_path)]
     if not shutil.which("unshare") or subprocess.run([*small, "true"], capture_output=True).returncode:
         pytest.skip("needs a mount namespace")
     with Server("--data-dir", tmp_path, command=(*small, sys.executable, "-m", "service")) as server:
@@ -57,7 +57,7 @@ def cramped(tmp_path):
 def fill(folder):
     """As another program would."""
     with contextlib.suppress(OSError), (folder / "other").open("ab", buffering=0) as file:
-        for _ in range(24 << 8):
+        for _ in range(48 << 8):
             file.write(bytes(4096))
 
 
