@@ -49,7 +49,7 @@ def tensor(rows):
 
 
 def test_a_reply_past_the_limit_is_refused_before_it_is_computed(tight, classifier):
-    rows, process = [[1]] * 100_000, psutil.Process(tight.process.pid)
+    rows, process = [[1]] * 100_000, psutil.Process(tight.compiled().process.pid)
     before = process.memory_info().rss
     problems = [
         refusal(tight.send(f"{classifier}/predict", {"X": rows}), 422),

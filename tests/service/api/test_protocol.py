@@ -137,7 +137,7 @@ def test_an_offer_to_upgrade_is_ignored_and_the_body_is_read(server, offer):
 
 def test_a_client_that_pipelines_and_does_not_read_is_held_back_and_loses_nothing(server):
     model = server.model()
-    one, process = request(f"{model}/predict", b'{"x": [1]}'), psutil.Process(server.process.pid)
+    one, process = request(f"{model}/predict", b'{"x": [1]}'), psutil.Process(server.compiled().process.pid)
     page = request("/swagger/swagger-ui-bundle.js", b"", "GET")
     with Wire(server) as wire:
         before = process.memory_info().rss
