@@ -5,9 +5,8 @@ import re
 
 import numpy as np
 
-from algorithms.data.feature import INDICATOR_KINDS, WORD_KINDS
+from algorithms.data.feature import WORD_KINDS
 from algorithms.data.rows import array_name, spell
-from algorithms.data.schema import declared_kind
 from algorithms.model.model import Model
 from algorithms.numerics.arrays import Array
 from algorithms.numerics.errors import InvalidInput
@@ -27,10 +26,10 @@ def features(model: Model) -> dict[str, str]:
     schema, spec = model.state.schema, model.spec
     kinds = {name: feature.kind for name, feature in schema.features.items() if feature.kind != "ignored"}
     if spec.features is not None:
-        return {name: kinds.get(name) or declared_kind(spec, name) or "number" for name in spec.features}
+        return {name: kinds.get(name) or spec.declared.get(name) or "number" for name in spec.features}
     if schema.loose:
-        owned = [schema.columns_of(name) for name, kind in kinds.items() if kind in INDICATOR_KINDS]
-        names = np.delete(np.array(schema.columns.names(), object), np.concatenate([schema.numeric, *owned]))
+        owned = np.flatnonzero(schema.columns.owners() >= 0)
+        names = np.delete(np.array(schema.columns.names(), object), np.concatenate([schema.numeric, owned]))
         kinds |= dict.fromkeys(names.tolist(), "number")
     if kinds and all(map(_POSITION.fullmatch, kinds)):
         last = max(schema.array_length, *(int(name[1:]) for name in kinds))

@@ -9,8 +9,14 @@ from msgspec import Struct, field
 from algorithms.data.options import ClassOptions
 from algorithms.data.rows import Coded, Label, coded, listed, spell
 from algorithms.numerics.arrays import NO_FLOATS, Array, Floats
-from algorithms.numerics.errors import RowError, require
+from algorithms.numerics.errors import Notice, RowError, require
 from algorithms.numerics.limits import Limits
+
+MAX_FRACTIONS = 12
+"""Half stars and grades are classes. A target with more distinct fractions than this is a quantity."""
+_LATE = 100
+"""A class that first appears after this many rows is worth a warning."""
+_TWINS = {"true": "1", "1": "true", "false": "0", "0": "false"}
 
 
 class Classes(Struct):
@@ -42,17 +48,16 @@ class Classes(Struct):
 
     def find(self, column: Coded) -> list[int]:
         """The class of each level, or −1."""
-        pairs = zip(column.levels, column.values(), strict=True)
-        return [
-            self.index.get(spell(text), -1) if text is value else self._find_cell(text, value) for text, value in pairs
-        ]
+        return list(map(self._find, column.levels, column.values()))
 
     def number_of(self, label: Label) -> int | None:
         number = self.find(coded([label]))[0]
         return None if number < 0 else number
 
-    def _find_cell(self, text: Label, value: Label) -> int:
-        return self.index.get(spell(text), self.index.get(spell(value), -1))
+    def _find(self, text: Label, value: Label) -> int:
+        """By spelling, then by value. True is 1, unless both are declared."""
+        number = self.index.get(spell(text), -1)
+        return number if number >= 0 else self.index.get(key := spell(value), self.index.get(_TWINS.get(key, key), -1))
 
     def targets(self, column: Coded) -> Floats:
         """Rows × 1 class numbers, −1 for unknown labels."""
@@ -70,7 +75,7 @@ class Classes(Struct):
     def add(self, labels: Iterable[Label], spec: ClassOptions, limits: Limits) -> None:
         self.labels, self.index = list(self.labels), dict(self.index)
         for label in labels:
-            if spell(label) in self.index:
+            if spell(label) in self.index or (label not in (spec.classes or ()) and self._find(label, label) >= 0):
                 continue
             if spec.classes is not None and len(self.labels) >= len(spec.classes):
                 raise self.undeclared(label)
@@ -83,6 +88,19 @@ class Classes(Struct):
             self.index[spell(label)] = len(self.labels)
             self.labels.append(label)
         self.totals = np.append(self.totals, np.zeros(len(self.labels) - len(self.totals)))
+
+    def refuse_quantities(self, column: Coded, spec: ClassOptions | None) -> None:
+        """At the first new label that is a fraction, if there would be too many."""
+        if any(map(_is_fraction, column.values())) and spec is not None and spec.classes is None:
+            new = {row: label for row, label in self.first_rows(column).items() if _is_fraction(label)}
+            if new:
+                _refuse_quantities([*new.values(), *self.labels], min(new))
+
+    def late_notices(self, label: Label, rows: int) -> list[Notice]:
+        if rows < _LATE or len(self.labels) < 2 or self._find(label, label) >= 0:
+            return []
+        detail = f"The label {label!r:.80} is a new class, after {rows:,} rows of {listed(self.sorted())}."
+        return [Notice("new_class", f"{detail} To refuse other labels, declare `classes`.")]
 
     def undeclared(self, label: Label) -> RowError:
         detail = f"the label {label!r:.80} is not among the declared classes, {listed(self.labels, 50)}."
@@ -116,9 +134,24 @@ class Classes(Struct):
 
 def new_classes(spec: ClassOptions, limits: Limits, found: Iterable[Label] = ()) -> Classes:
     """The declared classes, or else those `found`, numbered in sorted order."""
-    classes = Classes()
-    classes.add(sorted(spec.classes or found, key=_sort_key), spec, limits)
+    classes, labels = Classes(), sorted(spec.classes or found, key=_sort_key)
+    _refuse_quantities([] if spec.classes else labels)
+    classes.add(labels, spec, limits)
     return classes
+
+
+def _is_fraction(label: Label) -> bool:
+    return type(label) is float and not label.is_integer()
+
+
+def _refuse_quantities(labels: list[Label], row: int = 0) -> None:
+    if len(fractions := list(filter(_is_fraction, labels))) > MAX_FRACTIONS:
+        raise RowError(
+            f"the target has values such as {listed(fractions, 3)}, so it is a quantity and not a class. "
+            "Use `linear_regression`. If they are classes, list them in `classes`.",
+            row,
+            code="continuous_target",
+        )
 
 
 def label_weights(column: Coded, weight: Floats | None, declared: Container[str]) -> Counter[tuple[str, Label]]:

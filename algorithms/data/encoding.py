@@ -1,40 +1,30 @@
-"""Rows → columns: look names up, fill gaps with means, and assemble dense or CSR terms."""
+"""Rows → columns, in four steps that `fit`, `learn` and `predict` all take.
+
+1. `read` gives the numeric columns, with NaN for gaps, and everything else as entries by name.
+2. The gaps take their columns' means.
+3. `gaps` and `crosses` add entries for what was missing, and for interactions.
+4. `find` looks up each entry's column, and `known_cells` keeps those that have one.
+
+`encode` does this with the schema as it stands. `growth` adds to the schema on the way, and `survey` beforehand.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
-from msgspec.structs import replace
-from scipy.sparse import csr_array
+from scipy.sparse import coo_array, csr_array
 
-from algorithms.data.feature import (
-    OMITTED,
-    Entries,
-    Feature,
-    as_coded,
-    level_entries,
-    number_entries,
-    row_numbers,
-    too_large,
-    word_entries,
-)
+from algorithms.data import entries, hints
+from algorithms.data.entries import Entries, gap_name, shared_name
+from algorithms.data.feature import OMITTED, Feature
 from algorithms.data.options import ColumnOptions
-from algorithms.data.rows import Rows, Sparse, listed, named
-from algorithms.data.schema import Schema, refuse_undeclared
+from algorithms.data.positions import aligned
+from algorithms.data.rows import Coded, Rows, named
+from algorithms.data.schema import Schema
+from algorithms.data.sums import Cells
 from algorithms.numerics import moments
-from algorithms.numerics.arrays import NO_FLOATS, Floats, Ints, Terms
+from algorithms.numerics.arrays import NO_FLOATS, NO_INDICES, Array, Floats, Ints, Terms
 from algorithms.numerics.errors import Notice, RowError
 from algorithms.numerics.limits import MAX_MAGNITUDE
-
-MAX_DENSE_WIDTH = 128
-"""Up to this many columns, a dense row is as quick as a sparse one."""
-
-
-class Cells(NamedTuple):
-    """Values of sparse columns, in row order."""
-
-    rows: Ints
-    columns: Ints
-    values: Floats
 
 
 class Encoded(NamedTuple):
@@ -47,7 +37,7 @@ class Encoded(NamedTuple):
         count, width = len(self.numbers), schema.columns.size
         if width == len(schema.numeric):
             return self.numbers
-        if width <= MAX_DENSE_WIDTH if dense is None else dense:
+        if schema.is_narrow if dense is None else dense:
             x = np.zeros((count, width))
             x[:, schema.numeric] = self.numbers
             for rows, columns, values in self.cells:
@@ -67,51 +57,31 @@ class Encoded(NamedTuple):
 
 
 def encode(schema: Schema, spec: ColumnOptions, rows: Rows, notices: list[Notice] | None = None) -> Encoded:
-    """Encode with the schema as it stands. With `notices`, say what was unknown or absent."""
+    """With `notices`, say what was unknown or absent."""
     if schema.is_plain(rows):
-        numbers, cells = rows.numbers, []
-    else:
-        rows = aligned(schema, spec, rows)
-        if notices is not None:
-            _report_names(schema, spec, rows, notices)
-        numbers, entries = split(schema, spec, rows)
-        cells = place(schema, spec, entries, rows, notices)
-    if not _is_tame(numbers):
-        refuse_extremes(schema, numbers)
-        numbers = np.where(np.isnan(numbers), moments.mean(schema.moments), numbers)
-    return Encoded(numbers, cells)
+        return Encoded(with_means(schema, rows.numbers), [])
+    rows = aligned(schema, spec, rows)
+    if notices is not None:
+        hints.report_names(schema, spec, rows, notices)
+    numbers, parts = read(schema, spec, rows)
+    filled, cells = with_means(schema, numbers), []
+    parts += gaps(schema, spec, numbers) if schema.gaps and filled is not numbers else []
+    for part in parts + crosses(schema, spec, filled, parts):
+        columns = find(schema, part)
+        if schema.buckets and (unknown := columns == -1).any():
+            columns = find(schema, sharing(schema, part, unknown))
+        cells.append(known_cells(schema, part, columns))
+        if (unknown := columns == -1).any():
+            if notices is not None and schema.columns.size:
+                hints.report_unknown(schema, spec, part.where(unknown), notices)
+            if not spec.sparse and (feature := schema.features.get(part.owner or "")):
+                cells += _mean_levels(feature, part, unknown)
+    return Encoded(filled, cells)
 
 
-def aligned(schema: Schema, spec: ColumnOptions, rows: Rows) -> Rows:
-    """Check rows that go by position, and give the numeric features their share of sparse ones."""
-    if rows.positional:
-        schema.check_arrays(rows, spec)
-    if rows.sparse is None or rows.sparse.names is not None:
-        return rows
-    return by_position(rows, spec, [] if spec.sparse and spec.features is None else schema.array_names(spec))
-
-
-def by_position(rows: Rows, spec: ColumnOptions, names: list[str]) -> Rows:
-    """Turn the first positions of sparse rows into the numbers `names`."""
-    sparse = rows.sparse
-    if sparse is None or not names:
-        return rows
-    inside, row = sparse.indices < len(names), row_numbers(sparse.indptr)
-    if spec.features is not None and not inside.all():
-        detail = f"index {sparse.indices[inside.argmin()] + 1} is past the {len(names)} declared features."
-        raise RowError(detail, int(row[inside.argmin()]), code="undeclared_feature")
-    if spec.sparse:
-        return replace(rows, sparse=replace(sparse, names=names))
-    numbers = np.zeros((len(rows), len(names)))
-    numbers[row[inside], sparse.indices[inside]] = sparse.values[inside]
-    indptr = np.searchsorted(row[~inside], np.arange(len(rows) + 1)).astype(np.int32)
-    rest = None if inside.all() else Sparse(sparse.values[~inside], sparse.indices[~inside], indptr)
-    return replace(rows, names=tuple(names), numbers=numbers, sparse=rest)
-
-
-def split(schema: Schema, spec: ColumnOptions, rows: Rows) -> tuple[Floats, list[Entries]]:
-    """The numeric columns, with NaN for gaps, and everything else by name."""
-    entries: list[Entries] = []
+def read(schema: Schema, spec: ColumnOptions, rows: Rows, adding: bool = False) -> tuple[Floats, list[Entries]]:
+    """`adding` says that unknown levels are about to get columns."""
+    parts: list[Entries] = []
     sent = {name: position for position, name in enumerate(rows.names)}
     numbers = rows.numbers
     if schema.plain != rows.names:
@@ -121,94 +91,140 @@ def split(schema: Schema, spec: ColumnOptions, rows: Rows) -> tuple[Floats, list
     for name, feature in schema.features.items():
         if feature.kind == "ignored" or (feature.kind == "number" and name not in rows.coded):
             continue
-        column = as_coded(rows, name)
+        column = rows.column(name) or Coded(np.full(len(rows), -1, np.int32), [])
         if feature.kind == "category":
-            entries.append(level_entries(name, column))
-        elif column is not None and feature.kind == "text":
-            entries.append(word_entries(name, column))
-        elif column is not None and feature.slot < 0:
-            entries.append(number_entries([name], feature.numbers(name, column)))
-        elif column is not None:
+            parts.append(entries.levels(name, column, schema.has_level(feature), adding, not spec.sparse))
+        elif feature.kind in ("text", "tags"):
+            parts.append((entries.words if feature.kind == "text" else entries.tags)(name, column))
+        elif feature.slot < 0:
+            parts.append(entries.non_zeros([name], feature.numbers(name, column)))
+        else:
             values = feature.numbers(name, column)
             numbers[:, feature.slot : feature.slot + values.shape[1]] = values
     if loose := [name for name in rows.names if _is_loose(schema, spec, name)]:
-        entries.append(number_entries(loose, rows.numbers[:, [sent[name] for name in loose]]))
+        parts.append(entries.non_zeros(loose, rows.numbers[:, [sent[name] for name in loose]]))
     for name, column in rows.coded.items():
         if name not in schema.features and name in schema.columns:
-            entries.append(number_entries([name], Feature("number").numbers(name, column)))
+            parts.append(entries.non_zeros([name], Feature("number").numbers(name, column)))
     if (sparse := rows.sparse) is not None:
-        entries.append(Entries(row_numbers(sparse.indptr), sparse.indices, sparse.values, sparse.names))
-    for part in entries:
-        if part.feature is None and not _is_tame(part.values) and (large := np.abs(part.values) > MAX_MAGNITUDE).any():
-            at = large.argmax()
-            raise too_large(named(part.indices[at : at + 1], part.names)[0], part.values[at], int(part.rows[at]))
-    return numbers, entries
+        parts.append(Entries(entries.row_numbers(sparse.indptr), sparse.indices, sparse.values, sparse.names))
+    for part in parts:
+        if part.owner is None:
+            _refuse_large(part)
+    return numbers, parts
+
+
+def with_means(schema: Schema, numbers: Floats) -> Floats:
+    """The same array, if it has no gap."""
+    if _is_tame(numbers):
+        return numbers
+    refuse_extremes(schema, numbers)
+    return np.where(np.isnan(numbers), moments.mean(schema.moments), numbers)
+
+
+def gaps(schema: Schema, spec: ColumnOptions, numbers: Floats) -> list[Entries]:
+    """An indicator `missing(name)` where a number or date is missing."""
+    missing, parts = np.isnan(numbers), []
+    gappy = set(np.flatnonzero(missing.any(axis=0)).tolist())
+    for name, feature in schema.features.items():
+        if feature.slot in gappy and not spec.sparse:
+            rows = np.flatnonzero(missing[:, feature.slot]).astype(np.int32)
+            parts.append(Entries(rows, np.zeros_like(rows), np.ones(len(rows)), [gap_name(name)], name))
+    return parts
+
+
+def crosses(schema: Schema, spec: ColumnOptions, filled: Floats, parts: list[Entries]) -> list[Entries]:
+    products = []
+    for names in spec.interactions:
+        product, *others = (_factor(schema, name, filled, parts) for name in names)
+        for factor in others:
+            _refuse_large(product := entries.crossed(product, factor, "*".join(names)))
+        products.append(product)
+    return products
 
 
 def find(schema: Schema, part: Entries, writer: bool = False) -> Ints:
     """The column of each entry: −1 if unknown, or OMITTED."""
-    if part.feature is None or part.names is None:
+    if part.owner is None or part.names is None:
         return schema.columns.find_indexed(part.indices, part.names, writer)
     columns = schema.columns.find(part.names)
-    if (omitted := schema.features[part.feature].omitted) is not None:
-        columns[[name == omitted for name in part.names]] = OMITTED
+    if (feature := schema.features.get(part.owner)) and feature.omitted is not None:
+        columns[[name == feature.omitted for name in part.names]] = OMITTED
     return columns[part.indices]
 
 
-def place(
-    schema: Schema, spec: ColumnOptions, entries: list[Entries], rows: Rows, notices: list[Notice] | None
-) -> list[Cells]:
-    cells = []
-    for part in entries:
-        columns = find(schema, part)
-        feature = schema.features.get(part.feature or "")
-        if notices is not None and schema.columns.size and (feature is None or feature.kind == "category"):
-            _report_unknown(spec, part, columns, notices)
-        cells.append(known_cells(part, columns))
-        if feature is not None and feature.kind == "category" and not spec.sparse:
-            cells += mean_levels(feature, len(rows), part.rows if feature.closed else part.rows[columns != -1])
-    return cells
+def sharing(schema: Schema, part: Entries, unknown: Array) -> Entries:
+    """The entries, with the `unknown` ones under the names of the columns that they share."""
+    if part.names is None:
+        return part
+    strangers, known = part.where(unknown).compact(), part.where(~unknown).compact()
+    gap = gap_name(part.owner or "")
+    names = [name if name == gap else shared_name(name, part.owner, schema.buckets) for name in strangers.names or ()]
+    indices = np.empty_like(part.indices)
+    indices[unknown], indices[~unknown] = strangers.indices, known.indices + len(names)
+    return part._replace(indices=indices, names=[*names, *(known.names or ())])
 
 
-def known_cells(part: Entries, columns: Ints) -> Cells:
+def known_cells(schema: Schema, part: Entries, columns: Ints) -> Cells:
     keep = (columns >= 0) & (part.values != 0)
-    return (
-        Cells(part.rows, columns, part.values)
-        if keep.all()
-        else Cells(part.rows[keep], columns[keep], part.values[keep])
-    )
-
-
-def mean_levels(feature: Feature, count: int, present: Ints, added: Cells | None = None) -> list[Cells]:
-    """The levels' shares for the rows that have none. `added` are weights that join on the way, by head place."""
-    if len(present) == count:
-        return []
-    assert feature.head is not None
-    assert feature.counts is not None
-    gaps = np.delete(np.arange(count, dtype=np.int32), present)
-    counts = np.zeros((len(gaps) + 1, len(feature.head)))
-    if added is not None:
-        np.add.at(counts, (np.searchsorted(gaps, added.rows), added.columns), added.values)
-    counts = counts[:-1].cumsum(axis=0) + feature.counts
-    gap, level = np.nonzero(counts * (feature.head >= 0))
-    return [Cells(gaps[gap], feature.head[level], counts[gap, level] / counts.sum(axis=1)[gap])]
+    rows, values = part.rows, part.values
+    if not keep.all():
+        rows, columns, values = rows[keep], columns[keep], values[keep]
+    if schema.buckets and len(rows):
+        # Two entries of a row may share a column.
+        summed = coo_array((values, (rows, columns)))
+        summed.sum_duplicates()
+        return Cells(summed.row, summed.col, summed.data)
+    return Cells(rows, columns, values)
 
 
 def refuse_extremes(schema: Schema, numbers: Floats) -> None:
     if (large := np.abs(numbers) > MAX_MAGNITUDE).any():
         row, slot = divmod(int(large.argmax()), numbers.shape[1])
-        raise too_large(schema.columns.name(schema.numeric[slot]), numbers[row, slot], row)
-
-
-def report_absent(schema: Schema, spec: ColumnOptions, rows: Rows, notices: list[Notice]) -> None:
-    sent = {*rows.names, *rows.coded}
-    absent = [name for name, feature in schema.features.items() if name not in sent and feature.kind != "ignored"]
-    if absent and not spec.sparse:
-        notices.append(Notice("absent_feature", f"Absent, and so given their means: {listed(absent)}."))
+        raise _too_large(schema.columns.name(schema.numeric[slot]), numbers[row, slot], row)
 
 
 def row_weights(rows: Rows) -> Floats:
     return NO_FLOATS if rows.weight is None else rows.weight
+
+
+def _factor(schema: Schema, name: str, filled: Floats, parts: list[Entries]) -> Entries:
+    """What a feature brings to an interaction. Leaving out a reference level keeps the columns independent."""
+    feature = schema.features.get(name)
+    if feature is not None and feature.slot >= 0:
+        names = feature.column_names(name)
+        # A date brings its waves. Its days since 1970 are nearly constant, and would only repeat the other factor.
+        first = int(len(names) > 1 and feature.kind != "time")
+        return entries.non_zeros(names[first:], filled[:, feature.slot + first : feature.slot + len(names)])
+    left_out = gap_name(name), feature.omitted if feature else None
+    for part in parts:
+        if part.owner == name:
+            return part.named_as(lambda level: level not in left_out)
+        if part.owner is None and len((own := part.named_as(lambda each: each.partition("=")[0] == name)).rows):
+            return own
+    return Entries(NO_INDICES, NO_INDICES, NO_FLOATS, [])
+
+
+def _mean_levels(feature: Feature, part: Entries, unknown: Array) -> list[Cells]:
+    """The levels' shares, for a level that is not known, or a blank where training had none."""
+    if feature.head is None or feature.counts is None:
+        return []
+    if feature.closed:
+        unknown = unknown & (part.indices == len(part.names or ()) - 1)
+    rows, places = part.rows[unknown], np.flatnonzero(feature.counts * (feature.head >= 0))
+    shares = feature.counts[places] / feature.counts.sum()
+    return [Cells(rows.repeat(len(places)), np.tile(feature.head[places], len(rows)), np.tile(shares, len(rows)))]
+
+
+def _refuse_large(part: Entries) -> None:
+    if not _is_tame(part.values) and (large := np.abs(part.values) > MAX_MAGNITUDE).any():
+        at = large.argmax()
+        raise _too_large(named(part.indices[at : at + 1], part.names)[0], part.values[at], int(part.rows[at]))
+
+
+def _too_large(name: str, value: float, row: int) -> RowError:
+    detail = f"{name!r:.80} is {value:g}, past the limit of ±{MAX_MAGNITUDE:g}. Correct it, or send it in other units."
+    return RowError(detail, row, code="value_too_large")
 
 
 def _is_tame(values: Floats) -> bool:
@@ -223,38 +239,3 @@ def _is_direct(feature: Feature) -> bool:
 def _is_loose(schema: Schema, spec: ColumnOptions, name: str) -> bool:
     feature = schema.features.get(name)
     return spec.sparse or name in schema.columns if feature is None else feature.kind == "number" and feature.slot < 0
-
-
-def _left_out(names: list[str]) -> Notice:
-    return Notice("unknown_feature", f"Not known to the model, and so left out: {listed(names)}.")
-
-
-def _report_names(schema: Schema, spec: ColumnOptions, rows: Rows, notices: list[Notice]) -> None:
-    sent = [*rows.names, *rows.coded]
-    unknown = [name for name in sent if name not in schema]
-    refuse_undeclared(spec, unknown)
-    if not schema.columns.size:
-        return
-    if not spec.sparse and rows.sparse is None and (unknown or not sent):
-        strange = set(unknown)
-        present = {name: column.codes >= 0 for name, column in rows.coded.items()}
-        present |= dict(zip(rows.names, ~np.isnan(rows.numbers.T), strict=True))
-        known = np.any([present[name] for name in sent if name not in strange], axis=0)
-        lost = ~known & np.any([present[name] for name in unknown], axis=0)
-        if len(unknown) == len(sent) or lost.any():
-            detail = f"it has none of the model's features, which are {listed(schema.some_names(), 50)}."
-            raise RowError(detail, int(np.argmax(lost)), code="no_known_feature")
-    if unknown and not spec.sparse:
-        notices.append(_left_out(unknown))
-    report_absent(schema, spec, rows, notices)
-
-
-def _report_unknown(spec: ColumnOptions, part: Entries, columns: Ints, notices: list[Notice]) -> None:
-    if (unknown := columns == -1).any():
-        indices, first = np.unique(part.indices[unknown], return_index=True)
-        names = named(indices, part.names)
-        if part.feature is None:
-            refuse_undeclared(spec, names, part.rows[unknown][first].tolist())
-            notices.append(_left_out(names))
-        else:
-            notices.append(Notice("unknown_category", f"Not known to the model, and so missing: {listed(names)}."))

@@ -1,20 +1,18 @@
 """Encoding for `learn`: features, levels and words join where they first appear, and means run along."""
 
+from typing import NamedTuple
+
 import numpy as np
 from msgspec.structs import replace
 
-from algorithms.data import dates, encoding, hints
-from algorithms.data.encoding import Cells, Encoded
-from algorithms.data.feature import OMITTED, Entries, kind_of_words
+from algorithms.data import encoding, hints
+from algorithms.data.encoding import Encoded
+from algorithms.data.entries import Entries, gap_name
+from algorithms.data.feature import OMITTED, Feature
+from algorithms.data.kinds import AMBIGUOUS, Tally, new_feature, refuse_ambiguous
 from algorithms.data.options import ColumnOptions
-from algorithms.data.rows import Coded, Rows, array_name, listed, named
-from algorithms.data.schema import (
-    HEAD_LEVELS,
-    Schema,
-    declared_kind,
-    new_feature,
-    refuse_undeclared,
-)
+from algorithms.data.rows import Rows, listed, named
+from algorithms.data.schema import MIN_GAPS, Schema, refuse_undeclared, with_levels
 from algorithms.numerics import moments
 from algorithms.numerics.arrays import NO_INDICES, Array, Floats, Ints
 from algorithms.numerics.errors import Notice
@@ -22,83 +20,89 @@ from algorithms.numerics.limits import Limits
 
 MAX_ID_LEVELS = 10_000
 """An undeclared category stops growing here if nearly every row brought a new level."""
+OWN_SHARE = 0.75
+"""Of the most features that a model may have. Names that come later share the rest, so a stream never has to stop."""
+_MIN_BUCKETS = 64
+"""Fewer shared columns would hold only noise, and the limit is better reported."""
 
 
-def aligned(schema: Schema, spec: ColumnOptions, rows: Rows) -> Rows:
-    """`encoding.aligned`, where the first row that a model sees says whether positions are mostly filled."""
-    sparse = rows.sparse
-    if sparse is not None and sparse.names is None and not (schema.columns.size or spec.sparse or spec.features):
-        first = sparse.indices[: sparse.indptr[1]]
-        width = int(first.max(initial=-1)) + 1
-        return encoding.by_position(rows, spec, list(map(array_name, range(width))) if 2 * len(first) >= width else [])
-    return encoding.aligned(schema, spec, rows)
-
-
-def first_rows(schema: Schema, spec: ColumnOptions, rows: Rows) -> dict[str, int]:
-    """The row at which each feature that is new to the model first has a value."""
+def first_rows(schema: Schema, spec: ColumnOptions, rows: Rows) -> dict[int, list[str]]:
+    """The features that are new to the model, by the row at which they first have a value."""
     places = [] if spec.sparse else [at for at, name in enumerate(rows.names) if name not in schema]
     words = [name for name in rows.coded if name not in schema]
-    if not (places or words):
-        return {}
-    has = np.column_stack([~np.isnan(rows.numbers)[:, places], *(rows.coded[name].codes >= 0 for name in words)])
-    names, firsts = [*(rows.names[at] for at in places), *words], has.argmax(axis=0).tolist()
-    return {names[at]: firsts[at] for at in np.flatnonzero(has.any(axis=0))}
+    joining: dict[int, list[str]] = {}
+    if places or words:
+        has = np.column_stack([~np.isnan(rows.numbers)[:, places], *(rows.coded[name].codes >= 0 for name in words)])
+        names, firsts = [*(rows.names[at] for at in places), *words], has.argmax(axis=0).tolist()
+        for at in np.flatnonzero(has.any(axis=0)):
+            joining.setdefault(firsts[at], []).append(names[at])
+    return joining
+
+
+def judged(spec: ColumnOptions, name: str, rows: Rows, first: int) -> Feature:
+    """A feature that joins too late for the draft, by its first value. Later ones may settle the order of a date."""
+    kind = spec.declared.get(name)
+    if name not in rows.coded and kind is None:
+        return new_feature("number", Tally(), spec, complete=False)
+    tally = Tally.of(rows.column(name, slice(first, first + 1)))
+    if (kind := kind or tally.kind()) == AMBIGUOUS:
+        refuse_ambiguous(name, kind := Tally.of(rows.column(name)).kind_in_stream(), tally)
+    return new_feature(kind, tally, spec, complete=False)
 
 
 def admit(
-    schema: Schema,
-    spec: ColumnOptions,
-    limits: Limits,
-    rows: Rows,
-    names: list[str],
-    notices: list[Notice],
-    block: dict[str, Coded],
+    schema: Schema, spec: ColumnOptions, limits: Limits, rows: Rows, new: dict[str, Feature], notices: list[Notice]
 ) -> None:
-    """Add the features `names`, each of the kind of its value in the first row. The rows were cut from `block`."""
-    refuse_undeclared(spec, names)
-    names = rows.as_sent(names)
-    if spec.features is not None:
-        order = {name: position for position, name in enumerate(spec.features)}
-        names = sorted(names, key=lambda name: order.get(name, 0))
+    """Add features that all have a value in the first row."""
+    refuse_undeclared(spec, list(new))
+    names = rows.as_sent(new) if spec.features is None else [name for name in spec.features if name in new]
     if schema.columns.size:
         notices.append(_joined(names))
     known = len(schema.numeric)
-    schema.add(
-        {name: new_feature(declared_kind(spec, name) or _kind(rows, name, block), spec) for name in names}, limits
-    )
-    first = encoding.split(schema, spec, rows[:1])[0]
+    schema.add({name: replace(new[name]) for name in names}, limits)
+    first, parts = encoding.read(schema, spec, rows[:1], adding=True)
     encoding.refuse_extremes(schema, first)
     schema.moments[moments.ORIGIN, known:] = first[0, known:]
+    for part in parts if spec.independent_columns else ():
+        if part.owner in new and new[part.owner].kind == "category":
+            feature = replace(schema.features[part.owner], omitted=named(part.indices, part.names)[0])
+            schema.features[part.owner] = with_levels(feature, np.array([OMITTED], np.int32))
 
 
 def encode(
     schema: Schema, spec: ColumnOptions, limits: Limits, rows: Rows, notices: list[Notice]
 ) -> tuple[Encoded, Ints]:
     """Encode rows whose features are all admitted. Also returns the row at which each new column appears."""
-    if rows.positional:
-        schema.array_length = len(rows.names) + len(rows.coded)
-    numbers, entries = encoding.split(schema, spec, rows)
-    encoding.report_absent(schema, spec, rows, notices)
-    found = [encoding.find(schema, part, writer=True) for part in entries]
-    births = NO_INDICES
-    if entries:
+    numbers, weight = rows.numbers, encoding.row_weights(rows)
+    parts: list[Entries] = []
+    if not schema.is_plain(rows):
+        schema.array_length = len(rows.names) + len(rows.coded) if rows.positional else schema.array_length
+        numbers, parts = encoding.read(schema, spec, rows, adding=True)
+        hints.report_absent(schema, spec, rows, notices)
+    filled = _with_running_means(schema, numbers, weight, notices)
+    if filled is not numbers:
+        parts += [_after_few_gaps(schema, part) for part in encoding.gaps(schema, spec, numbers)]
+    if spec.interactions:
+        parts += encoding.crosses(schema, spec, filled, parts)
+    births, cells = NO_INDICES, []
+    if parts:
         schema.features = dict(schema.features)
-    if any((columns == -1).any() for columns in found):
-        births = _add_columns(schema, spec, limits, entries, found, notices)
-        found = [encoding.find(schema, part, writer=True) for part in entries]
-    cells = []
-    for part, columns in zip(entries, found, strict=True):
-        cells.append(encoding.known_cells(part, columns))
-        if part.feature is not None and schema.features[part.feature].kind == "category" and not spec.sparse:
-            cells += _count_levels(schema, part, columns, rows)
-    if len(births):
-        notices += hints.id_notices(schema, spec)
-    return Encoded(filled(schema, numbers, rows, notices), cells), births
+        found = [encoding.find(schema, part, writer=True) for part in parts]
+        if any((columns == -1).any() for columns in found):
+            births = _add_columns(schema, spec, limits, parts, found, notices)
+            notices += hints.id_notices(schema, spec)
+        for part, columns in zip(parts, found, strict=True):
+            cells.append(encoding.known_cells(schema, part, columns))
+            if (feature := schema.features.get(part.owner or "")) and feature.kind == "category" and not spec.sparse:
+                schema.features[part.owner or ""] = _counted(feature, part, columns, weight)
+    if not schema.plain:
+        schema.sums = schema.sums.added(cells, weight, len(rows), schema.columns.size)
+    return Encoded(filled, cells), births
 
 
-def filled(schema: Schema, numbers: Floats, rows: Rows, notices: list[Notice]) -> Floats:
-    """Add the numbers to the running means, and fill each gap with the mean before it."""
-    before, weight = schema.moments, encoding.row_weights(rows)
+def _with_running_means(schema: Schema, numbers: Floats, weight: Floats, notices: list[Notice]) -> Floats:
+    """Add the numbers to the moments, and fill each gap with the mean before it. The same array, if it has none."""
+    before = schema.moments
     schema.moments = np.empty_like(before)
     flags = moments.observe(numbers, weight, before, schema.moments, moments.NO_MATRIX)
     if not flags:
@@ -114,55 +118,89 @@ def filled(schema: Schema, numbers: Floats, rows: Rows, notices: list[Notice]) -
     return numbers
 
 
+def _after_few_gaps(schema: Schema, part: Entries) -> Entries:
+    """A number's gaps are only counted, until they are enough for a column."""
+    if part.owner is None or (before := schema.gaps.get(part.owner, 0)) >= MIN_GAPS:
+        return part
+    schema.gaps = schema.gaps | {part.owner: min(before + len(part.rows), MIN_GAPS)}
+    return part.where(np.arange(len(part.rows)) >= MIN_GAPS - 1 - before)
+
+
 def _joined(names: list[str]) -> Notice:
     return Notice("new_feature", f"New to the model, and learned from here on: {listed(names)}.")
 
 
-def _kind(rows: Rows, name: str, block: dict[str, Coded]) -> str:
-    column = rows.coded.get(name)
-    if column is None or not isinstance(first := column.values()[column.codes[0]], str):
-        return "number"
-    # Later rows of the block may settle whether the day or the month comes first.
-    later = (
-        [level for level in block[name].levels if isinstance(level, str)]
-        if dates.detect([first]) == "date_ambiguous"
-        else []
-    )
-    return kind_of_words(name, [first, *later] if later and dates.detect(later) else [first], 0)
+class _Births(NamedTuple):
+    """New columns, in order of first appearance, which no cut into blocks can change."""
+
+    names: list[str]
+    rows: Ints
+    parts: Ints
+    """Which of the block's `Entries` brought each."""
+
+    def first(self, count: int) -> "_Births":
+        return _Births(self.names[:count], self.rows[:count], self.parts[:count])
 
 
 def _add_columns(
-    schema: Schema,
-    spec: ColumnOptions,
-    limits: Limits,
-    entries: list[Entries],
-    found: list[Ints],
-    notices: list[Notice],
+    schema: Schema, spec: ColumnOptions, limits: Limits, parts: list[Entries], found: list[Ints], notices: list[Notice]
 ) -> Ints:
-    """Give columns to the unknown names in order of first appearance, which no cut into blocks can change."""
+    """Give columns to the unknown names, and bring `parts` and `found` up to date."""
+    rows = NO_INDICES
+    if not schema.buckets:
+        births = _unknown(schema, spec, parts, found, notices)
+        room = max(int(OWN_SHARE * limits.max_features) - schema.columns.size, 0)
+        if len(births.names) > room and all(part.names is not None for part in parts):
+            # Each feature and interaction gets a share, and so do the loose names and a feature to come.
+            owners = sum(feature.slot < 0 for feature in schema.features.values()) + len(spec.interactions) + 2
+            buckets = (limits.max_features - schema.columns.size - room - len(schema.features)) // owners
+            schema.buckets = buckets if buckets >= _MIN_BUCKETS else 0
+        rows = _extend(schema, limits, parts, found, births.first(room) if schema.buckets else births, notices)
+    if schema.buckets:
+        parts[:] = [encoding.sharing(schema, part, columns == -1) for part, columns in zip(parts, found, strict=True)]
+        found[:] = [encoding.find(schema, part) for part in parts]
+        rows = np.append(rows, _extend(schema, limits, parts, found, _unknown(schema, spec, parts, found, []), []))
+    return rows
+
+
+def _unknown(
+    schema: Schema, spec: ColumnOptions, parts: list[Entries], found: list[Ints], notices: list[Notice]
+) -> _Births:
     births: dict[str, int] = {}
-    owners: dict[str, list[str]] = {}
-    for part, columns in zip(entries, found, strict=True):
+    for number, (part, columns) in enumerate(zip(parts, found, strict=True)):
         unknown = np.flatnonzero(columns == -1)
         firsts = _first_places(part.indices[unknown], unknown)
         new: dict[str, int] = {}
         for name, at in zip(named(part.indices[firsts], part.names), firsts.tolist(), strict=True):
             new.setdefault(name, at)
-        if part.feature is None:
+        if part.owner is None and not schema.buckets:
             refuse_undeclared(spec, list(new), part.rows[list(new.values())].tolist())
             if new and schema.columns.size:
                 notices.append(_joined(list(new)))
-            schema.loose += len(new) - len(new.keys() & schema.features.keys())
-        elif schema.features[part.feature].kind == "category":
-            new = _new_levels(schema, spec, part.feature, new)
-            owners[part.feature] = list(new)
-        births |= dict(zip(new, part.rows[list(new.values())].tolist(), strict=True))
+        elif new and part.owner in schema.features and schema.features[part.owner].kind == "category":
+            new = _unless_identifier(schema, spec, part, new)
+        births |= dict(zip(new, (part.rows[list(new.values())].astype(np.int64) << 32 | number).tolist(), strict=True))
     names = sorted(births, key=births.__getitem__)
-    rows = [births[name] for name in names]
-    schema.extend(names, limits, rows)
-    for name, levels in owners.items():
-        _extend_head(schema, name, schema.columns.find(levels))
-    return np.array(rows, np.int32)
+    places = np.array([births[name] for name in names], np.int64)
+    return _Births(names, (places >> 32).astype(np.int32), (places & 0xFFFFFFFF).astype(np.int32))
+
+
+def _extend(
+    schema: Schema, limits: Limits, parts: list[Entries], found: list[Ints], births: _Births, notices: list[Notice]
+) -> Ints:
+    first = schema.columns.size
+    schema.extend(births.names, limits, [part.owner for part in parts], births.parts, births.rows)
+    for number in np.unique(births.parts).tolist():
+        part, places = parts[number], np.flatnonzero(births.parts == number).astype(np.int32)
+        if part.owner is None:
+            schema.loose += len(places) - len(schema.features.keys() & named(places, births.names))
+        elif (feature := schema.features.get(part.owner)) and feature.kind == "category":
+            columns = first + places
+            columns = columns[columns != schema.columns.find([gap_name(part.owner)])[0]]
+            schema.features[part.owner] = grown = with_levels(feature, columns)
+            notices += hints.case_notices(part.owner, schema.head_names(grown)) if len(columns) else []
+    found[:] = [encoding.find(schema, part, writer=True) for part in parts]
+    return births.rows
 
 
 def _first_places(indices: Ints, places: Array) -> Array:
@@ -171,42 +209,30 @@ def _first_places(indices: Ints, places: Array) -> Array:
     return np.sort(pairs[np.diff(pairs >> 32, prepend=-1) != 0] & 0xFFFFFFFF)
 
 
-def _new_levels(schema: Schema, spec: ColumnOptions, name: str, new: dict[str, int]) -> dict[str, int]:
-    """Those of a category's new levels that get a column. `new` says how many of its values precede each."""
-    feature = schema.features[name]
+def _unless_identifier(schema: Schema, spec: ColumnOptions, part: Entries, new: dict[str, int]) -> dict[str, int]:
+    """Those of a category's new names that get a column. `new` says at which entry each first appears."""
+    name = part.owner or ""
+    feature, levels = schema.features[name], [level for level in new if level != gap_name(name)]
     room = MAX_ID_LEVELS - feature.levels
-    if len(new) >= room > 0 and not (spec.sparse or declared_kind(spec, name)):
-        seen = feature.seen + list(new.values())[room - 1] + 1
-        feature = replace(feature, closed=hints.is_id_like(MAX_ID_LEVELS, seen))
-    if feature.closed:
-        new = dict(list(new.items())[:room])
-    if new and not feature.levels and spec.independent_columns:
-        omitted = next(iter(new))
-        schema.features[name] = replace(feature, omitted=omitted)
-        _extend_head(schema, name, np.array([OMITTED], np.int32))
-        return {level: at for level, at in new.items() if level != omitted}
-    schema.features[name] = feature
-    return new
+    if len(levels) >= room > 0 and not (spec.sparse or spec.wants(name)):
+        seen = feature.seen + int(_has_level(part)[: new[levels[room - 1]] + 1].sum())
+        feature = schema.features[name] = replace(feature, closed=hints.is_id_like(MAX_ID_LEVELS, seen))
+    refused = set(levels[room:] if feature.closed else ())
+    return {level: at for level, at in new.items() if level not in refused} if refused else new
 
 
-def _extend_head(schema: Schema, name: str, columns: Ints) -> None:
-    feature = schema.features[name]
-    assert feature.head is not None
-    assert feature.counts is not None
-    head = np.append(feature.head, columns)[:HEAD_LEVELS]
-    counts = np.append(feature.counts, np.zeros(len(head) - len(feature.head)))
-    schema.features[name] = replace(feature, head=head, counts=counts, levels=feature.levels + len(columns))
+def _has_level(part: Entries) -> Array:
+    """Which of a category's entries are not blanks."""
+    names, gap = part.names or [], gap_name(part.owner or "")
+    found: Array = part.indices != (len(names) - 1 if names[-1] == gap else names.index(gap) if gap in names else -1)
+    return found
 
 
-def _count_levels(schema: Schema, part: Entries, columns: Ints, rows: Rows) -> list[Cells]:
-    assert part.feature is not None
-    feature = schema.features[part.feature]
-    assert feature.head is not None
-    assert feature.counts is not None
-    places = np.searchsorted(feature.head, columns).astype(np.int32)
-    inside = (places < len(feature.head)) & (columns != -1)
-    weights = part.values if rows.weight is None else rows.weight[part.rows]
-    added = Cells(part.rows[inside], places[inside], weights[inside])
-    counts = feature.counts + np.bincount(added.columns, added.values, len(feature.head))
-    schema.features[part.feature] = replace(feature, counts=counts, seen=feature.seen + len(columns))
-    return encoding.mean_levels(feature, len(rows), part.rows, added)
+def _counted(feature: Feature, part: Entries, columns: Ints, weight: Floats) -> Feature:
+    """A category with these rows among its values, and among the weights of its first levels."""
+    counts = feature.counts
+    if feature.head is not None and counts is not None and len(counts):
+        places = np.searchsorted(feature.head, columns).clip(max=len(counts) - 1)
+        inside = feature.head[places] == columns
+        counts = counts + np.bincount(places, inside * weight if len(weight) else inside, len(counts))
+    return replace(feature, counts=counts, seen=feature.seen + int(np.count_nonzero(_has_level(part))))

@@ -1,13 +1,81 @@
-"""Signs that a column is not what it seems: codes for missing values, and identifiers."""
+"""What the encoder has to say: of names that it does not know or was not sent, and of values that look odd."""
+
+from collections import Counter
 
 import numpy as np
 
+from algorithms.data.entries import Entries, gap_name
+from algorithms.data.kinds import MANY_LEVELS
 from algorithms.data.options import ColumnOptions
-from algorithms.data.rows import listed, spell
-from algorithms.data.schema import Schema, declared_kind
+from algorithms.data.rows import Rows, listed, named, spell
+from algorithms.data.schema import Schema, refuse_undeclared
 from algorithms.numerics.arrays import Floats
-from algorithms.numerics.errors import Notice
+from algorithms.numerics.errors import Notice, RowError
 from algorithms.numerics.moments import LOW, is_code
+
+
+def report_names(schema: Schema, spec: ColumnOptions, rows: Rows, notices: list[Notice]) -> None:
+    sent = [*rows.names, *rows.coded]
+    unknown = [name for name in sent if name not in schema]
+    refuse_undeclared(spec, unknown)
+    if not schema.columns.size:
+        return
+    if not spec.sparse and rows.sparse is None and (unknown or not sent):
+        strange = set(unknown)
+        present = {name: column.codes >= 0 for name, column in rows.coded.items()}
+        present |= dict(zip(rows.names, ~np.isnan(rows.numbers.T), strict=True))
+        known = np.any([present[name] for name in sent if name not in strange], axis=0)
+        lost = ~known & np.any([present[name] for name in unknown], axis=0)
+        if len(unknown) == len(sent) or lost.any():
+            detail = f"it has none of the model's features, which are {listed(schema.some_names(), 50)}."
+            raise RowError(detail, int(np.argmax(lost)), code="no_known_feature")
+    if unknown and not spec.sparse:
+        notices.append(_left_out(unknown))
+    report_absent(schema, spec, rows, notices)
+
+
+def report_absent(schema: Schema, spec: ColumnOptions, rows: Rows, notices: list[Notice]) -> None:
+    sent = {*rows.names, *rows.coded}
+    absent = [name for name, feature in schema.features.items() if name not in sent and feature.kind != "ignored"]
+    if absent and not spec.sparse:
+        notices.append(Notice("absent_feature", f"Absent, and so missing: {listed(absent)}."))
+
+
+def report_unknown(schema: Schema, spec: ColumnOptions, unknown: Entries, notices: list[Notice]) -> None:
+    """New words, tags and combinations are usual, and go unreported."""
+    feature = schema.features.get(unknown.owner or "")
+    if unknown.owner is None or (feature is not None and feature.kind == "category"):
+        indices, first = np.unique(unknown.indices, return_index=True)
+        names = named(indices, unknown.names)
+        if unknown.owner is None:
+            refuse_undeclared(spec, names, unknown.rows[first].tolist())
+            notices.append(_left_out(names))
+        elif names := [name for name in names if name != gap_name(unknown.owner)]:
+            notices.append(Notice("unknown_category", f"Not known to the model, and so average: {listed(names)}."))
+
+
+def _left_out(names: list[str]) -> Notice:
+    return Notice("unknown_feature", f"Not known to the model, and so left out: {listed(names)}.")
+
+
+def unmatched_notices(schema: Schema, spec: ColumnOptions) -> list[Notice]:
+    """A misspelt name would otherwise do nothing, in silence. A sparse model's names come and go."""
+    names = dict.fromkeys([*spec.kinds, *(name for names in spec.interactions for name in names)])
+    if spec.sparse or not (absent := [name for name in names if name not in schema]):
+        return []
+    detail = f"Named in `kinds` or `interactions`, but not among the features so far: {listed(absent)}."
+    return [Notice("unmatched_name", detail)]
+
+
+def case_notices(name: str, levels: list[str]) -> list[Notice]:
+    """Such levels are not joined, since case does tell some codes apart."""
+    folded = list(map(str.casefold, levels))
+    if len(set(folded)) == len(levels):
+        return []
+    counts = Counter(folded)
+    alike = sorted((level for level in levels if counts[level.casefold()] > 1), key=str.casefold)
+    detail = f"{name!r:.80} has levels that differ only in case, and each is learned apart: {listed(alike)}."
+    return [Notice("similar_levels", f"{detail} If they mean the same, spell them alike.")]
 
 
 def find_codes(numbers: Floats, table: Floats, before: Floats | None = None) -> set[tuple[float, int]]:
@@ -41,7 +109,7 @@ def code_notices(schema: Schema, found: set[tuple[float, int]]) -> list[Notice]:
 
 def is_id_like(levels: int, values: int) -> bool:
     """Whether most of a category's values were new: too few repeat for their weights to mean anything."""
-    return levels > 0.6 * values and levels >= 30
+    return levels > 0.6 * values and levels >= MANY_LEVELS
 
 
 def id_notices(schema: Schema, spec: ColumnOptions) -> list[Notice]:
@@ -50,9 +118,8 @@ def id_notices(schema: Schema, spec: ColumnOptions) -> list[Notice]:
         Notice(
             "id_like",
             f"{name!r:.80} looks like an identifier: most rows bring a new value, which adds a weight and teaches "
-            "nothing. Leave it out, or declare it as `category` or `text` in `features`.",
+            "nothing. Leave it out, or give it as `category` or `text` in `kinds`.",
         )
         for name, feature in schema.features.items()
-        if feature.closed
-        or (feature.seen and is_id_like(feature.levels, feature.seen) and not declared_kind(spec, name))
+        if feature.closed or (feature.seen and is_id_like(feature.levels, feature.seen) and not spec.wants(name))
     ]

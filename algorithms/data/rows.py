@@ -11,6 +11,8 @@ from scipy.sparse import csr_array
 from algorithms.numerics.arrays import Array, Floats, Ints
 
 Label: TypeAlias = bool | int | float | str
+TAGS = "\x02"
+"""A set of tags travels as one level, with this control character before each. Trimming leaves it in place."""
 
 
 class Coded(Struct, array_like=True):
@@ -99,6 +101,15 @@ class Rows(Struct, array_like=True):
         places = {name: place for place, name in enumerate(self.order)}
         return sorted(names, key=lambda name: places.get(name, len(places)))
 
+    def column(self, name: str, rows: slice | None = None) -> Coded | None:
+        """A feature by name, also if the format took it for numbers."""
+        if name in self.coded:
+            return self.coded[name] if rows is None else self.coded[name][rows]
+        if name not in self.names:
+            return None
+        values: list[Label | None] = self.numbers[rows or slice(None), self.names.index(name)].tolist()
+        return coded([value if value == value else None for value in values])
+
     def __len__(self) -> int:
         return len(self.numbers)
 
@@ -146,6 +157,10 @@ def coded(values: list[Label | None]) -> Coded:
     codes = [-1 if value is None else found.setdefault((type(value) is bool, value), len(found)) for value in values]
     levels = [storable(value) if type(value) is int else value for _, value in found]
     return Coded(np.array(codes, np.int32), levels)
+
+
+def tag_set(tags: Iterable[str]) -> str:
+    return TAGS + TAGS.join(map(str.strip, tags))
 
 
 def storable(number: int) -> int | float:

@@ -5,14 +5,15 @@ import math
 import numpy as np
 from msgspec import Struct
 
-from algorithms.data.encoding import Cells, Encoded
+from algorithms.data.encoding import Encoded
 from algorithms.data.options import ColumnOptions
 from algorithms.data.schema import Schema
+from algorithms.data.sums import Cells
 from algorithms.numerics import moments
 from algorithms.numerics.arrays import NO_FLOATS, Floats, Matrix, OutMatrix
 from algorithms.numerics.compiled import compiled
 from algorithms.numerics.errors import require
-from algorithms.numerics.moments import HIGH, LOW, ORIGIN, SQUARES, SUM, WEIGHT
+from algorithms.numerics.moments import HIGH, LOW, ORIGIN, SQUARES, SUM, WEIGHT, add_value
 
 SETTLED_ROWS = 256
 
@@ -92,12 +93,8 @@ def peaks(width: int, encoded: Encoded) -> Floats:
 def _follow(x: Matrix, table: OutMatrix, settled: int, centred: bool, out: OutMatrix) -> None:
     for i in range(len(x)):
         for j in range(max(settled, 0), x.shape[1]):
-            offset = x[i, j] - table[ORIGIN, j]
             if settled < 0 or table[WEIGHT, j] < SETTLED_ROWS:
-                table[WEIGHT, j] += 1.0
-                table[SUM, j] += offset
-                table[SQUARES, j] += offset * offset
-                table[LOW, j], table[HIGH, j] = min(table[LOW, j], x[i, j]), max(table[HIGH, j], x[i, j])
+                add_value(table, j, x[i, j], 1.0)
         # Apart, so that the roots and quotients run on vectors.
         for j in range(x.shape[1]):
             offset = x[i, j] - table[ORIGIN, j]

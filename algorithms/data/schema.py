@@ -1,14 +1,16 @@
 """What a model knows of its features: their kinds, their columns and their running means."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from msgspec import Struct, field
+from msgspec.structs import replace
 
-from algorithms.data.feature import CYCLES, OMITTED, TIME_KINDS, WORD_KINDS, Feature
+from algorithms.data.feature import INDICATOR_KINDS, OMITTED, TIME_KINDS, WAVES, WORD_KINDS, Feature
 from algorithms.data.options import ColumnOptions
-from algorithms.data.rows import Rows, array_name, listed
+from algorithms.data.rows import Rows, listed
+from algorithms.data.sums import Sums
 from algorithms.data.vocabulary import Vocabulary
 from algorithms.numerics import moments
 from algorithms.numerics.arrays import NO_FLOATS, NO_INDICES, Floats, Ints
@@ -16,8 +18,13 @@ from algorithms.numerics.errors import InvalidInput, RowError, require
 from algorithms.numerics.limits import Limits
 
 HEAD_LEVELS = 100
-"""A missing category takes the mean over this many of its levels, so that it never costs more."""
+"""An unknown level takes the mean over this many known ones at most, so that it never costs more."""
+MIN_GAPS = 10
+"""A number gets an indicator for its gaps once it has had this many. Fewer would only fit their own noise."""
+MAX_DENSE_WIDTH = 128
+"""Up to this many columns, a dense row is as quick as a sparse one."""
 _MOST_SHARED = 256
+_NO_SUMS = Sums()
 
 
 class Schema(Struct):
@@ -30,6 +37,11 @@ class Schema(Struct):
     features: dict[str, Feature] = {}
     numeric: Ints = field(default_factory=lambda: NO_INDICES)
     moments: Floats = field(default_factory=lambda: moments.blank(NO_FLOATS))
+    sums: Sums = field(default_factory=lambda: _NO_SUMS)
+    gaps: dict[str, int] = {}
+    """How often each number or date has been missing, up to MIN_GAPS."""
+    buckets: int = 0
+    """Once the model is nearly full: the columns that each feature's new names share."""
     loose: int = 0
     """Sparse columns that are features in their own right, and not in `features`."""
     array_length: int = 0
@@ -40,12 +52,15 @@ class Schema(Struct):
         """Whether this is a feature, or a column such as `island=Dream`."""
         return isinstance(name, str) and (name in self.features or name in self.columns)
 
+    @property
+    def is_narrow(self) -> bool:
+        return self.columns.size <= max(MAX_DENSE_WIDTH, 2 * len(self.numeric))
+
     def add(self, new: dict[str, Feature], limits: Limits) -> None:
         """Add features, with a column for each of their numbers. Their origins are left for the caller to set."""
         names: list[str] = []
-        self.features = dict(self.features)
+        self.features = self.features | new
         for name, feature in new.items():
-            self.features[name] = feature
             if feature.slot >= 0:
                 feature.slot = len(self.numeric) + len(names)
                 names += feature.column_names(name)
@@ -55,18 +70,29 @@ class Schema(Struct):
         self.moments = np.hstack([self.moments, moments.blank(np.zeros(len(names)))])
         self.extend(names, limits)
 
-    def extend(self, names: Sequence[str], limits: Limits, rows: Sequence[int] = ()) -> None:
-        """Add columns. `rows` say where each first appears."""
-        room = limits.max_features - self.columns.size
+    def extend(
+        self,
+        names: Sequence[str],
+        limits: Limits,
+        owners: Sequence[str | None] = (None,),
+        places: Ints | None = None,
+        rows: Ints = NO_INDICES,
+    ) -> None:
+        """Add columns. `places` say which of `owners` has each, if there are several; `rows`, where each appears."""
+        room = max(limits.max_features - self.columns.size, 0)
         if len(names) > room:
             raise RowError(
-                f"{names[max(room, 0)]!r:.80} would take the model past {limits.max_features:,} features. "
+                f"{names[room]!r:.80} would take the model past {limits.max_features:,} features. "
                 "Leave out columns that identify rows, or raise VERMIS_MAX_FEATURES.",
-                rows[max(room, 0)] if rows else 0,
+                int(rows[room]) if len(rows) else 0,
                 code="limit_exceeded",
             )
-        self.columns = self.columns.extended(names)
+        if self.plain and not self.sums.weight:
+            # Plain rows were not counted, and the new columns were 0 in them all.
+            self.sums = Sums(float(self.moments[moments.WEIGHT].max()))
+        self.columns = self.columns.extended(names, owners, places)
         self.plain = self._plain()
+        self.sums = _NO_SUMS if self.plain else self.sums
         self.share()
 
     def share(self) -> None:
@@ -86,40 +112,44 @@ class Schema(Struct):
         return not rows.positional or self.array_length <= len(rows.names)
 
     def columns_of(self, name: str) -> Ints:
-        """The indicator columns of a category or text. This reads every name."""
-        prefix = name + ("=" if self.features[name].kind == "category" else ":")
-        owned = (each.startswith(prefix) and each not in self.features for each in self.columns.names())
-        return np.flatnonzero(np.fromiter(owned, bool)).astype(np.int32)
+        """The sparse columns of a feature or interaction: its levels, words, tags, products and gaps."""
+        return self.columns.owned_by([name])
 
-    def array_names(self, spec: ColumnOptions) -> list[str]:
-        """The numeric features that array positions stand for."""
-        if spec.features is not None:
-            return list(spec.features)
-        names: list[str] = []
-        while array_name(len(names)) in self.features:
-            names.append(array_name(len(names)))
-        return names
+    def derived(self) -> Ints:
+        """The columns of interactions, and of numbers' gaps. They bypass any basis."""
+        indicators = {name for name, feature in self.features.items() if feature.kind in INDICATOR_KINDS}
+        return self.columns.owned_by([name for name in self.columns.owner_names() if name not in indicators])
+
+    def owners(self) -> tuple[list[str], Ints]:
+        """The features and interactions that have columns, and for each column the place of its own among them."""
+        places = {name: place for place, name in enumerate(self.columns.owner_names())}
+        owner = self.columns.owners()
+        slots = [name for name, feature in self.features.items() for _ in feature.column_names(name)]
+        owner[self.numeric] = [places.setdefault(name, len(places)) for name in slots]
+        loose = np.flatnonzero(owner < 0)
+        owner[loose] = [places.setdefault(self.columns.name(column), len(places)) for column in loose.tolist()]
+        used, first, inverse = np.unique(owner, return_index=True, return_inverse=True)
+        order, names = np.argsort(first), list(places)
+        return [names[place] for place in used[order].tolist()], np.argsort(order).astype(np.int32)[inverse]
+
+    def column_moments(self) -> tuple[Floats, Floats]:
+        """Every column's mean and deviation over the rows so far."""
+        mean, squares = (self.sums.totals(self.columns.size) / (self.sums.weight or 1)).T.copy()
+        deviation = np.sqrt(np.maximum(squares - mean * mean, 0))
+        mean[self.numeric], deviation[self.numeric] = moments.mean(self.moments), moments.deviation(self.moments)
+        return mean, deviation
+
+    def has_level(self, feature: Feature) -> Callable[[str], bool]:
+        return lambda level: level == feature.omitted or level in self.columns
+
+    def head_names(self, feature: Feature) -> list[str]:
+        """A category's first levels."""
+        head = [] if feature.head is None else feature.head.tolist()
+        return [feature.omitted or "" if column == OMITTED else self.columns.name(column) for column in head]
 
     def some_names(self) -> list[str]:
         """Feature names for a message."""
         return list(self.features) or [self.columns.name(column) for column in range(min(self.loose, 50))]
-
-    def check_arrays(self, rows: Rows, spec: ColumnOptions) -> None:
-        """Refuse array rows unless their positions are the model's features."""
-        sent = [*rows.names, *rows.coded]
-        if spec.features is not None:
-            fits, names = len(sent) == len(spec.features), list(spec.features)
-        else:
-            known = len(self.features) + self.loose
-            matched = sum(name in self for name in sent)
-            length = self.array_length or (len(sent) if self.loose else known)
-            fits, names = not known or (matched == known and len(sent) == length), self.some_names()
-        if not fits:
-            raise RowError(
-                f"an array of length {len(sent)} does not fit this model, whose features are {listed(names, 50)}. "
-                "Send an object with these names or, if they are declared or x1, x2, …, an array of their values.",
-                code="wrong_shape",
-            )
 
     def check(self) -> None:
         count = len(self.numeric)
@@ -129,16 +159,17 @@ class Schema(Struct):
         require(np.isfinite(self.moments[: moments.LOW]).all(), "the columns' means")
         slots = 0
         for name, feature in self.features.items():
-            known = feature.kind in ("number", "ignored", *WORD_KINDS) and set(feature.cycles) <= set(CYCLES)
+            known = feature.kind in ("number", "ignored", *WORD_KINDS) and set(feature.cycles) <= set(WAVES)
             require(known and feature.slot in (-1, slots) and not (feature.kind == "number" and feature.cycles), name)
             require((feature.slot >= 0) == (feature.kind in TIME_KINDS) or feature.kind == "number", name)
-            slots += len(feature.column_names(name)) if feature.slot >= 0 else 0
-            if feature.kind == "category":
+            slots += len(feature.column_names(name))
+            if feature.head is not None or feature.counts is not None:
                 head, counts = feature.head, feature.counts
                 fits = head is not None and counts is not None and head.shape == counts.shape == (head.size,)
                 inside = head is not None and ((head >= OMITTED) & (head != -1) & (head < self.columns.size)).all()
                 require(fits and inside, name)
-        require(slots == count, "the numeric columns")
+        require(slots == count and self.buckets >= 0, "the numeric columns")
+        self.sums.check(self.columns.size)
 
 
 @functools.lru_cache(64)
@@ -146,24 +177,20 @@ def _plain_features(names: tuple[str, ...]) -> tuple[tuple[str, ...], dict[str, 
     return names, {name: Feature("number", slot) for slot, name in enumerate(names)}
 
 
-def new_feature(kind: str, spec: ColumnOptions, cycles: tuple[str, ...] = ("day", "week")) -> Feature:
-    """A feature of a declared or detected kind, before `Schema.add` gives it its slot."""
-    if kind in TIME_KINDS:
-        return Feature(kind, 0, ("day",) if kind == "time" else cycles)
-    if kind in ("number", "boolean"):
-        return Feature("number", -1 if spec.sparse else 0)
-    return Feature(kind, head=NO_INDICES, counts=NO_FLOATS) if kind == "category" else Feature(kind)
-
-
-def declared_kind(spec: ColumnOptions, name: str) -> str | None:
-    return spec.features.get(name) if isinstance(spec.features, dict) else None
+def with_levels(feature: Feature, columns: Ints, weights: Floats | None = None) -> Feature:
+    """A category with more levels. Among very many, a new one is best given no effect, as it has when it is learned."""
+    levels, head, counts = feature.levels + len(columns), feature.head, feature.counts
+    if head is None or counts is None or (levels > HEAD_LEVELS and feature.omitted is None):
+        return replace(feature, levels=levels, head=None, counts=None)
+    counts = np.append(counts, np.zeros(len(columns)) if weights is None else weights)
+    return replace(feature, levels=levels, head=np.append(head, columns)[:HEAD_LEVELS], counts=counts[:HEAD_LEVELS])
 
 
 def declared_columns(spec: ColumnOptions) -> list[str]:
     """The columns that a sparse model has from the start, so that a basis is built on all of them."""
     if not spec.sparse or spec.features is None or not spec.has_basis:
         return []
-    return [name for name in spec.features if declared_kind(spec, name) in (None, "number", "boolean")]
+    return [name for name in spec.features if spec.declared.get(name) in (None, "number", "boolean")]
 
 
 def refuse_undeclared(spec: ColumnOptions, names: Sequence[str], rows: Sequence[int] = ()) -> None:

@@ -1,5 +1,6 @@
-"""The names of a model's columns, in the order in which they joined."""
+"""The names of a model's columns, in the order in which they joined, and who owns each."""
 
+from array import array
 from collections.abc import Sequence
 from itertools import repeat
 
@@ -13,8 +14,10 @@ _MAX_CACHED_INDEX = 1 << 24
 
 
 class _Shared:
-    def __init__(self, names: list[str]) -> None:
+    def __init__(self, names: list[str], owner_names: Sequence[str], owners: Ints | None) -> None:
         self.names = names
+        self.owner_names = list(owner_names)
+        self.owners = array("i", [-1]) * len(names) if owners is None else array("i", owners.tobytes())
         self.columns = {name: column for column, name in enumerate(names)}
         self.remembered: tuple[Sequence[str] | None, Ints] = None, NO_INDICES
         """Names, or None for array positions, and their columns as far as known."""
@@ -28,12 +31,30 @@ class Vocabulary:
 
     __slots__ = ("_shared", "size")
 
-    def __init__(self, names: Sequence[str] = ()) -> None:
-        self._shared = _Shared(list(names))
+    def __init__(self, names: Sequence[str] = (), owner_names: Sequence[str] = (), owners: Ints | None = None) -> None:
+        if owners is not None and (
+            owners.shape != (len(names),) or not np.isin(owners, range(-1, len(owner_names))).all()
+        ):
+            raise ValueError("the columns' owners do not fit their names")
+        self._shared = _Shared(list(names), owner_names, owners)
         self.size = len(names)
 
-    def __reduce__(self) -> tuple[type["Vocabulary"], tuple[list[str]]]:
-        return Vocabulary, (self.names(),)
+    def __reduce__(self) -> tuple[type["Vocabulary"], tuple[list[str], list[str], Ints]]:
+        return Vocabulary, self.parts()
+
+    def parts(self) -> tuple[list[str], list[str], Ints]:
+        return self.names(), self.owner_names(), self.owners()
+
+    def owner_names(self) -> list[str]:
+        return self._shared.owner_names[: self.owners().max(initial=-1) + 1]
+
+    def owners(self) -> Ints:
+        """For each column, a place in `owner_names`; or −1 for one that is numeric, or a feature in its own right."""
+        return np.frombuffer(self._shared.owners[: self.size], np.int32)
+
+    def owned_by(self, names: Sequence[str]) -> Ints:
+        wanted = np.array([*(name in names for name in self._shared.owner_names[:]), False])
+        return np.flatnonzero(wanted[self.owners()]).astype(np.int32)
 
     def __contains__(self, name: str) -> bool:
         return self._shared.columns.get(name, self.size) < self.size
@@ -79,16 +100,26 @@ class Vocabulary:
                 cache[distinct] = found
         return columns
 
-    def extended(self, names: Sequence[str]) -> "Vocabulary":
-        """A version with these new, distinct names at the end."""
+    def extended(
+        self, names: Sequence[str], owners: Sequence[str | None] = (None,), places: Ints | None = None
+    ) -> "Vocabulary":
+        """A version with these new, distinct names at the end. Each is owned by `owners[place]`, or by the first."""
         shared = self._shared
         if len(shared.names) > self.size:
             for name in shared.names[self.size :]:
                 del shared.columns[name]
-            del shared.names[self.size :]
+            del shared.names[self.size :], shared.owners[self.size :]
+            del shared.owner_names[len(self.owner_names()) :]
             shared.remembered = None, NO_INDICES
         shared.columns.update(zip(names, range(self.size, self.size + len(names)), strict=True))
         shared.names.extend(names)
+        places = np.zeros(len(names), np.int32) if places is None else places
+        numbers = np.full(len(owners), -1, np.int32)
+        for place in dict.fromkeys(places.tolist()):
+            if (owner := owners[place]) is not None:
+                shared.owner_names += [owner] * (owner not in shared.owner_names)
+                numbers[place] = shared.owner_names.index(owner)
+        shared.owners.frombytes(numbers[places].tobytes())
         longer = object.__new__(Vocabulary)
         longer._shared, longer.size = shared, len(shared.names)
         return longer

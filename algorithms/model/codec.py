@@ -19,7 +19,7 @@ def _encode(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         return value.dtype.str, value.shape, value.data if value.size and value.flags.c_contiguous else value.tobytes()
     if isinstance(value, Vocabulary):
-        return value.names()
+        return value.parts()
     if isinstance(value, TermTable):
         return value.take()
     if isinstance(value, np.generic):
@@ -36,7 +36,7 @@ def _array(stored: Any, expected: Any) -> np.ndarray[Any, Any]:
 
 def _decode(kind: Any, stored: Any) -> Any:
     if kind is Vocabulary:
-        return Vocabulary(msgspec.convert(stored, list[str]))
+        return Vocabulary(*msgspec.convert(stored[:2], tuple[list[str], list[str]]), _array(stored[2], np.int32))
     if kind is TermTable:
         return TermTable(_array(stored, np.float64))
     return _array(stored, _dtype(kind))

@@ -24,8 +24,7 @@ class Config:
         self.rates = spec.rates
         self.classifier = spec if isinstance(spec, ClassifierSpec) else None
         self.is_linear = not getattr(spec, "nonlinear", False) and getattr(spec, "covariance", "shared") == "shared"
-        kinds = spec.features if isinstance(spec.features, dict) else {}
-        self.declared_words = frozenset(name for name, kind in kinds.items() if kind in WORD_KINDS)
+        self.declared_words = frozenset(name for name, kind in spec.declared.items() if kind in WORD_KINDS)
         self.scaler_follows = spec.textbook and not getattr(spec, "nonlinear", False)
         self.weighs_classes = self.classifier is not None and self.classifier.class_weight is not None
 

@@ -54,6 +54,9 @@ def fit(config: Config, parts: Partitions[Part]) -> Model:
     notices: list[Notice] = []
     state = ModelState(survey(parts, spec, limits, notices))
     importance = _read_targets(config, state, parts)
+    if not state.schema.columns.size:
+        causes = " ".join(notice.detail for notice in notices) or "Send a feature that has two values or more."
+        raise InvalidInput(f"These rows leave the model no terms to fit. {causes}", code="no_terms")
     if config.scales(fitting=True):
         largest = NO_FLOATS
         if state.schema.columns.size > len(state.schema.numeric):
@@ -145,15 +148,16 @@ def _read_targets(config: Config, state: ModelState, parts: Partitions[Part]) ->
     if config.classifier is None:
         return NO_FLOATS
     classes = state.classes = new_classes(config.classifier, config.limits, (label for _, label in found.labels))
-    for (text, _), weight in found.labels.items():
-        if text in classes.index:
-            classes.totals[classes.index[text]] += weight
+    numbers = [classes.number_of(label) for _, label in found.labels]
+    for number, weight in zip(numbers, found.labels.values(), strict=True):
+        if number is not None:
+            classes.totals[number] += weight
     importance = classes.importance(config.classifier) if config.weighs_classes else NO_FLOATS
     present = np.flatnonzero(classes.totals * (importance if len(importance) else 1))
     if (positive := config.classifier.positive) is not None and classes.number_of(positive) is None:
         detail = f"The spec's `positive` is {positive!r:.80}, but the classes are {listed(classes.sorted(), 50)}."
         raise InvalidInput(detail, code="unknown_class")
-    if len(present) < 2 and all(text in classes.index for text, _ in found.labels):
+    if len(present) < 2 and None not in numbers:
         labels = listed([classes.labels[number] for number in present]) or "none"
         detail = f"`fit` needs two classes or more whose rows have some weight. These have: {labels}."
         raise InvalidInput(detail, code="one_class")
@@ -215,7 +219,7 @@ def _design(config: Config, state: ModelState, parts: Partitions[Part], importan
     schema = state.schema
     width = schema.columns.size
     dense = width == len(schema.numeric)
-    if not dense and width <= encoding.MAX_DENSE_WIDTH:
+    if not dense and schema.is_narrow:
         dense = state.rows * width <= max(_SMALL_DESIGN, 2 * parts.reduce(_cells, operator.add))
     blocks = parts.map(partial(_block, config.spec, state, importance, dense))
     rows, entries, weighted = blocks.reduce(_extent, operator.add).tolist()

@@ -6,6 +6,7 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import astuple
 
+from algorithms.data.draft import MAX_ROWS, ROWS
 from algorithms.data.rows import Rows
 from algorithms.model import warm_up
 from algorithms.model.model import Model
@@ -52,6 +53,12 @@ def check(model: Model) -> None:
         for rows in state.warm_up:
             known = state.classes and rows.labels and state.classes.targets(rows.labels).min() >= 0
             require(known or (rows.y is not None and rows.y.shape[1] == state.targets), "the first rows' targets")
+    if (draft := state.draft) is not None:
+        require(sum(map(_checked_length, draft.rows)) == draft.count == state.rows < MAX_ROWS, "the first rows")
+        require(0 < draft.limit <= ROWS, "the first rows")
+        for rows in draft.rows:
+            is_labelled = rows.labels is not None and rows.labels.codes.min() >= 0
+            require(is_labelled if state.classes else rows.y is not None, "the first rows' targets")
     if (sample := state.sample) is not None:
         require(sample.ndim == 2 and sample.shape[1] == schema.columns.size + (state.targets or 1), "the sample")
         require(state.classes is None or ((sample[:, -1] >= 0) & (sample[:, -1] < state.size)).all(), "the sample")

@@ -12,8 +12,10 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from algorithms.data import growth
-from algorithms.data.encoding import Encoded, row_weights
+from algorithms.data import growth, hints, positions, suspects
+from algorithms.data.draft import Draft, is_changed, without_strays
+from algorithms.data.encoding import row_weights
+from algorithms.data.feature import Feature
 from algorithms.data.rows import Label, Rows, spell
 from algorithms.metrics.progress import Progress
 from algorithms.model import sample, warm_up
@@ -24,6 +26,9 @@ from algorithms.numerics.arrays import NO_FLOATS, NO_INDICES, Floats, Ints, Term
 from algorithms.numerics.errors import Notice, RowError
 from algorithms.rules.online_state import OnlineState, check_size
 from algorithms.rules.rule import Batch
+
+_SCORES_A_PIECE = 1 << 20
+"""Rows × outputs. A rule gives every score of a piece at once."""
 
 
 class Served(Struct, array_like=True):
@@ -40,62 +45,93 @@ class Learned(NamedTuple):
     notices: list[Notice]
 
 
-def learn(model: Model, rows: Rows, served: Sequence[Served] = ()) -> Learned:
-    """One update a row, in order. With `served`, metrics score those predictions. Raises `RowError` at a bad row."""
+def learn(model: Model, rows: Rows, served: Sequence[Served] = (), accepted: bool = False) -> Learned:
+    """One update a row, in order. With `served`, metrics score those predictions. Raises `RowError` at a bad row.
+
+    Rows that an earlier release `accepted` are not refused for what their columns or labels look like.
+    """
+    state, notices = model.state, list[Notice]()
+    if not accepted and rows.labels is not None and state.classes is not None:
+        state.classes.refuse_quantities(rows.labels, model.config.classifier)
+    is_first = not state.rows and state.fitted is None
+    draft = Draft.begin(rows) if is_first and not accepted else state.draft
+    verdicts: dict[str, Feature] = {}
+    if draft is not None:
+        draft, verdicts = draft.review(state.schema, model.spec, rows, notices)
+        if any(is_changed(state.schema, name, verdict) for name, verdict in verdicts.items()):
+            model = _started_again(model, draft, verdicts, notices)
+    model, outcomes = _learn_block(model, rows, served, verdicts, notices)
+    state = model.state
+    if draft is not None:
+        y = outcomes[:, 1:] + rows.y if rows.is_error and rows.y is not None else rows.y
+        state.draft = draft.holding(replace(rows, y=y, is_error=False, ids=None))
+    if is_first:
+        notices += hints.unmatched_notices(state.schema, model.spec)
+        notices += suspects.notices(state.schema, model.spec, suspects.find(rows))
+    if notices:
+        notices = list(dict.fromkeys(notices))
+        # A stream's first values are all new, so the summary judges identifiers afresh.
+        state.keep([notice for notice in notices if notice.code != "id_like"])
+    return Learned(model, outcomes, notices)
+
+
+def _started_again(model: Model, draft: Draft, verdicts: dict[str, Feature], notices: list[Notice]) -> Model:
+    """A new model that has learned the draft's rows, with its columns taken for what they are now."""
+    model = Model.create(model.spec, model.config.limits)
+    try:
+        for rows in draft.rows:
+            model = _learn_block(model, without_strays(rows, verdicts, notices), (), verdicts, [])[0]
+    except RowError as error:
+        raise RowError(error.detail, code=error.code) from None
+    return model
+
+
+def _learn_block(
+    model: Model, rows: Rows, served: Sequence[Served], verdicts: dict[str, Feature], notices: list[Notice]
+) -> tuple[Model, Floats]:
     config, state = model.config, replace(model.state)
     state.schema = replace(state.schema)
-    notices: list[Notice] = []
     if state.fitted is not None:
         state.online = OnlineState.resumed(config.rule, state.fitted, state.width(), state.outputs, config.limits)
         state.fitted, state.residuals = None, None
         state.notices, before = [], state.notices
         state.keep(before)
-    features: dict[str, int] = {}
+    joining: dict[int, list[str]] = {}
     if not state.schema.is_plain(rows):
-        rows = growth.aligned(state.schema, config.spec, rows)
-        features = growth.first_rows(state.schema, config.spec, rows)
+        rows = positions.aligned(state.schema, config.spec, rows, learning=True)
+        joining = growth.first_rows(state.schema, config.spec, rows)
     labels: dict[int, Label] = {}
     if state.classes is not None and rows.labels is not None:
         state.classes = replace(state.classes)
         labels = state.classes.first_rows(rows.labels)
-    if features or labels or state.warm_up is not None:
-        outcomes = _learn_in_pieces(config, state, rows, served, features, labels, notices)
-    else:
-        outcomes = _learn_piece(config, state, rows, served, notices)
-    if notices:
-        notices = list(dict.fromkeys(notices))
-        # A stream's first values are all new, so the summary judges identifiers afresh.
-        state.keep([notice for notice in notices if notice.code != "id_like"])
-    return Learned(Model(config, state), outcomes, notices)
+    step = max(_SCORES_A_PIECE // (state.outputs + len(labels)), 1)
+    if not (joining or labels) and state.warm_up is None and len(rows) <= step:
+        return Model(config, state), _learn_piece(config, state, rows, served, notices)
 
-
-def _learn_in_pieces(
-    config: Config,
-    state: ModelState,
-    rows: Rows,
-    served: Sequence[Served],
-    features: dict[str, int],
-    labels: dict[int, Label],
-    notices: list[Notice],
-) -> Floats:
-    joining: dict[int, list[str]] = {}
-    for name, row in features.items():
-        joining.setdefault(row, []).append(name)
     choosing = warm_up.choosing_rows(state, len(rows), joining)
+    cuts = {*range(0, len(rows), step), len(rows), *joining, *labels, *choosing, *(row + 1 for row in choosing)}
     outcomes = []
-    for start, stop in pairwise(sorted({0, len(rows), *joining, *labels, *choosing, *(row + 1 for row in choosing)})):
+    for start, stop in pairwise(sorted(cuts)):
         piece = rows[start:stop]
         try:
-            if start in joining:
-                growth.admit(state.schema, config.spec, config.limits, piece, joining[start], notices, rows.coded)
-            if start in labels and state.classes is not None and config.classifier is not None:
-                state.classes.add([labels[start]], config.classifier, config.limits)
-                if state.progress is not None:
-                    state.progress = state.progress.widened(state.size)
+            if names := joining.get(start):
+                new = {name: verdicts.get(name) or growth.judged(config.spec, name, rows, start) for name in names}
+                growth.admit(state.schema, config.spec, config.limits, piece, new, notices)
+            if start in labels:
+                _add_class(config, state, labels[start], notices)
             outcomes.append(_learn_piece(config, state, piece, served[start:stop], notices, start in choosing))
         except RowError as error:
             raise error.shifted(start) from None
-    return np.concatenate(outcomes)
+    return Model(config, state), np.concatenate(outcomes)
+
+
+def _add_class(config: Config, state: ModelState, label: Label, notices: list[Notice]) -> None:
+    assert state.classes is not None
+    assert config.classifier is not None
+    notices += state.classes.late_notices(label, state.rows)
+    state.classes.add([label], config.classifier, config.limits)
+    if state.progress is not None:
+        state.progress = state.progress.widened(state.size)
 
 
 def _learn_piece(
@@ -107,10 +143,7 @@ def _learn_piece(
     y = _targets(config, state, rows)
     if config.weighs_classes and state.classes is not None and config.classifier is not None:
         weight = state.classes.running_importance(config.classifier, y, weight)
-    if schema.is_plain(rows):
-        encoded, births = Encoded(growth.filled(schema, rows.numbers, rows, notices), []), NO_INDICES
-    else:
-        encoded, births = growth.encode(schema, config.spec, config.limits, rows, notices)
+    encoded, births = growth.encode(schema, config.spec, config.limits, rows, notices)
     numbers = encoded.numbers
     if choose:
         _replay(config, state, warm_up.choose(config, state, rows))

@@ -6,6 +6,8 @@ plain dicts and arrays, so no old struct and no old rule has to stay in the code
 
 from typing import Any
 
+import numpy as np
+
 from algorithms.metrics import histogram
 from algorithms.numerics.errors import InvalidInput
 from algorithms.numerics.limits import Limits
@@ -21,10 +23,26 @@ def refuse_later(found: int, known: int) -> None:
         raise InvalidInput("A later release of Vermis wrote this model. Upgrade to open it.", code="invalid_model_file")
 
 
+def _own_columns(schema: dict[str, Any]) -> None:
+    """Layout 1 told a column's owner by its name, and kept sums only for a category's first levels."""
+    names, features = schema["columns"], schema["features"]
+    joints = {"category": "=", "text": ":"}
+    prefixes = {name: name + joints[f["kind"]] for name, f in features.items() if f["kind"] in joints}
+    owners, table, weight = np.full(len(names), -1, np.int32), np.zeros((len(names), 2)), 0.0
+    for place, (owner, prefix) in enumerate(prefixes.items()):
+        owners[[name.startswith(prefix) and name not in features for name in names]] = place
+        if (head := features[owner].get("head")) is not None:
+            counts = features[owner]["counts"]
+            table[head[head >= 0]], weight = counts[head >= 0, None], max(weight, float(counts.sum()))
+    schema["columns"] = [names, list(prefixes), owners]
+    schema["sums"] = {"weight": weight, "table": table if weight else table[:0]}
+
+
 def upgraded(state: dict[str, Any], spec: Spec, layout: int, revision: int, limits: Limits) -> dict[str, Any]:
     """The fields of today's `ModelState`. `state` may come from anyone, so `limits` bound what is made from it."""
     if layout < 2:
         state["online"] = state.pop("learner")
+        _own_columns(state["schema"])
         if state["expansion"] is not None:
             state["expansion"] = {"blocks": [state["expansion"]]}
         if state["progress"] is not None:

@@ -6,6 +6,7 @@ import numpy as np
 from msgspec import Struct, field
 
 from algorithms.data.classes import Classes
+from algorithms.data.draft import Draft
 from algorithms.data.feature import INDICATOR_KINDS
 from algorithms.data.rows import Rows
 from algorithms.data.scaler import Scaler
@@ -19,7 +20,7 @@ from algorithms.rules.rule import Fitted
 from algorithms.terms.expansion import Expansion
 
 MAX_NOTICES = 16
-_LASTING = frozenset({"id_like", "suspected_missing_code"})
+_LASTING = frozenset({"id_like", "suspected_missing_code", "code_like", "row_counter", "similar_levels", "stray_word"})
 
 
 class StoredFitted(Fitted):
@@ -46,6 +47,7 @@ class ModelState(Struct):
     rows: int = 0
     scaler: Scaler | None = None
     expansion: Expansion | None = None
+    draft: Draft | None = None
     warm_up: list[Rows] | None = None
     """A stream's first rows, until the scaler or basis chosen from them is final."""
     l2: float | None = None

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from algorithms.data.feature import INDICATOR_KINDS
 from algorithms.data.hints import id_notices
 from algorithms.metrics.progress import Progress
 from algorithms.model.inference import by_row
@@ -77,9 +76,6 @@ def feature_kinds(model: Model) -> dict[str, str]:
     schema = model.state.schema
     kinds = {name: feature.kind for name, feature in schema.features.items()}
     if 0 < schema.loose <= MAX_LISTED_FEATURES and schema.columns.size <= 100 * MAX_LISTED_FEATURES:
-        owned = {
-            column for name, kind in kinds.items() if kind in INDICATOR_KINDS for column in schema.columns_of(name)
-        }
-        owned.update(schema.numeric)
+        owned = {*np.flatnonzero(schema.columns.owners() >= 0), *schema.numeric}
         kinds |= {name: "number" for column, name in enumerate(schema.columns.names()) if column not in owned}
     return kinds

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from algorithms.data.entries import gap_name
 from algorithms.model.model import Model
 from algorithms.numerics.arrays import Array, Floats
 from algorithms.predictors.kernels import KernelExpansion
@@ -71,9 +72,10 @@ def _named_terms(model: Model) -> tuple[list[str], list[tuple[int, list[int]]]]:
         ]
         term = {name: index for index, name in enumerate(names)} if categories else {}
         for name in categories:
-            levels = sorted(schema.columns.name(column) for column in schema.columns_of(name))
+            # Blanks are reported against the first level too.
+            levels = sorted(map(schema.columns.name, schema.columns_of(name)), key=lambda n: (n == gap_name(name), n))
             omitted = schema.features[name].omitted
-            if levels and (omitted is None or levels[0] < omitted):
+            if levels and levels[0] != gap_name(name) and (omitted is None or levels[0] < omitted):
                 # If another level has no term, it takes over the first one's place. Otherwise that is dropped.
                 references.append((term[levels[0]], [term[level] for level in levels[1:]]))
                 names[term[levels[0]]] = omitted or ""

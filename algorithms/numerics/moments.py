@@ -3,7 +3,7 @@
 import numpy as np
 
 from algorithms.numerics.arrays import NO_FLOATS, Floats, Matrix, OutMatrix, Terms, Vector
-from algorithms.numerics.compiled import compiled, subroutine
+from algorithms.numerics.compiled import compiled, lean, subroutine
 from algorithms.numerics.limits import MAX_MAGNITUDE
 
 # Sums are taken about an origin, a value of the column, so that an offset costs no digits.
@@ -77,6 +77,19 @@ def is_code(value: float) -> bool:
     return nines or (-10_000.0 <= value < 0.0 and size % 100.0 == 0.0)
 
 
+@lean
+def add_value(table: OutMatrix, j: int, value: float, share: float) -> bool:
+    """Add a value to column j, or return that it is a gap. Without branches, a loop of these runs on vectors."""
+    gap = value != value
+    offset = 0.0 if gap else value - table[ORIGIN, j]
+    table[WEIGHT, j] += 0.0 if gap else share
+    table[SUM, j] += share * offset
+    table[SQUARES, j] += share * offset * offset
+    table[LOW, j] = value if value < table[LOW, j] else table[LOW, j]
+    table[HIGH, j] = value if value > table[HIGH, j] else table[HIGH, j]
+    return gap
+
+
 @compiled
 def observe(x: Matrix, weight: Vector, before: Matrix, after: OutMatrix, filled: OutMatrix) -> int:
     """`after` = `before` plus the rows. If `filled` has room, its gaps take the mean of the rows before them.
@@ -87,24 +100,14 @@ def observe(x: Matrix, weight: Vector, before: Matrix, after: OutMatrix, filled:
     for line in range(6):
         for j in range(width):
             after[line, j] = before[line, j]
-    total, origin, sums, squares, low, high = after[0], after[1], after[2], after[3], after[4], after[5]
+    total, origin, sums, low, high = after[WEIGHT], after[ORIGIN], after[SUM], after[LOW], after[HIGH]
     gaps = 0
     for i in range(len(x)):
-        share = weight[i] if len(weight) else 1.0
         for j in range(filled.shape[1]):
             if np.isnan(x[i, j]):
                 filled[i, j] = origin[j] + (sums[j] / total[j] if total[j] > 0 else 0.0)
-        # Without branches, this loop runs on vectors.
         for j in range(width):
-            value = x[i, j]
-            gap = np.isnan(value)
-            gaps += gap
-            offset = 0.0 if gap else value - origin[j]
-            total[j] += 0.0 if gap else share
-            sums[j] += share * offset
-            squares[j] += share * offset * offset
-            low[j] = value if value < low[j] else low[j]
-            high[j] = value if value > high[j] else high[j]
+            gaps += add_value(after, j, x[i, j], weight[i] if len(weight) else 1.0)
     flags = HAS_GAPS if gaps else 0
     for j in range(width):
         if low[j] < -MAX_MAGNITUDE or high[j] > MAX_MAGNITUDE:

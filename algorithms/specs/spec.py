@@ -108,7 +108,7 @@ class Spec(ColumnOptions, _Method):
             object.__setattr__(self, "l2", "auto")
         if self.exact_if_possible and self.rule == "rls":
             # It promises what `fit` would give after every row, and cannot choose again at each.
-            words = isinstance(self.features, dict) and "text" in self.features.values()
+            words = "text" in self.declared.values()
             object.__setattr__(self, "l2", "auto" if words else 0.0)
         if self.rule == "pegasos" and getattr(self, "l2", None) is None:
             object.__setattr__(self, "l2", PEGASOS_L2)

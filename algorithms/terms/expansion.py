@@ -118,7 +118,7 @@ def select(x: Terms, columns: Ints) -> Floats:
 
 def basis_inputs(schema: Schema, options: BasisOptions) -> Ints:
     words = [name for name, f in schema.features.items() if f.kind in INDICATOR_KINDS and options.numbers_only]
-    bypass = np.concatenate([NO_INDICES, *map(schema.columns_of, words)])
+    bypass = np.concatenate([schema.derived(), *map(schema.columns_of, words)])
     return np.delete(np.arange(schema.columns.size, dtype=np.int32), bypass)
 
 

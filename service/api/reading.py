@@ -5,7 +5,7 @@ from typing import BinaryIO
 
 from algorithms.data.feature import WORD_KINDS
 from algorithms.data.rows import Rows
-from algorithms.data.schema import Schema, declared_kind
+from algorithms.data.schema import Schema
 from algorithms.model.config import Config
 from algorithms.numerics.errors import InvalidInput
 from service.api.call import Call
@@ -63,7 +63,7 @@ def reading_within(limits: BodyLimits, record: Record, query: TableQuery, labell
 
 def _declared_categories(config: Config) -> frozenset[str]:
     words = config.declared_words
-    return words and frozenset(name for name in words if declared_kind(config.spec, name) == "category")
+    return words and frozenset(name for name in words if config.spec.declared[name] == "category")
 
 
 def _word_features(config: Config, schema: Schema | None) -> frozenset[str]:

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from algorithms.data.rows import tag_set
 from algorithms.numerics.errors import InvalidInput
 from service.formats.numerals import floats
 from service.formats.reading import Reading, quote
@@ -34,15 +35,19 @@ def is_list(kind: pa.DataType) -> bool:
 
 
 def is_elaborate(field: pa.Field) -> bool:
-    """Whether `leaves` would give anything but the column itself."""
-    return bool(pa.types.is_struct(field.type) or _extension(field)[0])
+    """Whether `leaves` may give anything but the column itself."""
+    return bool(pa.types.is_struct(field.type) or _extension(field)[0] or _is_tags(field.type))
 
 
 def leaves(field: pa.Field, array: pa.Array, reading: Reading) -> Iterator[tuple[str, pa.Array]]:
     """A column without its extension type, or a column with a dotted name for each field of a struct."""
     name, details = _extension(field)
     array = array.storage if isinstance(array, pa.ExtensionArray) else array
-    if name or not pa.types.is_struct(array.type):
+    # A model that holds the items of such lists by position goes on doing so.
+    if _is_tags(array.type) and f"{field.name}1" not in reading.known:
+        sets = [None if tags is None else tag_set(filter(None, tags)) for tags in array.to_pylist()]
+        yield field.name, pa.array(sets, pa.string())
+    elif name or not pa.types.is_struct(array.type) or reading.roles.leaves_out(field.name):
         yield field.name, _unwrapped(name, details, array)
     elif [part.name for part in array.type] == _SPARK_VECTOR:
         yield field.name, _spark_vectors(field.name, array, reading)
@@ -98,6 +103,12 @@ def parquet_intervals(array: pa.Array) -> pa.Array:
     """Seconds, from the months, days and milliseconds that pyarrow leaves as twelve bytes."""
     parts = np.frombuffer(b"".join(array.fill_null(bytes(12)).to_pylist()), "<u4").reshape(-1, 3)
     return pa.array(parts @ np.array([_MONTH, _DAY, 1e-3]), mask=array.is_null().to_numpy(zero_copy_only=False))
+
+
+def _is_tags(kind: pa.DataType) -> bool:
+    items = kind.value_type if is_list(kind) else None
+    items = items.value_type if items is not None and pa.types.is_dictionary(items) else items
+    return items in (pa.string(), pa.large_string(), pa.string_view())
 
 
 def _unreadable(name: str, kind: object) -> InvalidInput:

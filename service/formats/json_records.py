@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from algorithms.numerics.errors import InvalidInput, RowError
-from service.formats.json_rows import add_ids, add_targets, add_weights, features, show
+from service.formats.json_rows import add_ids, add_targets, add_weights, features, flattened, is_tags, show
 from service.formats.pieces import Faults, cut
 from service.formats.reading import Piece, Reading, listing
 from service.formats.roles import Plan, fold, plan_table
@@ -147,12 +147,12 @@ class Records:
     def _flat(self, document: dict[str, Any]) -> Record:
         roles = self.reading.roles
         if not (roles.target or roles.error or roles.ignore or roles.remembered):
-            nested = [key for key, value in document.items() if type(value) in (list, dict)]
-            if nested or document.keys() <= FIELDS:
-                found = (
-                    f"Unknown field {listing(nested)}." if set(nested) - FIELDS else "x must be a list or an object."
-                )
+            lists = [key for key, value in document.items() if type(value) is list and not is_tags(value)]
+            if lists or document.keys() <= FIELDS:
+                found = f"Unknown field {listing(lists)}." if set(lists) - FIELDS else "x must be a list or an object."
                 raise InvalidInput(f"{found} {SHAPES} For a flat object, name its target with ?target=.")
+        if dict in map(type, document.values()):
+            document = flattened(document, self.reading)
         resolved = self.reading.resolved if self._plans and self.reading.labelled else None
         # Once the target has been seen, an event without it is unlabelled, and not a misspelling.
         if resolved and tuple(document) not in self._plans and not _holds(document, resolved.error or resolved.target):

@@ -10,13 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from algorithms.data.rows import Coded, Rows, Sparse, coded
+from algorithms.data.rows import TAGS, Coded, Rows, Sparse, coded, tag_set
 from algorithms.numerics.arrays import Floats
 from service.formats.pieces import Faults
 from service.formats.reading import Reading, quote
 from service.formats.roles import Names, array_names
 
 _NUMERIC = {float, int, bool, NoneType}
+MAX_DEPTH = 16
 _LARGEST = 1.7976931348623157e308
 
 
@@ -33,6 +34,22 @@ def is_number(value: Any) -> bool:
     return type(value) in (float, int, bool) and abs(value) <= _LARGEST
 
 
+def is_tags(value: Any) -> bool:
+    return type(value) is list and all(type(tag) is str for tag in value)
+
+
+def flattened(event: dict[str, Any], reading: Reading, depth: int = 0, prefix: str = "") -> dict[str, Any]:
+    """Nested objects as dotted names. One that is to be ignored, or is too deep to be read, stays whole."""
+    flat = {}
+    for key, value in event.items():
+        name = prefix + key
+        if type(value) is dict and depth < MAX_DEPTH and not reading.roles.leaves_out(name):
+            flat.update(flattened(value, reading, depth + 1, name + "."))
+        else:
+            flat[name] = value
+    return flat
+
+
 def _finite(values: Sequence[Any], gaps: bool = True) -> bool:
     """Whether all are finite numbers or, with `gaps`, null. Huge ones may fail too, and then get a closer look."""
     try:
@@ -44,12 +61,16 @@ def _finite(values: Sequence[Any], gaps: bool = True) -> bool:
 
 
 def _scalar(name: str, value: Any, row: int, faults: Faults, reading: Reading) -> Any:
+    if is_tags(value):
+        return tag_set(value)
     if type(value) is str:
         value = value.strip()
         return value if value and value not in reading.missing else None
     if value is None or is_number(value):
         return value
-    faults.setdefault(row, f"{quote(name)} is {show(value)}. Send a finite number, a string, a boolean or null.")
+    faults.setdefault(
+        row, f"{quote(name)} is {show(value)}. Send a finite number, a string, a boolean, a list of strings or null."
+    )
     return None
 
 
@@ -70,6 +91,8 @@ def features(xs: list[Any], reading: Reading, faults: Faults, worded: dict[str, 
     if positional:
         columns = dict(zip(array_names(len(xs[0]), reading), zip(*xs, strict=True), strict=True))
     else:
+        if dict in set(map(type, chain.from_iterable(map(dict.values, xs)))):
+            xs = [flattened(x, reading) for x in xs]
         sent, indices = _numbered(xs)
         dropped = dropped_keys(sent, reading)
         keys = [key for key in sent if (key in reading.words or not reading.sparse) and key not in dropped]
@@ -120,7 +143,7 @@ def _indicators(x: dict[str, Any], row: int, dropped: set[str], reading: Reading
     for name, sent in x.items():
         value = None if name in dropped else _scalar(name, sent, row, faults, reading)
         if type(value) is str:
-            numbers[f"{name}={value}"] = 1.0
+            numbers |= {f"{name}={tag}": 1.0 for tag in value.split(TAGS) if tag}
         elif value is not None:
             numbers[name] = value
     return numbers

@@ -48,6 +48,9 @@ class Roles(Struct):
     remembered: tuple[str, ...] = ()
     """Columns that earlier requests gave a role: left out where present, and not missed where absent."""
 
+    def leaves_out(self, name: str) -> bool:
+        return name in self.remembered or any(name in map(str.strip, value.split(",")) for value in self.ignore)
+
     @property
     def need_a_table(self) -> bool:
         """Whether the request gives a role that would be lost on rows without columns."""

@@ -1,8 +1,11 @@
 """`predict` as one graph: features → columns → terms → scores → predictions."""
 
+import functools
+
 import numpy as np
 
 from algorithms.data.classes import Classes
+from algorithms.data.entries import gap_name
 from algorithms.data.rows import listed
 from algorithms.model.model import Model
 from algorithms.numerics import moments
@@ -38,17 +41,26 @@ def _columns(model: Model, names: list[str], x: Value) -> Value:
     """The model's columns in its own order, with gaps filled, and scaled."""
     schema, scaler = model.state.schema, model.state.scaler
     position = {name: at for at, name in enumerate(names)}
-    if strange := [name for name in schema.columns.names() if name not in position]:
+    derived = {gap_name(name): (name,) for name in schema.gaps} | {"*".join(n): n for n in model.spec.interactions}
+    columns = schema.columns.names()
+    if strange := [name for name in columns if name not in position and name not in derived]:
         raise inexpressible(f"ONNX export takes only numbers, and this model has the categories {listed(strange)}.")
-    order = [position[name] for name in schema.columns.names()]
-    if order != list(range(len(names))):
-        x = x.columns(order)
     missing = x.apply("IsNaN")
     for code in missing_numbers(model.spec.missing):
         missing = missing.apply("Or", x.apply("Equal", code))
-    fill = np.zeros(len(order))
-    fill[schema.numeric] = moments.mean(schema.moments)
-    x = missing.apply("Where", fill, x)
+    fill = np.zeros(len(names))
+    fill[[position[columns[column]] for column in schema.numeric]] = moments.mean(schema.moments)
+    x, extra = missing.apply("Where", fill, x), []
+    for name in columns:
+        if name not in position:
+            first, *others = ([position[source]] for source in derived[name])
+            made = x.columns(first) if others else missing.columns(first).apply("Where", np.ones(1), np.zeros(1))
+            position[name] = len(position)
+            extra.append(functools.reduce(Value.__mul__, map(x.columns, others), made))
+    order = [position[name] for name in columns]
+    x = x.beside(*extra) if extra else x
+    if order != list(range(len(position))):
+        x = x.columns(order)
     if scaler is None:
         return x
     shift, scale = scaler.by_column(schema)

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from algorithms.data import growth
+from algorithms.data.schema import MIN_GAPS
 from algorithms.model import learning
 from algorithms.model.inference import predict
 from algorithms.model.summary import summary
@@ -35,13 +36,15 @@ def test_moments_merge_far_from_zero_and_pass_over_gaps():
     assert_allclose(moments.deviation(table), np.nanstd(x - 1e12, axis=0), rtol=1e-12)
 
 
-def test_fit_fills_a_gap_with_the_mean_and_learn_with_the_mean_so_far():
+def test_a_gap_is_marked_and_takes_the_mean_in_fit_and_the_mean_so_far_in_learn():
     gappy, whole, running = X.copy(), X.copy(), X.copy()
     gappy[3::4, 1] = np.nan
     whole[3::4, 1] = np.nanmean(gappy[:, 1])
     running[3::4, 1] = [np.nanmean(gappy[:row, 1]) for row in range(3, 300, 4)]
-    for train, filled in (fit, whole), (learn, running):
-        expected = coefficients(fit(create(), named(filled), Y))
+    gaps = np.isnan(gappy[:, 1])
+    for train, filled, marked in (fit, whole, gaps), (learn, running, gaps & (gaps.cumsum() >= MIN_GAPS)):
+        expected = coefficients(fit(create(), named(np.column_stack([filled, marked])), Y))
+        expected["missing(b)"] = expected.pop("c")
         assert coefficients(train(create(rule="rls"), named(gappy), Y)) == pytest.approx(expected)
 
 

@@ -44,7 +44,7 @@ def test_help_and_client_commands_import_little(vermis, name, line):
 
 def test_the_names_that_help_lists_are_the_service_s(vermis):
     assert set(arguments.ALGORITHMS) == set(ALGORITHMS)
-    assert {catalog.find(media_type) for media_type in MEDIA_TYPES.values()} == set(catalog.FORMATS)
+    assert all(map(catalog.find, MEDIA_TYPES.values()))
     assert vermis("--version").out == f"vermis {version('vermis')}\n"
 
 

@@ -98,10 +98,10 @@ def test_sparse_and_dropped_keys(reader):
 
 
 def test_flat_events(reader):
-    lines = '{"x": 1, "Y": 2}\n\n{"x": 3}\n{"b": "u", "Y": 4}\n{"b": {}, "Y": 4}\nnot json\n'
+    lines = '{"x": 1, "Y": 2}\n\n{"x": 3}\n{"b": "u", "Y": 4}\n{"b": [1], "Y": 4}\nnot json\n'
     rows = reader.both(lines, NDJSON)
     assert rows[:3] == [({"x": 1}, 2), "left out", ({"b": "u"}, 4)]
-    assert "an object" in rows[3]
+    assert "a list" in rows[3]
     assert "not valid JSON" in rows[4]
     assert "no column 'z'" in reader.both(lines, NDJSON, target="z")[0]
 

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import io
+import json
 import struct
 import uuid
 
@@ -11,8 +12,10 @@ import pyarrow.parquet as pq
 import pytest
 import xlsxwriter
 
+from algorithms.data.rows import tag_set
 from algorithms.numerics.errors import InvalidInput
 from service.formats.media_types import MEDIA_TYPES
+from service.formats.reading import Roles
 
 ARROW, PARQUET, XLSX = (MEDIA_TYPES[name] for name in ("arrow", "parquet", "xlsx"))
 
@@ -91,3 +94,16 @@ def test_durations_and_a_merged_title(reader):
         sheet.write_column(1, 0, ["took", dt.timedelta(hours=1), dt.timedelta(hours=60)])
         sheet.write_column(1, 1, ["y", 1, 2])
     assert reader.whole(sink.getvalue(), XLSX) == [({"took": 3_600}, 1), ({"took": 216_000}, 2)]
+
+
+def test_events_have_dotted_names_and_tags(reader):
+    event = {"user": {"age": 3, "at": {"city": "Bath"}}, "tags": ["c++", "c#"], "raw": {"v": [[1]]}, "y": 1}
+    x = {"user.age": 3, "user.at.city": "Bath", "tags": tag_set(["c++", "c#"])}
+    roles = Roles(target=("y",), ignore=("raw",))
+    lines = (json.dumps(event) + "\n") * 400
+    assert reader.whole(lines, "application/x-ndjson", roles=roles) == [(x, 1)] * 400
+    assert reader.whole(json.dumps({"x": event, "y": 1}), "application/json", roles=roles) == [(x, 1)]
+    table = pa.Table.from_pylist([event])
+    assert reader.whole(written(lambda sink: pq.write_table(table, sink)), PARQUET, roles=roles) == [(x, 1)]
+    loose = {"user.age": 3, "user.at.city=Bath": 1, "tags=c++": 1, "tags=c#": 1}
+    assert reader.whole(lines, "application/x-ndjson", roles=roles, sparse=True) == [(loose, 1)] * 400
