@@ -45,16 +45,13 @@ class Learned(NamedTuple):
     notices: list[Notice]
 
 
-def learn(model: Model, rows: Rows, served: Sequence[Served] = (), accepted: bool = False) -> Learned:
-    """One update a row, in order. With `served`, metrics score those predictions. Raises `RowError` at a bad row.
-
-    Rows that an earlier release `accepted` are not refused for what their columns or labels look like.
-    """
+def learn(model: Model, rows: Rows, served: Sequence[Served] = ()) -> Learned:
+    """One update a row, in order. With `served`, metrics score those predictions. Raises `RowError` at a bad row."""
     state, notices = model.state, list[Notice]()
-    if not accepted and rows.labels is not None and state.classes is not None:
+    if rows.labels is not None and state.classes is not None:
         state.classes.refuse_quantities(rows.labels, model.config.classifier)
     is_first = not state.rows and state.fitted is None
-    draft = Draft.begin(rows) if is_first and not accepted else state.draft
+    draft = Draft.begin(rows) if is_first else state.draft
     verdicts: dict[str, Feature] = {}
     if draft is not None:
         draft, verdicts = draft.review(state.schema, model.spec, rows, notices)
