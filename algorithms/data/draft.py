@@ -10,7 +10,15 @@ from msgspec.structs import replace
 
 from algorithms.data import dates
 from algorithms.data.feature import DAY, INDICATOR_KINDS, TIME_KINDS, Feature
-from algorithms.data.kinds import AMBIGUOUS, Tally, ambiguity, kind_notices, new_feature, refuse_ambiguous
+from algorithms.data.kinds import (
+    AMBIGUOUS,
+    HARMONIC_ROWS,
+    Tally,
+    ambiguity,
+    kind_notices,
+    new_feature,
+    refuse_ambiguous,
+)
 from algorithms.data.options import ColumnOptions
 from algorithms.data.rows import Coded, Rows
 from algorithms.data.schema import Schema
@@ -66,10 +74,15 @@ class Draft(Struct):
                 in_doubt.append(name)
                 kind = "date_dmy"
             if tally.values:
-                tallies[name], verdicts[name] = tally, new_feature(kind, tally, spec, complete=False)
+                tallies[name], verdicts[name] = tally, new_feature(kind, tally, spec, self.count)
                 if name not in spec.declared and (name not in schema or is_changed(schema, name, verdicts[name])):
                     notices += kind_notices(name, kind, tally)
         return replace(self, tallies=tallies, in_doubt=in_doubt), verdicts
+
+    def turning_row(self, verdicts: dict[str, Feature]) -> int:
+        """The row of the next block at which dates get their harmonics; 0 if there is none."""
+        has_dates = any(feature.cycles for feature in verdicts.values())
+        return max(HARMONIC_ROWS - self.count, 0) if has_dates else 0
 
     def holding(self, rows: Rows) -> "Draft | None":
         """With these rows too, or None once the verdict is final."""

@@ -43,11 +43,11 @@ def judged(spec: ColumnOptions, name: str, rows: Rows, first: int) -> Feature:
     """A feature that joins too late for the draft, by its first value. Later ones may settle the order of a date."""
     kind = spec.declared.get(name)
     if name not in rows.coded and kind is None:
-        return new_feature("number", Tally(), spec, complete=False)
+        return new_feature("number", Tally(), spec, learned=0)
     tally = Tally.of(rows.column(name, slice(first, first + 1)))
     if (kind := kind or tally.kind()) == AMBIGUOUS:
         refuse_ambiguous(name, kind := Tally.of(rows.column(name)).kind_in_stream(), tally)
-    return new_feature(kind, tally, spec, complete=False)
+    return new_feature(kind, tally, spec, learned=0)
 
 
 def admit(

@@ -18,6 +18,8 @@ NUMERIC_SHARE = 0.95
 MANY_LEVELS = 30
 _ROWS_A_HARMONIC = 20
 """Each further harmonic adds two terms, and a term needs some ten rows."""
+HARMONIC_ROWS = _ROWS_A_HARMONIC * HARMONICS["day"][1]
+"""A stream gets its harmonics all at once, after this many rows."""
 _NOT_A_NUMBER = frozenset({"NaN", "nan", "Infinity", "-Infinity", "inf", "-inf"})
 _CODE = re.compile(r"[A-Z]{1,2}[-.]?[0-9][0-9.]+")
 _PADDED = re.compile(r"[+-]?0[0-9]")
@@ -93,14 +95,15 @@ class Tally(Struct):
         return all(NUMERAL.fullmatch(level) or _CODE.fullmatch(level) for level in self.levels)
 
 
-def new_feature(kind: str, tally: Tally, spec: ColumnOptions, complete: bool) -> Feature:
-    """A feature, before `Schema.add` gives it its slot. A `complete` tally is of all the rows."""
+def new_feature(kind: str, tally: Tally, spec: ColumnOptions, learned: int | None = None) -> Feature:
+    """A feature, before `Schema.add` gives it its slot. For a stream, `learned` is its rows so far."""
     if kind in TIME_KINDS:
         seconds = dates.seconds(list(tally.levels), kind)
         seconds = seconds[np.isfinite(seconds)]
-        waves = _fitted_waves(seconds, tally.values, kind) if complete else _streamed_waves(seconds, kind)
+        waves = _fitted_waves(seconds, tally.values, kind) if learned is None else _streamed_waves(seconds, kind)
         # A basis makes harmonics of its own, and grows steeply with its inputs.
-        return Feature(kind, 0, tuple(wave for wave in waves if wave in HARMONICS or not spec.has_basis))
+        is_simple = spec.has_basis or (learned is not None and learned < HARMONIC_ROWS)
+        return Feature(kind, 0, tuple(wave for wave in waves if wave in HARMONICS or not is_simple))
     if kind in ("number", "boolean"):
         return Feature("number", -1 if spec.sparse else 0)
     return Feature(kind, head=NO_INDICES, counts=NO_FLOATS) if kind == "category" else Feature(kind)

@@ -121,7 +121,7 @@ def _merge_tallies(left: list[Tally], right: list[Tally]) -> list[Tally]:
 def _feature(spec: ColumnOptions, name: str, tally: Tally | None, notices: list[Notice]) -> Feature:
     kind = spec.declared.get(name)
     if tally is None:
-        return new_feature(kind or "number", Tally(), spec, complete=True)
+        return new_feature(kind or "number", Tally(), spec)
     if kind is None:
         refuse_ambiguous(name, kind := tally.kind(), tally)
         is_optional = kind == "category" and not (spec.sparse or spec.wants(name))
@@ -133,7 +133,7 @@ def _feature(spec: ColumnOptions, name: str, tally: Tally | None, notices: list[
             notices.append(Notice("id_like", detail))
             return Feature("ignored")
         notices += kind_notices(name, kind, tally)
-    feature = new_feature(kind, tally, spec, complete=True)
+    feature = new_feature(kind, tally, spec)
     feature.seen = tally.values if kind == "category" and not spec.sparse else 0
     return feature
 

@@ -55,6 +55,8 @@ def learn(model: Model, rows: Rows, served: Sequence[Served] = ()) -> Learned:
     verdicts: dict[str, Feature] = {}
     if draft is not None:
         draft, verdicts = draft.review(state.schema, model.spec, rows, notices)
+        if 0 < (turn := draft.turning_row(verdicts)) < len(rows):
+            return _learn_in_two(model, rows, served, turn)
         if any(is_changed(state.schema, name, verdict) for name, verdict in verdicts.items()):
             model = _started_again(model, draft, verdicts, notices)
     model, outcomes = _learn_block(model, rows, served, verdicts, notices)
@@ -70,6 +72,17 @@ def learn(model: Model, rows: Rows, served: Sequence[Served] = ()) -> Learned:
         # A stream's first values are all new, so the summary judges identifiers afresh.
         state.keep([notice for notice in notices if notice.code != "id_like"])
     return Learned(model, outcomes, notices)
+
+
+def _learn_in_two(model: Model, rows: Rows, served: Sequence[Served], cut: int) -> Learned:
+    first = learn(model, rows[:cut], served[:cut])
+    try:
+        second = learn(first.model, rows[cut:], served[cut:])
+    except RowError as error:
+        raise error.shifted(cut) from None
+    # The second part says so again if the dates are still in doubt.
+    notices = [notice for notice in first.notices if notice.code != "ambiguous_date"] + second.notices
+    return Learned(second.model, np.concatenate([first.outcomes, second.outcomes]), list(dict.fromkeys(notices)))
 
 
 def _started_again(model: Model, draft: Draft, verdicts: dict[str, Feature], notices: list[Notice]) -> Model:

@@ -75,7 +75,7 @@ class Model:
     def learning_work(self, rows: Rows) -> float:
         """The arithmetic that `learn` would take, about: enough to tell short work from long."""
         state = self.state
-        if state.online is None or state.warm_up is not None:
+        if state.online is None or state.warm_up is not None or (state.draft and state.draft.tallies):
             return math.inf
         held = sum([array.size for array in state.online.shared.values()])
         return len(rows) * (held + state.size) + 10 * self._term_work(rows)

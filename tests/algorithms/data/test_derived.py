@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 
 from algorithms.data import encoding
 from algorithms.data.rows import tag_set
+from algorithms.model import learning
 from algorithms.model.inference import predict
 from algorithms.model.weights import weights
 from algorithms.numerics.limits import Limits
@@ -90,6 +91,15 @@ def test_waves_draw_two_rush_hours_on_working_days(train):
     records = [{"when": each.isoformat(), "working": int(each.day_of_week < 5)} for each in when]
     model = train(create(rule="rls", interactions=[["when", "working"]]), records, y)
     assert np.abs(scores(model, records)[:, 0] - y).max() < 0.02
+
+
+def test_a_stream_gets_its_harmonics_at_the_same_row_however_it_is_cut():
+    records = [{"when": each.isoformat()} for each in pd.date_range("2024-01-01", periods=130, freq="h")]
+    whole = learning.learn(create(), rows_of(create(), records, Y[:130]))
+    early = learn(create(), records[:119], Y[:119], cuts=[1, 50])
+    rest = learning.learn(early, rows_of(early, records[119:], Y[119:130]))
+    assert (early.state.width(), rest.model.state.width()) == (5, 19)
+    assert_allclose(rest.outcomes, whole.outcomes[119:], atol=1e-8)
 
 
 @pytest.mark.parametrize("sparse", [False, True])
