@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from algorithms.data.kinds import NUMERIC_SHARE
 from algorithms.data.options import ColumnOptions
 from algorithms.data.rows import Coded, Label, Rows, spell
-from algorithms.data.survey import NUMERIC_SHARE, Part, survey
+from algorithms.data.survey import Part, survey
 from algorithms.numerics.arrays import Floats
 from algorithms.numerics.errors import InvalidInput, Notice, RowError
 from algorithms.numerics.limits import Limits

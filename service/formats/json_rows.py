@@ -139,7 +139,7 @@ def _sparse(
 
 
 def _indicators(x: dict[str, Any], row: int, dropped: set[str], reading: Reading, faults: Faults) -> dict[str, Any]:
-    numbers = {}
+    numbers: dict[str, Any] = {}
     for name, sent in x.items():
         value = None if name in dropped else _scalar(name, sent, row, faults, reading)
         if type(value) is str:
