@@ -23,7 +23,7 @@ from algorithms.solvers.choice import Chosen
 from algorithms.solvers.design import Design
 from algorithms.solvers.glm.irls import Irls
 from algorithms.solvers.least_squares.least_squares import LeastSquares
-from algorithms.solvers.solution import Solution
+from algorithms.solvers.solution import Fitter, Solution
 from algorithms.solvers.svm import linear_svm
 from algorithms.solvers.svm.fitter import Svm
 from algorithms.specs.classifiers import GaussianBayesSpec, LogisticRegressionSpec, PerceptronSpec, SvmSpec
@@ -49,14 +49,21 @@ class Algorithm(NamedTuple):
     """Its solver needs only summaries of the parts, so it can run on a cluster. The others take rows in order."""
 
 
+def _fitter(design: Design, spec: Spec) -> Fitter:
+    return LeastSquares(design, spec) if spec.loss_family.quadratic and not spec.lasso else Irls(design, spec)
+
+
 def _regression(spec: LinearRegressionSpec | LogisticRegressionSpec, job: Job) -> Chosen:
-    design, family = job.design, spec.loss_family
-    fitter = LeastSquares(design, spec) if family.quadratic else Irls(design, spec)
+    design, penalty = job.design, job.penalty
+    if spec.l1 == "auto":
+        # With both to choose, `l2` is that of ridge alone.
+        curve = _fitter(design, spec.model_copy(update={"l1": 0.0})).curve(penalty) if spec.l2 == "auto" else None
+        penalty = penalty if curve is None else penalty._replace(l2=curve.best)
+        return choice.chosen_l1(Irls(design, spec), penalty)._replace(curve=curve)
+    fitter = _fitter(design, spec)
     if spec.l2 is None:
-        return choice.by_default(fitter, design, family, spec.bias, job.penalty, job.implied)
-    return (
-        choice.chosen_l2(fitter, job.penalty) if spec.l2 == "auto" else Chosen(fitter.solve(job.penalty), job.penalty)
-    )
+        return choice.by_default(fitter, design, spec.loss_family, spec.bias, penalty, job.implied)
+    return choice.chosen_l2(fitter, penalty) if spec.l2 == "auto" else Chosen(fitter.solve(penalty), penalty)
 
 
 def _svm(spec: SvmSpec, job: Job) -> Chosen:
@@ -106,6 +113,9 @@ def solve(spec: Spec, job: Job) -> Chosen:
     statistics = chosen.solution.statistics
     if spec.penalty is None:
         statistics["l2"] = chosen.penalty.l2
-    if chosen.curve is not None:
-        statistics["l2_curve"] = {"l2": chosen.curve.values.tolist(), "loss": chosen.curve.loss.tolist()}
+    if spec.lasso:
+        statistics["l1"] = chosen.penalty.l1
+    for name, curve in ("l2", chosen.curve), ("l1", chosen.l1_curve):
+        if curve is not None:
+            statistics[f"{name}_curve"] = {name: curve.values.tolist(), "loss": curve.loss.tolist()}
     return chosen

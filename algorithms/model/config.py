@@ -46,7 +46,7 @@ class Config:
         spec = self.spec
         assert spec.basis is not None
         # The centred polynomial spans the same functions only with a bias, and is penalised differently.
-        as_sent = spec.textbook or bool(spec.penalty) or not spec.bias
+        as_sent = spec.textbook or bool(spec.penalty or spec.lasso) or not spec.bias
         ranges = table[moments.LOW].copy(), table[moments.HIGH].copy()
         scales = moments.mean(table), moments.deviation(table, constant=1.0)
         basis = spec.basis.build(Context(sample, *ranges, *scales, spec.seed, bool(spec.standardize), as_sent))
@@ -59,10 +59,10 @@ class Config:
         if spec.basis is not None or spec.standardize is False:
             return False
         if spec.standardize:
-            return fitting or spec.textbook or not (spec.penalty == 0 or spec.exact_if_possible)
+            return fitting or spec.textbook or spec.lasso or not (spec.penalty == 0 or spec.exact_if_possible)
         if isinstance(spec, SvmSpec) and spec.nonlinear:
             return spec.kernel is not None and spec.kernel.gamma is None
-        return fitting and spec.penalty is None and not (spec.textbook or spec.exact_if_possible)
+        return fitting and spec.penalty is None and not (spec.textbook or spec.exact_if_possible or spec.given_l1)
 
 
 _in_use: WeakValueDictionary[tuple[str, Limits, float | None], Config] = WeakValueDictionary()

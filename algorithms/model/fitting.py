@@ -23,7 +23,6 @@ from algorithms.model.state import FitReport, ModelState, StoredFitted
 from algorithms.numerics import moments
 from algorithms.numerics.arrays import NO_FLOATS, Array, Floats, Ints
 from algorithms.numerics.errors import InvalidInput, Notice, RowError
-from algorithms.numerics.limits import MAX_MAGNITUDE
 from algorithms.numerics.partitions import Partitions
 from algorithms.objectives.family import Family
 from algorithms.predictors.linear import Predictor
@@ -74,7 +73,7 @@ def fit(config: Config, parts: Partitions[Part]) -> Model:
         design = columns if spec.basis is None else _expanded(config, state, columns)
         rates = state.rates(config.rates, spec.rate) if config.rates else NO_FLOATS
         penalty, implied = penalties.penalty_of(config, state, columns), penalties.implied_terms(state, spec.bias)
-        solution, penalty, _ = catalog.solve(spec, catalog.Job(design, penalty, rates, implied))
+        solution, penalty, *_ = catalog.solve(spec, catalog.Job(design, penalty, rates, implied))
     except RowError as error:
         raise RowError(error.detail, as_sent(error.index), code=error.code) from None
     if "support" in solution.statistics:
@@ -89,8 +88,7 @@ def fit(config: Config, parts: Partitions[Part]) -> Model:
     table = state.schema.moments if known else table
     targets = tallies.target_moments(tally) if state.classes is None else moments.blank(NO_FLOATS)
     weight = float(tally[0, tallies.WEIGHT])
-    if penalty.l2 and spec.is_glm:
-        solution.carry["penalty"] = np.minimum(weight * penalty.l2_by_term(design.width), MAX_MAGNITUDE**3)
+    solution.carry |= penalties.carried(penalty, design.width, weight) if spec.is_glm else {}
     state.fitted = StoredFitted(
         predictor,
         weight,

@@ -15,7 +15,7 @@ from algorithms.terms.blocks import blocks_of
 def penalty_of(config: Config, state: ModelState, columns: Design) -> Penalty:
     """What the service is to choose is 0 here. `columns` is the design before any basis."""
     spec = config.spec
-    penalty = Penalty(spec.penalty or 0.0)
+    penalty = Penalty(spec.penalty or 0.0, spec.given_l1, chosen=spec.penalty is None)
     if not spec.unit_free or state.scaler is not None:
         return penalty
     # Indicators and a basis's terms are near 1 as they are. So a rare level is shrunk more than a common one.
@@ -24,6 +24,12 @@ def penalty_of(config: Config, state: ModelState, columns: Design) -> Penalty:
         if block.kind == "numbers":
             scales[block.terms] = sizes[block.columns]
     return penalty._replace(scales=scales)
+
+
+def carried(penalty: Penalty, width: int, weight: float) -> dict[str, Floats]:
+    """For `rules.rule.Fitted`: each part by term, on the loss summed over rows whose weights add up to `weight`."""
+    parts = {"penalty": penalty.l2_by_term(width), "l1": penalty.l1_by_term(width)}
+    return {name: np.minimum(weight * part, MAX_MAGNITUDE**3) for name, part in parts.items() if part.any()}
 
 
 def implied_terms(state: ModelState, bias: bool) -> int:

@@ -17,6 +17,8 @@ class Penalty(NamedTuple):
     l1: float = 0.0
     scales: Floats | float = 1.0
     """By term, or one for all."""
+    chosen: bool = False
+    """Whether `l2` is the service's choice, and not the user's."""
 
     def scale_by_term(self, width: int) -> Floats:
         return np.broadcast_to(self.scales, width).astype(float)

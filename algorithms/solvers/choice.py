@@ -13,6 +13,7 @@ from algorithms.objectives.family import Family
 from algorithms.objectives.penalty import Penalty
 from algorithms.rules.rule import MAX_FACTOR_WIDTH
 from algorithms.solvers.design import Design
+from algorithms.solvers.glm.irls import Irls
 from algorithms.solvers.glm.separation import has_telltale
 from algorithms.solvers.solution import Curve, Fitter, Solution
 
@@ -35,12 +36,19 @@ class Chosen(NamedTuple):
     solution: Solution
     penalty: Penalty
     curve: Curve | None = None
+    l1_curve: Curve | None = None
 
 
 def chosen_l2(fitter: Fitter, penalty: Penalty) -> Chosen:
     curve = fitter.curve(penalty)
     penalty = penalty._replace(l2=curve.best)
     return Chosen(fitter.solve(penalty), penalty, curve)
+
+
+def chosen_l1(fitter: Irls, penalty: Penalty) -> Chosen:
+    curve = fitter.l1_curve(penalty)
+    penalty = penalty._replace(l1=curve.best)
+    return Chosen(fitter.solve(penalty), penalty, l1_curve=curve)
 
 
 def by_default(fitter: Fitter, design: Design, family: Family, bias: bool, penalty: Penalty, implied: int) -> Chosen:

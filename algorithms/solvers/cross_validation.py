@@ -28,6 +28,8 @@ _MAX_STEPS, _MAX_RISE = 60, 8
 """Half decades down from the start, and up from it."""
 _PATIENCE = 3
 _CLEARLY_WORSE, _WORSE, _LEVEL = 1.5, 1.02, 1e-4
+_L1_SHARES = np.logspace(0, -5, 41)
+"""Eight values a decade: the weights in use change much faster with `l1` than a fit does with `l2`."""
 _TIGHT_PRIOR = 10.0
 """A search starts where the prior variance of a score is one over this."""
 
@@ -73,6 +75,20 @@ def l2_curve(solver: Callable[[Design], Solver], design: Design, spec: Spec, pen
     steps = np.array(sorted(found))
     # The best prior on the weights does not depend on the rows, so the best penalty on a mean loss goes as 1/rows.
     return Curve(10 ** (steps / 2) * folds.share, np.array([found[step] for step in steps]))
+
+
+def l1_curve(solver: Callable[[Design], Solver], design: Design, spec: Spec, penalty: Penalty, largest: float) -> Curve:
+    """From the `largest` value, which leaves no weights."""
+    folds, values = Folds(solver, design, spec), max(largest, 1e-90) * _L1_SHARES
+    found: list[float] = []
+    for value in values if len(folds) else ():
+        found.append(folds.loss(penalty._replace(l1=float(value))))
+        late = len(found) - 1 - int(np.argmin(found))
+        if late >= 2 * _PATIENCE or (late >= _PATIENCE and found[-1] > _WORSE * min(found)):
+            break
+    found = found or [0.0]
+    # The noise in a gradient, which `l1` must outweigh, goes as 1/√rows.
+    return Curve(values[: len(found)][::-1] * folds.share**0.5, np.array(found[::-1]))
 
 
 def _search(loss_at: Callable[[int], float], start: float, narrowest: float) -> dict[int, float]:

@@ -15,6 +15,7 @@ OutSingles: TypeAlias = Annotated[Array, Layout("float32", 2, writable=True)]
 _PIECE_VALUES = 1 << 16
 """Values in a piece that stays in the cache between being scaled and being multiplied."""
 _MANY_SETS = 10
+"""From here, forming each product of two columns once is quicker than a multiplication for each set."""
 
 
 @jitable
@@ -38,18 +39,18 @@ def _scale_singles(x: Matrix, center: Vector, shrink: Vector, root: Vector, out:
 
 @compiled
 def _add_stored_products(
-    values: Vector, indices: Indices, indptr: Indices, center: Vector, shrink: Vector, weights: Matrix, half: OutCube
+    values: Vector, indices: Indices, indptr: Indices, center: Vector, shrink: Vector, weights: Matrix, total: OutCube
 ) -> None:
-    """Each pair of a row's entries goes to one side of the diagonal: the sum is `half` plus its transpose."""
+    """Each pair of a row's entries goes, doubled, to one side of the diagonal."""
     row = np.empty(len(center))
     for s in range(len(weights)):
         for i in range(weights.shape[1]):
-            half[s, 0, 0] += weights[s, i] / 2
+            total[s, 0, 0] += weights[s, i]
             first = indptr[i]
             for p in range(first, indptr[i + 1]):
                 j = indices[p]
                 z = (values[p] - center[j]) * shrink[j]
-                weighted, line = weights[s, i] * z, half[s, j + 1]
+                weighted, line = 2 * weights[s, i] * z, total[s, j + 1]
                 line[0] += weighted
                 line[j + 1] += weighted * z / 2
                 row[np.uint64(p - first)] = z
@@ -57,13 +58,20 @@ def _add_stored_products(
                     line[np.uint64(indices[np.uint64(first + q)] + 1)] += weighted * row[q]
 
 
+def symmetric(total: Floats) -> Floats:
+    return np.asarray((total + total.mT) / 2)
+
+
 def grams(x: Terms, frame: tuple[Floats, Floats], weights: Floats, single: bool = False) -> Floats:
-    """Sets × (1 + width) × (1 + width), from sets × rows of weights. `single` multiplies dense rows in float32."""
+    """Sets × (1 + width) × (1 + width), from sets × rows of weights. `single` multiplies dense rows in float32.
+
+    Sum the blocks' results, and then make the sum `symmetric`.
+    """
     size = x.shape[1] + 1
     total = np.zeros((len(weights), size, size))
     if not isinstance(x, np.ndarray):
         _add_stored_products(*flat(x), *frame, weights, total)
-        return total + total.transpose(0, 2, 1)
+        return total
     if single:
         # Products that float32 can hold only as subnormal numbers are slow, and count for nothing.
         weights = np.where(weights > 1e-20, weights, 0.0)

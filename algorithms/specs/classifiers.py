@@ -8,7 +8,7 @@ from algorithms.numerics.options import NonNegative, Options, Positive
 from algorithms.objectives.hinge import Hinge
 from algorithms.objectives.logistic import Logistic
 from algorithms.objectives.perceptron import Perceptron
-from algorithms.specs.spec import L2, ClassifierSpec, MaxIter, Rate, Tolerance
+from algorithms.specs.spec import L1, L2, ClassifierSpec, MaxIter, Rate, Tolerance
 
 
 class LogisticRegressionSpec(ClassifierSpec):
@@ -20,6 +20,7 @@ class LogisticRegressionSpec(ClassifierSpec):
     algorithm: Literal["logistic_regression"]
     rule: Literal["auto", "sgd", "adaptive"] = "auto"
     l2: L2 = None
+    l1: L1 = 0.0
     learning_rate: Rate = 0.01
     max_iter: MaxIter = None
     tol: Tolerance = None

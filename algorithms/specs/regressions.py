@@ -8,7 +8,7 @@ from algorithms.numerics.options import NonNegative
 from algorithms.objectives.catalog import REGRESSIONS
 from algorithms.objectives.family import Family
 from algorithms.objectives.gaussian import Gaussian
-from algorithms.specs.spec import L2, Rate, Spec
+from algorithms.specs.spec import L1, L2, Rate, Spec
 
 if TYPE_CHECKING:
     FamilyName = str
@@ -34,6 +34,7 @@ class LinearRegressionSpec(Spec):
     )
     rule: Literal["auto", "rls", "sgd", "adaptive"] = "auto"
     l2: L2 = None
+    l1: L1 = 0.0
     learning_rate: Rate = 0.01
     forgetting: float = Field(
         1.0, gt=0, le=1, description="Under `rls`, a row's weight falls by this at each later row."

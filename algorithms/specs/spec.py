@@ -20,6 +20,10 @@ L2 = Annotated[
         "is unpenalised where the rows determine the weights, and otherwise chooses."
     ),
 ]
+L1 = Annotated[
+    NonNegative | Literal["auto"],
+    Field(description="Adds l1·‖w‖₁ to the objective, which sets weights to 0. `auto` has `fit` cross-validate it."),
+]
 MaxIter = Annotated[
     Annotated[int, Field(ge=1, le=10**9)] | None,
     Field(description="The most iterations of `fit`; by default the solver chooses."),
@@ -61,11 +65,21 @@ class Spec(ColumnOptions, _Method):
         return self.is_glm and getattr(self, "l2", 0.0) is None
 
     @property
+    def lasso(self) -> bool:
+        return bool(getattr(self, "l1", 0.0))
+
+    @property
+    def given_l1(self) -> float:
+        """`l1` if it is a number."""
+        l1 = getattr(self, "l1", 0.0)
+        return 0.0 if l1 == "auto" else float(l1)
+
+    @property
     def unit_free(self) -> bool:
-        """Whether the penalty is the service's to choose, and so must not depend on the columns' units."""
-        scalar = self.textbook or self.rule == "rls"
-        chosen = self.exact_if_possible or (self.is_glm and self.penalty is None and not scalar)
-        return chosen and self.standardize is not False
+        """Whether all of the penalty is the service's to choose, and so must not depend on the columns' units."""
+        one_number = self.textbook or self.rule == "rls"
+        chosen = self.exact_if_possible or self.lasso or (self.is_glm and self.penalty is None and not one_number)
+        return chosen and self.standardize is not False and not (self.penalty or self.given_l1)
 
     @property
     def levels_are_terms(self) -> bool:
@@ -73,7 +87,7 @@ class Spec(ColumnOptions, _Method):
 
     @property
     def reference_levels(self) -> bool:
-        return self.levels_are_terms and self.penalty == 0
+        return self.levels_are_terms and self.penalty == 0 and not self.lasso
 
     @property
     def independent_columns(self) -> bool:
@@ -104,6 +118,10 @@ class Spec(ColumnOptions, _Method):
     @model_validator(mode="after")
     def _default_penalty(self) -> Self:
         """Filled in here, so that `fit`, `learn` and the summary all see the same one."""
+        if self.lasso and self.rule == "rls":
+            raise ValueError('`rls` is least squares, so it cannot keep to `l1`; use "rule": "auto"')
+        if self.exact_if_possible and self.lasso:
+            object.__setattr__(self, "l2", 0.0)
         if self.exact_if_possible and self.basis is not None and self.basis.memorises:
             object.__setattr__(self, "l2", "auto")
         if self.exact_if_possible and self.rule == "rls":

@@ -11,7 +11,7 @@ from algorithms.numerics.arrays import Array, Floats, Indices, OutMatrix, Vector
 from algorithms.numerics.compiled import compiled
 from algorithms.numerics.limits import MAX_MAGNITUDE
 from algorithms.solvers.design import Block, Design
-from algorithms.solvers.grams import grams
+from algorithms.solvers.grams import grams, symmetric
 
 _DEPENDENT = 1e-13
 """A column is collinear when the others leave less than this share of its variance."""
@@ -72,7 +72,7 @@ def _gram(frame: Frame, block: Block) -> Floats:
 def mean_gram(design: Design, frame: Frame) -> Floats:
     """The weighted mean of zzᵀ."""
     gram: Floats = design.reduce(functools.partial(_gram, frame), operator.iadd)[0]
-    return np.asarray(gram / gram[0, 0])
+    return symmetric(gram / gram[0, 0])
 
 
 def everything(width: int, bias: bool) -> Span:

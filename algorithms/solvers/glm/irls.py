@@ -1,4 +1,4 @@
-"""Generalised linear models: minimise any family's weighted mean loss + the penalty's ridge, with the bias free.
+"""Generalised linear models: minimise any family's weighted mean loss + the penalty, with the bias free.
 
 Iteratively reweighted least squares (Nelder and Wedderburn, 1972) is Newton's method, w −= (XᵀRX)⁻¹Xᵀg. X is rows ×
 terms, g holds the loss's slope by each row's score, and the diagonal R its curvature. A `Problem` finds the optimum in
@@ -7,6 +7,7 @@ scaled coordinates; this module reports it in the caller's.
 
 import functools
 import operator
+from typing import cast
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from algorithms.predictors.linear import Linear
 from algorithms.solvers import cross_validation, row_space
 from algorithms.solvers.design import Block, Design
 from algorithms.solvers.glm import robust
+from algorithms.solvers.glm.lasso import LassoProblem
 from algorithms.solvers.glm.leave_one_out import leave_one_out
 from algorithms.solvers.glm.newton import Outcome
 from algorithms.solvers.glm.problem import Problem
@@ -27,8 +29,10 @@ from algorithms.specs.spec import Spec
 
 _PRECISION, _WIDE_PRECISION, _ROUGH_PRECISION = 1e-7, 1e-2, 0.3
 """Of a robust loss's scale. Without a Hessian, a sharper corner takes thousands of passes."""
-_ROUGH, _WIDE_ROUGH = 0.03, 3e-3
-"""The tolerance of fits that only serve to choose `l2`."""
+_ROUGH, _ROUGH_BY_VALUE = 0.03, 3e-3
+"""The tolerance of fits that only serve to choose a penalty: on θ, or as the root of what is left to gain."""
+_CHOSEN_BY_VALUE = 1e-4
+"""A chosen penalty is known only roughly, so its optimum is not worth ten times the passes for the last digits."""
 _MAX_LEFT_OUT = 1_024
 """Past this many parameters, folds cost less than the Hessian's eigenvectors."""
 _FACTORS = np.r_[1e-4, np.logspace(-1.5, 1.5, 13)]
@@ -57,21 +61,23 @@ class Irls:
 
     @functools.cached_property
     def _problem(self) -> Problem:
-        return Problem(self.design, self.spec)
+        return (LassoProblem if self.spec.lasso else Problem)(self.design, self.spec)
 
     def solve(self, penalty: Penalty) -> Solution:
         if self._outputs:
             return side_by_side([each.solve(penalty) for each in self._outputs])
         outcome, noise = self._descend(penalty, self.rough)
         linear = self._problem.linear(outcome.point.theta)
-        return Solution(linear, outcome.trace) if self.rough else _solution(self._problem, outcome, linear, noise)
+        return (
+            Solution(linear, outcome.trace) if self.rough else _solution(self._problem, penalty, outcome, linear, noise)
+        )
 
     def curve(self, penalty: Penalty) -> Curve:
         """By approximate leave-one-out, moving the fit until the best penalty is near its own; or else by folds."""
         design, spec = self.design, self.spec
-        if row_space.suits(design):
+        if row_space.suits(design) and not spec.lasso:
             return Irls(row_space.RowSpace(design, penalty, spec.bias).narrowed(), spec).curve(Penalty())
-        if self._outputs or not self._problem.has_hessian or not 0 < self._problem.size <= _MAX_LEFT_OUT:
+        if self._outputs or spec.lasso or not (self._problem.has_hessian and 0 < self._problem.size <= _MAX_LEFT_OUT):
             return cross_validation.l2_curve(functools.partial(Irls, spec=spec, rough=True), design, spec, penalty)
         problem, objective = self._problem, self._problem.objective
         one_row = objective.worth / objective.targets.reach / objective.targets.reach / design.rows
@@ -79,7 +85,7 @@ class Irls:
         l2 = self._l2 or one_row * (1 if exact else design.width**0.5 or 1)
         for turn in range(_MAX_ROUNDS):
             design.announce("Choosing the penalty")
-            if turn or self._last is None:
+            if turn or self._last is None or spec.loss_family.robust:
                 self._descend(penalty._replace(l2=l2), rough=True, keep=True)
             problem.penalise(penalty._replace(l2=l2))
             assert self._last is not None
@@ -96,16 +102,25 @@ class Irls:
                 break
         return curve
 
+    def l1_curve(self, penalty: Penalty) -> Curve:
+        problems = [each._problem for each in self._outputs or [self]]
+        largest = max(cast(LassoProblem, problem).largest_l1(penalty) for problem in problems)
+        roughly = functools.partial(Irls, spec=self.spec, rough=True)
+        return cross_validation.l1_curve(roughly, self.design, self.spec, penalty, largest)
+
     def _descend(self, penalty: Penalty, rough: bool, keep: bool = False) -> tuple[Outcome, float]:
         """With the outcome comes the noise's scale, for a robust loss."""
         problem = self._problem
         problem.penalise(penalty)
-        theta = problem.theta(self._last) if self._last is not None and penalty.l2 else None
+        theta = problem.theta(self._last) if self._last is not None and (penalty.l2 or penalty.l1) else None
         if problem.objective.targets.family.robust:
             precision = _ROUGH_PRECISION if rough else _PRECISION if problem.has_hessian else _WIDE_PRECISION
             outcome, noise = robust.settle(problem.objective, problem.descend, theta, precision)
         else:
-            tol = (_ROUGH if problem.has_hessian else _WIDE_ROUGH) if rough else None
+            by_value = self.spec.lasso or not problem.has_hessian
+            tol = (_ROUGH_BY_VALUE if by_value else _ROUGH) if rough else problem.tol
+            if tol is None and not problem.has_hessian and penalty.l2 and penalty.chosen:
+                tol = _CHOSEN_BY_VALUE
             outcome, noise = problem.descend(theta, tol, self._pairs), 0.0
         usable = keep or outcome.ending == "optimum"
         self._last, self._l2 = (problem.linear(outcome.point.theta), penalty.l2) if usable else (None, 0.0)
@@ -113,7 +128,7 @@ class Irls:
         return outcome, noise
 
 
-def _solution(problem: Problem, outcome: Outcome, linear: Linear, noise: float) -> Solution:
+def _solution(problem: Problem, penalty: Penalty, outcome: Outcome, linear: Linear, noise: float) -> Solution:
     objective, point = problem.objective, outcome.point
     design, targets = objective.design, objective.targets
     linear.spread, information = assess(problem, outcome, noise)
@@ -122,12 +137,15 @@ def _solution(problem: Problem, outcome: Outcome, linear: Linear, noise: float) 
     if not targets.family.dispersed:
         best = design.reduce(functools.partial(_best_likelihood, targets.family), operator.add)
         loss = objective.worth * (point.value - objective.cost(point.theta))
+        loss -= penalty._replace(l2=0.0).cost(linear.weights)
         statistics["log_likelihood"] = min(best, best - targets.total * loss)
     trace = [objective.worth * value for value in outcome.trace]
     solution = Solution(linear, trace, outcome.ending != "unfinished", statistics, _notices(problem, outcome))
     solution.baseline = 0.0 if targets.family.classifies else objective.worth
     if information is not None:
         solution.carry["curvature"] = information
+    if penalty.l1:
+        statistics["nonzero"] = int(np.count_nonzero(linear.weights))
     if targets.family.robust:
         solution.carry["scale"], statistics["scale"] = np.array([noise]), noise
     return solution

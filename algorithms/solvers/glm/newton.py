@@ -4,6 +4,7 @@ A Hessian costs far more than a gradient. So between Hessians, or in place of th
 changed over the latest steps. That is L-BFGS (Nocedal and Wright, 2006, chapters 3 and 7).
 """
 
+import functools
 import math
 from collections import deque
 from collections.abc import Callable
@@ -97,14 +98,17 @@ class _Secants:
 
 
 def _search(objective: Objective, point: Point, step: Floats, hessian: bool) -> tuple[Point, float] | None:
-    """Backtrack until the objective falls. Returns the new point and the share of the step taken."""
-    slope = float(point.gradient @ step)
+    return backtrack(functools.partial(objective.at, hessian=hessian), point, step, float(point.gradient @ step))
+
+
+def backtrack(at: Callable[[Floats], Point], point: Point, step: Floats, slope: float) -> tuple[Point, float] | None:
+    """Shorten the step until the objective falls. Returns the new point and the share of the step taken."""
     length = min(1.0, _LONGEST_STEP * (1 + np.abs(point.theta).max(initial=0)) / np.abs(step).max(initial=1e-100))
     for _ in range(_MAX_CUTS):
-        trial = objective.at(point.theta + length * step, hessian)
+        trial = at(point.theta + length * step)
         rise = trial.value - point.value
         # Near the optimum, rounding hides the fall in value but not the slope.
-        level = rise <= _ROUNDING * point.value and trial.gradient @ step <= -0.5 * slope
+        level = rise <= _ROUNDING * point.value and (trial.gradient - point.gradient) @ step <= -1.5 * slope
         if rise <= _SUFFICIENT * length * slope or level:
             return trial, length
         # To the least of the parabola through what is known, within bounds.

@@ -25,7 +25,7 @@ from algorithms.solvers.design import Block, Design, summed
 from algorithms.solvers.glm.columns import Frame
 from algorithms.solvers.glm.sweep import sweep
 from algorithms.solvers.glm.targets import Targets
-from algorithms.solvers.grams import grams
+from algorithms.solvers.grams import grams, symmetric
 
 
 class Point(NamedTuple):
@@ -131,7 +131,7 @@ class Objective:
         gradient = np.hstack([bias_gradient[:, None], gradient * self.frame.shrink]).take(self.free, axis=1)
         gradient = np.dot(self.contrasts * (self.targets.reach / rows), gradient) + self.ridge * self.by_contrast(theta)
         value = loss / rows + self.cost(theta)
-        return Point(theta, value, gradient.ravel(), unsure, pairs[0] / rows if hessian else None)
+        return Point(theta, value, gradient.ravel(), unsure, symmetric(pairs[0]) / rows if hessian else None)
 
     def origin(self) -> tuple[Floats, Floats]:
         """The best θ that has only a bias, and a row's typical `curvatures` there."""

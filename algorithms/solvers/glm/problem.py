@@ -1,7 +1,7 @@
 """One design's objective, and the ways to its optimum.
 
 - Newton's method from the best constant.
-- On many rows, Newton's method from a sample's optimum and with that sample's Hessian.
+- On many dense rows, Newton's method from a sample's optimum and with that sample's Hessian.
 - L-BFGS alone, where a Hessian would be too large.
 """
 
@@ -61,15 +61,16 @@ class Problem:
 
         wanted = max(_ROWS_A_PARAMETER * size, min(design.rows // 20, 4 * design.block_rows), _LEAST_SAMPLE)
         self._sample: Design | None = None
-        if self.has_hessian and design.rows >= max(_LARGE, 3 * wanted):
+        if self.has_hessian and not design.sparse and design.rows >= max(_LARGE, 3 * wanted):
             self._sample = design_of(design.sample(wanted), design.outputs, design.limits)
-        # Columns that are independent in a sample are so in the whole. Sparse ones are centred only after a full look.
-        self._typical = self._sample is not None and not design.sparse
-        if self._sample is not None and self._typical:
+        # Columns that are independent in a sample are so in the whole.
+        self._typical = False
+        if self._sample is not None:
             frame = self._survey(self._sample)
             self._typical = not independent(self._gram, spec.bias).null.size
         if not self._typical:
             frame = self._survey(design)
+        self.knows_rank = bool(self._gram.size)
         self.span = everything(design.width, spec.bias)
         self.objective = Objective(design, frame, targets, self.span.free, np.zeros(len(self.span.free)))
 
@@ -78,10 +79,6 @@ class Problem:
         narrow = self.has_hessian or design.width < min(design.rows, _MAX_WHITENED)
         self._gram = mean_gram(design, frame) if narrow else NO_FLOATS
         return frame
-
-    @property
-    def knows_rank(self) -> bool:
-        return bool(self._gram.size)
 
     def penalise(self, penalty: Penalty) -> None:
         """Without a ridge, only independent columns get weights, so θ may change its length."""
@@ -111,7 +108,7 @@ class Problem:
             if not borrowed:
                 point, hessian = factored(objective, point)
         # On many rows, standard errors from a Hessian a few steps old have four digits, which is all that they mean.
-        slack = 10 * (tol if self._sample is None else tol**0.5)
+        slack = 10 * (tol if objective.design.rows < _LARGE else tol**0.5)
         max_iter = self.max_iter or _MAX_ITER
         return newton(objective, point, hessian, tol=tol, slack=slack, max_iter=max_iter, borrowed=borrowed)
 
@@ -124,7 +121,7 @@ class Problem:
         return Linear(objective.frame.center, weights[1:], weights[0])
 
     def theta(self, linear: Linear) -> Floats:
-        """The inverse of `linear`, under a ridge."""
+        """The inverse of `linear`, under a penalty."""
         objective = self.objective
         weights = np.vstack([linear.bias, linear.weights / objective.frame.shrink[:, None]])
         chosen = weights[np.ix_(objective.free, objective.targets.fitted)]
@@ -140,12 +137,12 @@ class Problem:
         # A trace of ridge keeps it finite.
         rehearsal = dataclasses.replace(objective, design=sample, ridge=objective.ridge + 1e-6 / sample.rows)
         theta, first = self._at_origin(rehearsal)
-        rehearsal.single = not sample.sparse and first.suits_float32()
+        rehearsal.single = first.suits_float32()
         origin, gap = rehearsal.at(theta), 0.02 * rehearsal.size / sample.rows
         theta = lbfgs(rehearsal, origin, first, gap=gap, max_iter=30).point.theta
         objective.design.poll()
         hessian = factored(rehearsal, rehearsal.at(theta, hessian=True))[1]
-        objective.single = not sample.sparse and hessian.suits_float32()
+        objective.single = hessian.suits_float32()
         return theta, hessian, 2 * origin.value
 
     def _without_hessian(self, theta: Floats, tol: float) -> Outcome:

@@ -16,6 +16,8 @@ from algorithms.solvers.glm.targets import noise_scale
 
 _FALL = 0.2
 """The least ratio of one scale to the last. Past it, the last optimum is a poor start."""
+_WITHIN = 0.01
+"""Each round ends within this share of its scale from its optimum, or nearer."""
 _NEGLIGIBLE = 1e-9
 """Noise below this share of the targets' size is none."""
 _MAX_ROUNDS = 100
@@ -32,14 +34,18 @@ def settle(
     """The optimum and the noise there. The scale is left within `precision` of its goal, as a share of the noise."""
     design, family, reach = objective.design, objective.targets.family, objective.targets.reach
     sample = design.sample(_SAMPLE_BLOCKS * design.block_rows)
-    scale, trace = family.scale, []
+
+    def noise_at(theta: Floats) -> float:
+        errors = sample.y - objective.neuron(theta).sweep(sample)[0]
+        return max(noise_scale(errors, sample.weight) or float(np.abs(errors).mean()), _NEGLIGIBLE * reach)
+
+    scale, trace = reach if theta is None else noise_at(theta) * (1.0 if family.smooth else _FALL), []
     for _ in range(_MAX_ROUNDS):
         objective.targets = objective.targets._replace(family=family.with_scale(scale))
-        outcome = descend(theta, scale / reach * (precision if family.smooth else 0.01))
+        outcome = descend(theta, scale / reach * min(precision if family.smooth else 1.0, _WITHIN))
         trace += outcome.trace
         theta = outcome.point.theta
-        errors = sample.y - objective.neuron(theta).sweep(sample)[0]
-        noise = max(noise_scale(errors, sample.weight) or float(np.abs(errors).mean()), _NEGLIGIBLE * reach)
+        noise = noise_at(theta)
         if abs(scale - family.smooth * noise) <= max(precision * noise, _NEGLIGIBLE * reach):
             break
         scale = max(family.smooth * noise, _FALL * scale)

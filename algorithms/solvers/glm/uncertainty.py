@@ -20,7 +20,7 @@ from algorithms.solvers.glm.columns import as_sent
 from algorithms.solvers.glm.newton import Cholesky, Outcome
 from algorithms.solvers.glm.objective import Neuron, Objective
 from algorithms.solvers.glm.problem import Problem
-from algorithms.solvers.grams import grams
+from algorithms.solvers.grams import grams, symmetric
 
 _MAX_CARRIED = 1 << 22
 """The most values of information that are kept for `learn`."""
@@ -42,10 +42,10 @@ def assess(problem: Problem, outcome: Outcome, noise: float) -> tuple[Spread | N
         pearson, squares, curvature, *found = design.reduce(functools.partial(_sums, neuron, again), summed)
         typical = curvature / targets.total if family.robust else 1.0
         if again:
-            information = found[0] * (typical * targets.reach / targets.unit * targets.reach / design.rows)
+            information = symmetric(found[0]) * (typical * targets.reach / targets.unit * targets.reach / design.rows)
             hessian = Cholesky(objective.hessian(information)) if known else None
         if not family.classifies:
-            dof = design.rows - _spent(objective, hessian)
+            dof = design.rows - _spent(objective, outcome.point.theta, hessian)
             pearson = pearson / typical / max(dof, 1)
             dispersion = pearson if family.dispersed else 1.0
             deviation = math.sqrt(squares / max(dof, 1) if family.robust else max(pearson, dispersion))
@@ -77,12 +77,12 @@ def _sums(neuron: Neuron, gram: bool, block: Block) -> list[Any]:
     return [*sums, grams(block.x, neuron.frame, np.ascontiguousarray(expected.T * weight))] if gram else sums
 
 
-def _spent(objective: Objective, hessian: Cholesky | None) -> float:
+def _spent(objective: Objective, theta: Floats, hessian: Cholesky | None) -> float:
     """The degrees of freedom that the fit uses: the trace of its hat matrix, or without a Hessian a bound."""
+    if hessian is None:
+        return min(int(np.count_nonzero(theta)), objective.design.rows / 2 if objective.penalised else math.inf)
     if not objective.penalised:
         return objective.size
-    if hessian is None:
-        return min(objective.size, objective.design.rows / 2)
     return objective.size - float(objective.ridge @ np.square(hessian.root()).sum(axis=1))
 
 
