@@ -27,6 +27,7 @@ _SCALARS = {float: numba.float64, int: numba.int64, bool: numba.boolean}
 _REORDER = {"reassoc", "contract", "nsz"}
 _LEAN: dict[str, Any] = {"_nrt": False, "forceinline": True, "error_model": "numpy"}
 _builders: list[Callable[[], object]] = []
+_built: dict[Callable[..., Any], Callable[[], bool]] = {}
 _lock = threading.Lock()
 _wanted: dict[int, float] = {}
 """For each thread, until when it waited for a function to be built: infinity while it still does."""
@@ -75,6 +76,11 @@ def compiled_exact(function: F) -> F:
     return _lazy(function, exact=True)
 
 
+def without_waiting(entry: F) -> F:
+    """An entry point as plain Python until it has been compiled: for inputs so small that this is sooner done."""
+    return entry if _built[entry]() else cast(F, inspect.unwrap(entry))
+
+
 def compile_all(pause: float = 0.0) -> None:
     """Compile, or load from the cache, every entry point imported so far.
 
@@ -103,6 +109,7 @@ def _lazy(function: F, exact: bool) -> F:
         return (built or _build_first(build))(*arguments)
 
     _builders.append(build)
+    _built[call] = lambda: built is not None
     return cast(F, call)
 
 

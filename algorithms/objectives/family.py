@@ -11,6 +11,7 @@ from enum import IntEnum
 from typing import ClassVar, Self
 
 import numpy as np
+from scipy.special import stdtrit
 
 from algorithms.numerics.arrays import Floats
 
@@ -72,6 +73,13 @@ class Family:
     def best_likelihood(self, y: Floats) -> Floats:
         """By row, the log-likelihood of a prediction with no loss. A `dispersed` family is not asked."""
         return np.zeros(len(y))
+
+    def interval(
+        self, scores: Floats, leverage: Floats, noise: Floats, dof: float, level: float
+    ) -> tuple[Floats, Floats]:
+        """Where a regression's targets lie with this probability. A score's own variance is leverage·noise²."""
+        reach = stdtrit(dof, 0.5 + level / 2) * np.sqrt(1 + leverage) * noise
+        return scores - reach, scores + reach
 
     def metrics(self, loss: float | None) -> dict[str, float | None]:
         """The metrics that follow from a mean loss, under their usual names."""

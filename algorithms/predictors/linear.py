@@ -67,13 +67,18 @@ class Linear(Predictor, tag="linear"):
         scores: Floats = terms @ self.weights + (self.bias - self.center @ self.weights)
         return scores
 
+    def leverages(self, terms: Terms) -> Floats:
+        """Rows × (outputs or 1): the variance of each score, over noise². Needs `spread`."""
+        assert self.spread is not None
+        if not self.spread.factor.size:
+            return np.zeros((terms.shape[0], 1))
+        centred = dense(terms) - self.center
+        return np.column_stack([np.square(centred @ each[1:] + each[0]).sum(axis=1) for each in self.spread.factor])
+
     def deviations(self, terms: Terms) -> Floats:
         """Rows × outputs: the standard deviation of a new target about its prediction. Needs `spread`."""
         assert self.spread is not None
-        factor = self.spread.factor[0]
-        leverage = np.square((dense(terms) - self.center) @ factor[1:] + factor[0]).sum(axis=1)
-        deviations: Floats = np.sqrt(1 + leverage)[:, None] * self.spread.noise
-        return deviations
+        return np.asarray(np.sqrt(1 + self.leverages(terms)) * self.spread.noise)
 
     def check(self, width: int, outputs: int) -> None:
         shapes = self.center.shape, self.weights.shape, self.bias.shape

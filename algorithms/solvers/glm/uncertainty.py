@@ -10,12 +10,13 @@ import math
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtri
 
 from algorithms.numerics.arrays import Array, Floats
 from algorithms.objectives.family import Link
 from algorithms.objectives.losses import expanded_loss
 from algorithms.predictors.linear import Spread
-from algorithms.solvers.design import Block, summed
+from algorithms.solvers.design import Block, Design, summed
 from algorithms.solvers.glm.columns import as_sent
 from algorithms.solvers.glm.newton import Cholesky, Outcome
 from algorithms.solvers.glm.objective import Neuron, Objective
@@ -24,6 +25,9 @@ from algorithms.solvers.grams import grams, symmetric
 
 _MAX_CARRIED = 1 << 22
 """The most values of information that are kept for `learn`."""
+_SAMPLE_ROWS = 5_000
+_TINY = 1e-12
+"""A `Spread` states the covariance relative to the noise, so counts without any need a trace of it."""
 
 
 def assess(problem: Problem, outcome: Outcome, noise: float) -> tuple[Spread | None, Floats | None]:
@@ -39,7 +43,7 @@ def assess(problem: Problem, outcome: Outcome, noise: float) -> tuple[Spread | N
         neuron = objective.neuron(outcome.point.theta)
         neuron = neuron._replace(targets=targets._replace(family=family.with_scale(noise)))
         again = (carried or known) and (information is None or family.dispersed)
-        pearson, squares, curvature, *found = design.reduce(functools.partial(_sums, neuron, again), summed)
+        pearson, curvature, *found = design.reduce(functools.partial(_sums, neuron, again), summed)
         typical = curvature / targets.total if family.robust else 1.0
         if again:
             information = symmetric(found[0]) * (typical * targets.reach / targets.unit * targets.reach / design.rows)
@@ -48,7 +52,7 @@ def assess(problem: Problem, outcome: Outcome, noise: float) -> tuple[Spread | N
             dof = design.rows - _spent(objective, outcome.point.theta, hessian)
             pearson = pearson / typical / max(dof, 1)
             dispersion = pearson if family.dispersed else 1.0
-            deviation = math.sqrt(squares / max(dof, 1) if family.robust else max(pearson, dispersion))
+            deviation = _reaching(neuron, design) if family.robust else math.sqrt(max(pearson, _TINY * dispersion))
 
     # From the objective's own units to a sum over rows, in the units of the scores.
     size = targets.unit / targets.reach * design.rows / targets.reach
@@ -66,15 +70,21 @@ def assess(problem: Problem, outcome: Outcome, noise: float) -> tuple[Spread | N
 
 
 def _sums(neuron: Neuron, gram: bool, block: Block) -> list[Any]:
-    """Weighted sums of g²/h̄, of squared residuals, of h and, if asked, of h̄·zzᵀ. A robust h̄ is left as 1."""
+    """Weighted sums of g²/h̄, of h and, if asked, of h̄·zzᵀ. A robust h̄ is left as 1."""
     family, scores, weight = neuron.targets.family, neuron.sweep(block)[0], block.weights
     _, slopes, observed = expanded_loss(family, neuron.targets.of(block), scores)
     expected = np.ones_like(scores) if family.robust else observed
     if family.link is Link.LOG:
         expected = expanded_loss(family, family.link.mean(scores), scores).curvatures
-    parts = np.square(slopes) / np.maximum(expected, 1e-100), np.square(block.y - scores), observed
+    parts = np.square(slopes) / np.maximum(expected, 1e-100), observed
     sums = [float(weight @ part[:, 0]) for part in parts]
     return [*sums, grams(block.x, neuron.frame, np.ascontiguousarray(expected.T * weight))] if gram else sums
+
+
+def _reaching(neuron: Neuron, design: Design) -> float:
+    """The Gaussian deviation whose 90% interval holds 90% of the residuals, which need not have a variance."""
+    sample = design.sample(_SAMPLE_ROWS)
+    return float(np.quantile(np.abs(sample.y - neuron.sweep(sample)[0]), 0.9) / ndtri(0.95))
 
 
 def _spent(objective: Objective, theta: Floats, hessian: Cholesky | None) -> float:

@@ -22,12 +22,14 @@ from algorithms.numerics.arrays import (
     Vector,
     flat,
 )
-from algorithms.numerics.compiled import compiled_exact, lean_exact
+from algorithms.numerics.compiled import compiled_exact, lean_exact, without_waiting
 from algorithms.numerics.double_double import add, multiply, two_product, two_sum
 from algorithms.numerics.triangular import column_squares
 from algorithms.solvers.design import Block, Design
 
 _MAX_STEPS = 10
+_FEW_VALUES = 200
+"""Python takes milliseconds over a block of this size, where a first start would take seconds to compile."""
 _FEW_TERMS = 24
 """A sum of more terms than this is taken by halves."""
 # These work on arrays as they do on floats.
@@ -76,7 +78,8 @@ def _gradient(center: Floats, theta: Floats, block: Block) -> tuple[Floats, Floa
     gradient, rss = np.zeros_like(theta), np.zeros(theta.shape[1])
     low = NO_FLOATS if block.low is None else block.low.reshape(-1)
     weight = NO_FLOATS if block.weight is None else block.weight
-    _accumulate(*flat(block.x), low, block.y, weight, center, theta, gradient, rss, np.zeros((5, len(center))))
+    accumulate = without_waiting(_accumulate) if block.x.size * len(rss) + block.y.size < _FEW_VALUES else _accumulate
+    accumulate(*flat(block.x), low, block.y, weight, center, theta, gradient, rss, np.zeros((5, len(center))))
     return gradient, rss
 
 

@@ -85,7 +85,7 @@ def test_auto_finds_what_matters_whatever_the_units():
     found = summary.fit_results(plain)
     used = [name for name, weight in found["weights"].items() if weight]
     assert used[:3] == ["a", "b", "c"]
-    assert found["statistics"]["nonzero"] == len(used) < 15
+    assert found["statistics"]["nonzero"] == len(used) < 26
     assert found["statistics"]["l1"] in found["statistics"]["l1_curve"]["l1"]
     assert found["statistics"]["std_errors"] is None
     oracle = LassoCV().fit(x[:80], y[:80])

@@ -1,0 +1,131 @@
+"""With `l2` left out, a fit is exact where the rows determine it, and penalised elsewhere."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+import statsmodels.formula.api as smf
+from numpy.testing import assert_allclose
+from sklearn.linear_model import LogisticRegression, LogisticRegressionCV, RidgeCV
+from sklearn.metrics import log_loss
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from algorithms.model import summary
+from algorithms.model.inference import predict
+from algorithms.objectives.logistic import probabilities
+from algorithms.objectives.penalty import Penalty
+from algorithms.solvers.design import Block, design_of
+from algorithms.solvers.glm.irls import Irls
+from tests.algorithms.blocks import create, dump, fit, load, named, rows_of, scores
+
+NIST = ["Norris", "Pontius", "NoInt1", "NoInt2", "Filip", "Longley", *(f"Wampler{i}" for i in range(1, 6))]
+
+
+def records(x):
+    return pd.DataFrame(x).add_prefix("c").to_dict("records")
+
+
+def codes(model):
+    return [notice.code for notice in model.state.notices]
+
+
+def listed(found):
+    return [found["bias"], *found["weights"].values()]
+
+
+@pytest.mark.parametrize("name", NIST)
+def test_nist_under_defaults(data, name):
+    certified = json.loads((data / "nist/certified.json").read_text())[name]
+    table, degree = (
+        pd.read_csv(data / "nist" / certified["file"]),
+        certified["degree"] or 1,
+    )
+    spec = {"basis": {"type": "polynomial", "degree": degree}} if degree > 1 else {}
+    model = fit(create(bias=certified["intercept"], **spec), table[certified["predictors"]].to_dict("records"), table.y)
+    found = listed(summary.fit_results(model))[not certified["intercept"] :]
+    assert_allclose(found, np.array(certified["coefficients"], float), rtol=1e-13)
+    assert codes(model) == []
+
+
+@pytest.mark.parametrize("algorithm", ["linear_regression", "logistic_regression"])
+@pytest.mark.parametrize("rows", [150, 6_000])
+def test_categories_are_exact_and_reported_against_their_first_levels(algorithm, rows):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"a": rng.normal(size=rows), "g": rng.choice([*"pqr"], rows), "h": rng.choice([*"uv"], rows)})
+    y = (frame.a + (frame.g == "q") + rng.logistic(size=rows) > 0).astype(int)
+    model = fit(create(algorithm), frame.to_dict("records"), y.tolist())
+    kind = smf.ols if algorithm == "linear_regression" else smf.glm
+    options = {} if kind is smf.ols else {"family": sm.families.Binomial()}
+    oracle, found = kind("y ~ a + g + h", frame.assign(y=y), **options).fit(), summary.fit_results(model)
+    names = ["Intercept", "a", "g[T.q]", "g[T.r]", "h[T.v]"]
+    assert list(found["weights"]) == ["a", "g=q", "g=r", "h=v"]
+    assert_allclose(listed(found), oracle.params[names], rtol=1e-7)
+    assert_allclose(listed(found["statistics"]["std_errors"]), oracle.bse[names], rtol=1e-5)
+    assert (codes(model), summary.summary(model)["l2"]) == ([], 0)
+
+
+@pytest.mark.parametrize(("rows", "width"), [(2, 1), (4, 3), (33, 30)])
+def test_rows_without_noise_are_exact(rows, width):
+    x, weights = np.random.default_rng(0).normal(size=(rows, width)), np.arange(1.0, width + 1)
+    assert_allclose(listed(summary.fit_results(fit(create(), records(x), 7 + x @ weights))), [7, *weights], rtol=1e-11)
+
+
+@pytest.mark.parametrize(("rows", "width"), [(45, 40), (165, 1_107)])
+def test_few_rows_for_the_terms_match_the_best_ridge_whatever_the_units(rows, width):
+    rng = np.random.default_rng(0)
+    causes = rng.normal(size=(rows + 300, 4))
+    x = causes @ rng.normal(size=(4, width)) + rng.normal(size=(len(causes), width))
+    y, units = causes[:, 0] + rng.normal(size=len(x)), 10.0 ** rng.integers(-8, 9, width)
+    model, exact = (load(dump(fit(create(**l2), records(x[:rows] * units), y[:rows]))) for l2 in ({}, {"l2": 0}))
+    oracle = make_pipeline(StandardScaler(), RidgeCV(np.logspace(0, 5, 26))).fit(x[:rows], y[:rows]).predict(x[rows:])
+    errors = [np.mean((scores(each, records(x[rows:] * units))[:, 0] - y[rows:]) ** 2) for each in (model, exact)]
+    assert errors[0] == pytest.approx(np.mean((oracle - y[rows:]) ** 2), rel=0.02)
+    assert errors[1] > 1.5 * errors[0]
+    assert (codes(model), summary.summary(exact)["l2"]) == (["penalty_chosen"], 0)
+
+
+@pytest.mark.parametrize(("rows", "width", "classes"), [(150, 60, 2), (200, 30, 3), (80, 400, 2)])
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_classes_that_nearly_separate_do_as_well_as_cross_validation(rows, width, classes):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(rows + 1_000, width)) + rng.normal(size=(rows + 1_000, 1))
+    y = (x @ rng.normal(size=(width, classes)) * 3 / width**0.5 + rng.gumbel(size=(len(x), classes))).argmax(axis=1)
+    model = fit(create("logistic_regression"), records(x[:rows] * 1e3), y[:rows].tolist())
+    oracle = LogisticRegressionCV(Cs=np.logspace(-2, 1, 7), scoring="neg_log_loss").fit(x[:rows], y[:rows])
+    ours = log_loss(y[rows:], probabilities(scores(model, records(x[rows:] * 1e3))))
+    assert ours < 1.05 * log_loss(y[rows:], oracle.predict_proba(x[rows:]))
+    assert "penalty_chosen" in codes(model)
+
+
+@pytest.mark.parametrize("rows", [600, 30_000])
+def test_rare_levels_with_one_class_are_not_certain(rows):
+    rng = np.random.default_rng(0)
+    x, levels = rng.normal(size=rows), np.where(np.arange(rows) < 40, np.arange(rows) // 2, 20 + np.arange(rows) % 3)
+    y = x + rng.logistic(size=rows) > 0
+    table = [{"a": a, "g": f"g{level}"} for a, level in zip(x.tolist(), levels, strict=True)]
+    model = fit(create("logistic_regression"), table, y.tolist())
+    assert np.abs(scores(model, [{"a": 0.0, "g": f"g{level}"} for level in range(20)])).max() < 1.2
+    assert summary.fit_results(model)["weights"]["a"] == pytest.approx(1, abs=0.2)
+    assert codes(model) == ["separable", "penalty_chosen"]
+
+
+@pytest.mark.parametrize("y", [[0, 0, 0, 1], [0, 1, 1, 1], [0, 1, 0, 1]])
+def test_a_truth_table_is_still_learned(y):
+    table = named([[0, 0], [0, 1], [1, 0], [1, 1]])
+    model = fit(create("logistic_regression"), table, y)
+    assert predict(model, rows_of(model, table), [])["predictions"] == y
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_approximate_leave_one_out_is_near_the_real_one(classes):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(70, 6))
+    y = (x[:, :classes] + rng.gumbel(size=(70, classes))).argmax(axis=1)
+    design = design_of(Block(x, y[:, None].astype(float)), 1 if classes == 2 else classes)
+    curve = Irls(design, create("logistic_regression").spec).curve(Penalty())
+    oracle, left_out = LogisticRegression(C=1 / (70 * curve.best)), np.eye(70, dtype=bool)
+    chances = [oracle.fit(x[~row], y[~row]).predict_proba(x[row])[0] for row in left_out]
+    assert curve.loss.min() == pytest.approx(log_loss(y, chances), rel=0.005)
