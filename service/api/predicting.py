@@ -28,16 +28,21 @@ async def predict_body(call: Call, model_id: str, query: PredictQuery) -> Reply:
     record = (not query.min_version and store.peek(model_id)) or await store.read(model_id, query.min_version)
     reading = reading_for(call, record, query, labelled=False)
     table = _table_type(call.headers.get(b"accept", b"*/*"))
-    if table is None and (body := await small_json(call)) is not None:
+    reading.keep = tuple(query.keep)
+    if table is None and not query.keep and (body := await small_json(call)) is not None:
         rows = await off_loop(json_body.parse, body, reading) if is_slow_json(body) else json_body.parse(body, reading)
         return Reply(await predict_rows(call, model_id, record, rows, query.asked, reading.notices))
     answers = (JsonAnswers if table is None else Answers)(record.model, query.asked, reading.notices)
     async with call.spooled(size_setting(call)) as file, call.watched() as stop:
         await call.work(answers.add_all, Blocks(pieces_of(call, file, reading)), stop, passing=True)
+    kept = reading.kept
+    if query.keep and set(map(len, kept.values())) != {answers.rows}:
+        raise InvalidInput("?keep= names columns, and these rows have no names. Send a table, or objects.")
     await _account(call, model_id, record, answers.rows, answers.pending)
     if isinstance(answers, JsonAnswers):
-        return Reply(await off_loop(answers.body, with_warnings(_heading(record), answers.notices)))
-    return await off_loop(_table_reply, answers, record, str(table))
+        others = _heading(record) | ({"kept": kept} if kept else {})
+        return Reply(await off_loop(answers.body, with_warnings(others, answers.notices)))
+    return await off_loop(_table_reply, answers, record, str(table), kept)
 
 
 async def predict_rows(
@@ -109,7 +114,7 @@ def _header_warnings(notices: list[Notice]) -> str:
     return json.dumps([{"code": code, "detail": detail} for code, detail in reversed(first.items())][:3])
 
 
-def _table_reply(answers: Answers, record: Record, media_type: str) -> Reply:
+def _table_reply(answers: Answers, record: Record, media_type: str, kept: dict[str, list[Any]]) -> Reply:
     if len(answers.ids) not in (0, answers.rows):
         raise InvalidInput("Only some rows have an id. For a table, give every row one, or none.")
     state = record.model.state
@@ -121,6 +126,8 @@ def _table_reply(answers: Answers, record: Record, media_type: str) -> Reply:
             columns |= {f"{singular}_{suffix}": each for suffix, each in zip(suffixes, values.T, strict=True)}
         else:
             columns[singular] = values
+    # A file that was scored before has a column `prediction` of its own.
+    columns = {f"{name}_kept" if name in columns else name: cells for name, cells in kept.items()} | columns
     table = Reply(writers.write_table(columns, media_type), 200, (b"content-type", media_type.encode()))
     table.headers["vermis-version"] = str(record.version)
     if answers.notices:

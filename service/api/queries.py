@@ -102,6 +102,7 @@ class EvaluateQuery(_ThresholdQuery):
 
 class PredictQuery(_ThresholdQuery):
     interval: float | None = Field(None, gt=0, lt=1, description="The coverage of `lower` and `upper`, such as 0.95.")
+    keep: list[str] = Field([], description="Columns to return as sent, beside the predictions. Nothing is stored.")
 
     @cached_property
     def asked(self) -> Asked:

@@ -191,6 +191,7 @@ class Predictions(Versioned):
     probabilities: list[list[float | None]] = []
     lower: list[Values] = []
     upper: list[Values] = []
+    kept: dict[str, list[Label | None]] = {}
 
 
 class Threshold(BaseModel):

@@ -133,6 +133,7 @@ def _add_predicting(commands: Any) -> None:
     predict = _rows_command(commands, "predict", "predicting.predict", "predict for each row", labelled=False)
     predict.add_argument("-o", "--output", metavar="FILE", help="write CSV there, or .json or .arrow by its extension")
     predict.add_argument("--interval", metavar="LEVEL", help="add a regression's bounds, such as at 0.95")
+    predict.add_argument("--keep", action="append", default=[], metavar="COLUMN", help="copy it to the output")
     predict.add_argument("--id", metavar="COLUMN", help="row IDs, under which the rows wait for late labels")
     evaluate = _rows_command(commands, "evaluate", "predicting.evaluate", "measure on labelled rows, without learning")
     evaluate.add_argument("--include", action="append", default=[], choices=("thresholds",), help="a table of them")

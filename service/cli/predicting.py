@@ -26,7 +26,10 @@ def predict(options: Namespace) -> None:
     kind = "json" if options.json else format_of(output) or "csv"
     if kind not in ("csv", "json", "arrow") or output.lower().endswith(".gz"):
         raise Misuse("Predictions are written as .csv, .json or .arrow. Give the output one of these extensions.")
-    path, query = model_path(options, "predict"), given(options, "ignore", "interval", "threshold", "id", "sheet")
+    path, query = (
+        model_path(options, "predict"),
+        given(options, "ignore", "interval", "threshold", "id", "keep", "sheet"),
+    )
     with connect(options) as client, rows_of(options) as source, ExitStack() as stack:
         # The bar ends before the output starts, which may be on the same terminal.
         with source.body("Predicting", MEDIA_TYPES[kind]) as body:

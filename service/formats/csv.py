@@ -136,7 +136,7 @@ class _Body:
         numeric = [at for at in plan.features if not table.is_words(plan.names[at])]
         numeric += [] if table.reading.classify else plan.target
         numeric = [at for at in numeric if self._numerals.mark(plan.names[at]) == mark]
-        return [at for at in numeric if at not in self._textual]
+        return [at for at in numeric if at not in self._textual and at not in plan.keep]
 
     def _all_numbers(self, block: bytes) -> Floats | None:
         plan = self._table.plan

@@ -70,7 +70,7 @@ def _decode(body: bytes, reading: Reading) -> Any:
 
 def _one_row(document: Any, reading: Reading) -> Rows | None:
     """The commonest request, with few allocations: one row of numbers. None leaves it to the general reader."""
-    if type(document) is not dict or reading.missing or reading.roles.need_a_table:
+    if type(document) is not dict or reading.missing or reading.keep or reading.roles.need_a_table:
         return None
     x, roles = document.get("x"), reading.roles
     y: Any = document.get("y")

@@ -158,7 +158,7 @@ class Records:
         if resolved and tuple(document) not in self._plans and not _holds(document, resolved.error or resolved.target):
             document = document | dict.fromkeys(resolved.error or resolved.target)
         plan, values = self.plan(tuple(document)), list(document.values())
-        x = {plan.names[at]: values[at] for at in plan.features}
+        x = {plan.names[at]: values[at] for at in plan.features + plan.keep}
         y = values[plan.target[0]] if len(plan.target) == 1 else [values[at] for at in plan.target]
         if any(at is not None and values[at] is None for at in (plan.weight, plan.id)):
             raise InvalidInput("The weight or the ID is null. Send a value in every row.")

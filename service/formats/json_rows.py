@@ -84,6 +84,12 @@ def dropped_keys(keys: Sequence[str], reading: Reading) -> set[str]:
     return dropped
 
 
+def _kept_keys(keys: Sequence[str], reading: Reading) -> list[str]:
+    """Events need not all have a key, so one that these lack is kept as null."""
+    asked = (part.strip() for value in reading.keep for part in ([value] if value in keys else value.split(",")))
+    return list(dict.fromkeys(filter(None, asked)))
+
+
 def features(xs: list[Any], reading: Reading, faults: Faults, worded: dict[str, bool]) -> Rows:
     """Rows that are all objects, or all lists of one length. `worded` records whose first value was a word."""
     count, positional, sparse = len(xs), type(xs[0]) is list, None
@@ -95,6 +101,9 @@ def features(xs: list[Any], reading: Reading, faults: Faults, worded: dict[str, 
             xs = [flattened(x, reading) for x in xs]
         sent, indices = _numbered(xs)
         dropped = dropped_keys(sent, reading)
+        for name in _kept_keys(sent, reading):
+            reading.kept.setdefault(name, []).extend(x.get(name) for x in xs)
+            dropped.update(() if name in reading.known else [name])
         keys = [key for key in sent if (key in reading.words or not reading.sparse) and key not in dropped]
         if reading.sparse:
             sparse = _sparse(xs, sent, indices, dropped.union(keys), reading, faults)

@@ -32,7 +32,10 @@ class NdjsonDecoder(LineDecoder):
         self._sparse = SparseLines(reading) if reading.sparse else None
 
     def consume(self, block: bytes, final: bool) -> Generator[Piece, None, int]:
-        yield from self._read(block) if self._sparse is None else self._read_sparse(block, self._sparse)
+        if self.reading.keep:
+            yield from self._by_line(block)
+        else:
+            yield from self._read(block) if self._sparse is None else self._read_sparse(block, self._sparse)
         return len(block)
 
     def _read_sparse(self, block: bytes, lines: SparseLines) -> Iterator[Piece]:

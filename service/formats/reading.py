@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import BinaryIO, Protocol, TypeAlias
+from typing import Any, BinaryIO, Protocol, TypeAlias
 
 from msgspec import Struct, field
 
@@ -86,6 +86,8 @@ class Reading(Struct):
     """The decimal mark of a text table, "." or ",". The catalogue sets this and `charset` from `Content-Type`."""
     categories: frozenset[str] = frozenset()
     """The features that the spec declares as categories. There NA is a level."""
+    keep: tuple[str, ...] = ()
+    """Columns to hand back beside the predictions. They are features too only if the model knows them."""
     sheet: str | None = None
     """The sheet to read, and afterwards the one that was."""
     first_index: int | None = None
@@ -94,6 +96,8 @@ class Reading(Struct):
     notices: list[Notice] = field(default_factory=list)
     sheets: tuple[str, ...] = ()
     """A workbook's visible sheets."""
+    kept: dict[str, list[Any]] = field(default_factory=dict)
+    """The cells of the columns in `keep`, for the rows so far."""
     resolved: Roles | None = None
     """Set by a table format: `roles` as the header spells them."""
 

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from algorithms.data.rows import array_name
 from algorithms.numerics.errors import InvalidInput
@@ -19,10 +19,12 @@ class Plan:
     weight: int | None = None
     id: int | None = None
     is_error: bool = False
+    keep: list[int] = field(default_factory=list)
 
     @property
     def used(self) -> list[int]:
-        return self.features + self.target + [at for at in (self.weight, self.id) if at is not None]
+        others = [at for at in (self.weight, self.id) if at is not None]
+        return self.features + self.target + others + self.keep
 
 
 def fold(name: str) -> str:
@@ -107,13 +109,14 @@ def plan_table(header: Sequence[str], reading: Reading, fixed: bool = True) -> P
         # Another row may hold an ignored key that this one lacks.
         asked = [part.strip() for value in roles.ignore for part in value.split(",")]
         reading.resolved.ignore += tuple(part for part in asked if part and not lookup.find(part, optional=True))
-    taken = {*error, *target, *weight, *ids, *ignored}
+    keep = lookup.distinct(reading.keep, not fixed)
+    taken = {*error, *target, *weight, *ids, *ignored, *(at for at in keep if names[at] not in reading.known)}
     features = [at for at, name in enumerate(names) if name and at not in taken and name not in roles.remembered]
     _number_repeats(names, features, reading)
     if "" in names and any(names[names.index("") :]):
         reading.note("unnamed_column", f"Column {names.index('') + 1} has no name, so it is left out.")
     return Plan(
-        names, features, taught, weight[0] if weight and labelled else None, ids[0] if ids else None, bool(error)
+        names, features, taught, weight[0] if weight and labelled else None, ids[0] if ids else None, bool(error), keep
     )
 
 

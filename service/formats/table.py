@@ -40,6 +40,7 @@ class Table:
         """The columns with cells such as 007. They keep their spelling, in case they turn out to be codes."""
         self.quoted_na: set[str] = set()
         self._first_words: dict[str, str] = {}
+        self._counted = {*plan.features, *plan.target, plan.weight}
         self._stream = stream
         self._sum = 0.0
         self._widths: dict[int, int] = {}
@@ -64,6 +65,8 @@ class Table:
 
     def read(self, columns: Mapping[int, pa.Array], count: int, faults: Faults) -> Iterator[Piece]:
         plan = self.plan
+        for at in plan.keep:
+            self.reading.kept.setdefault(plan.names[at], []).extend(simplify(plan.names[at], columns[at]).to_pylist())
         self._observe(columns)
         y = labels = None
         usable = np.ones(count, bool)
@@ -96,7 +99,7 @@ class Table:
         """Let every column show its decimal mark before any is read."""
         for at, array in columns.items():
             name = self.plan.names[at]
-            if self.numerals and is_text(array) and at != self.plan.id and not self.is_words(name):
+            if self.numerals and is_text(array) and at in self._counted and not self.is_words(name):
                 self.numerals.observe(name, array[:1000])
 
     def _drop_totals(self, first: pa.Array, y: Floats) -> None:

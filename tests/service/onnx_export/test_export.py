@@ -163,3 +163,12 @@ def test_without_the_extra_it_says_how_to_install_it(monkeypatch):
         monkeypatch.delitem(sys.modules, name)
     with pytest.raises(InvalidInput, match=r"pip install '\.\[onnx\]'"):
         onnx_export.export(Model.create(SPECS.validate_python({"algorithm": "svm"})))
+
+
+def test_gaps_and_interactions(server):
+    x = np.random.default_rng(0).normal(size=(60, 3))
+    y = x[:, 0] * x[:, 2] + 3 * (np.arange(60) % 4 == 0)
+    x[::4, 1] = np.nan
+    path = server.model(interactions=[["x1", "x3"]])
+    assert list(server.post(f"{path}/fit", {"X": cells(x), "y": y.tolist()})["weights"])[3:] == ["missing(x2)", "x1*x3"]
+    np.testing.assert_allclose(session_of(server, path).run(None, {"x": x})[0], y, atol=1e-8)
