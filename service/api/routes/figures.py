@@ -96,7 +96,8 @@ def _levels(model: Model) -> dict[str, list[str]] | None:
     for name, feature in schema.features.items():
         if feature.kind == "category":
             columns = [feature.omitted, *map(schema.columns.name, schema.columns_of(name)[: _MOST_LEVELS - 1])]
-            found[name] = sorted(column.removeprefix(f"{name}=") for column in columns if column)
+            # The indicator of a blank is among its columns, and is no level.
+            found[name] = sorted(each[len(name) + 1 :] for each in columns if each and each.startswith(f"{name}="))
     return found
 
 

@@ -171,3 +171,17 @@ def test_a_fit_shows_its_stage_and_warns_before_it_is_left(tab, server, scratch)
     expect(tab.page.get_by_text("Drop a file here")).to_be_visible()
     assert (asked, scratch()) == (["confirm", "confirm", "beforeunload"], [])
     assert server.client.get("/v1/models/left").status_code == 404
+
+
+def test_how_a_column_is_read_can_be_changed(tab, server):
+    rows = "".join(f"{n % 3},0{1 + n % 9}/0{1 + n % 4}/2024,{n % 3 % 2}.5\n" for n in range(40))
+    tab.open("fit")
+    tab.upload("zones.csv", f"zone,day,rent\n{rows}".encode())
+    expect(tab.page.get_by_role("row", name="day")).to_contain_text("day first or month first")
+    tab.page.get_by_label("Read zone as").select_option("Category")
+    tab.page.get_by_label("Read day as").select_option("Date, day first")
+    tab.page.get_by_label("Algorithm").select_option("linear_regression")
+    tab.page.get_by_label("Basis").select_option("")
+    tab.button("Fit").click()
+    expect(tab.page.get_by_role("link", name="Open the model").or_(tab.button("Export"))).to_be_visible()
+    assert server.get("/v1/models/zones")["features"] == {"zone": "category", "day": "date_dmy"}

@@ -8,6 +8,7 @@ const KINDS = [
   ["number", "Number"],
   ["category", "Category"],
   ["text", "Text"],
+  ["tags", "Tags"],
   ["date", "Date"],
   ["date_dmy", "Date, day first"],
   ["date_mdy", "Date, month first"],
@@ -17,9 +18,7 @@ const KINDS = [
 
 function kindChoice({ name, kind }) {
   const listed = KINDS.some(([each]) => each === kind);
-  const pairs = listed
-    ? KINDS.filter(([each]) => [kind, "ignored"].includes(each))
-    : [[kind ?? "", kind ?? "Choose…"], KINDS.at(-1)];
+  const pairs = listed ? KINDS : [[kind ?? "", kind ?? "Choose…"], ...KINDS];
   return h("select", { "aria-label": `Read ${name} as` }, options(pairs, kind ?? ""));
 }
 

@@ -17,6 +17,10 @@ function input(name, kind, start) {
     return { element: field(name, control, kind), control, read: (text) => text === "true" };
   }
   const control = h("input", { type: "text", autocomplete: "off" });
+  if (kind === "tags") {
+    const read = (text) => text.split(",").flatMap((tag) => tag.trim() || []);
+    return { element: field(name, control, "tags, with commas between"), control, read };
+  }
   const element = field(name, control, kind);
   const list = element.appendChild(h("datalist", { id: `${control.id}-levels` }));
   control.setAttribute("list", list.id);
