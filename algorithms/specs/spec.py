@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 from algorithms.data.options import ClassOptions, ColumnOptions
 from algorithms.numerics.options import NonNegative, Options, Positive, Seed
 from algorithms.objectives.family import Family
+from algorithms.specs.labels import LabelWindow
 from algorithms.terms.bases.catalog import BasisSpec
 
 Rate = Annotated[
@@ -50,6 +51,7 @@ class Spec(ColumnOptions, _Method):
     basis: BasisSpec | None = Field(None, description="Basis functions between the features and the weights.")
     seed: Seed = Field(0, description="Fixes every random choice.")
     keep_sample: bool = Field(True, description="Keep a bounded sample of the rows for `GET …/sample`.")
+    labels: LabelWindow | None = Field(None, description="For labels that may never come, such as a missed click's.")
 
     @property
     def loss_family(self) -> Family:
@@ -114,6 +116,12 @@ class Spec(ColumnOptions, _Method):
         """Learning rates by term name; `bias` names the constant."""
         rates = getattr(self, "learning_rate", None)
         return rates if isinstance(rates, dict) else {}
+
+    @model_validator(mode="after")
+    def _default_label_is_a_target(self) -> Self:
+        if self.labels is not None:
+            self.labels.check(self.loss_family, getattr(self, "classes", None))
+        return self
 
     @model_validator(mode="after")
     def _default_penalty(self) -> Self:

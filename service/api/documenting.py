@@ -83,4 +83,5 @@ def rows_body(labelled: bool) -> dict[str, Any]:
 
 def labels_body() -> dict[str, Any]:
     schema = {"anyOf": _one_or_many({name: _FIELDS[name] for name in ("id", "y", "weight")}, ["id", "y"])}
-    return body({"application/json": {"schema": schema, "example": {"id": "order-17", "y": 1}}})
+    table = {"schema": {"type": "string"}, "example": "id,y\norder-17,1\n"}
+    return body({"application/json": {"schema": schema, "example": {"id": "order-17", "y": 1}}, "text/csv": table})

@@ -75,7 +75,8 @@ class LearnQuery(TableQuery):
         return self
 
 
-class LabelsQuery(Parameters):
+class LabelsQuery(TableQuery):
+    id: str | None = Field(None, description="A table's column of IDs; by default, `id`.")
     on_error: Literal["stop", "skip"] = Field("stop", description="With `skip`, a bad label does not fail the others.")
 
 

@@ -81,5 +81,6 @@ def described(model_id: str, record: Record) -> dict[str, Any]:
     """A model's summary."""
     columns = {"target": record.columns.target, "ignored": record.columns.others}
     found = {"id": model_id, "version": record.version, **summary(record.model), **columns}
-    found["warnings"] += [notice._asdict() for notice in record.notices]
+    notices = *record.notices, *record.labels.notices(record.model.spec.labels is not None)
+    found["warnings"] += [notice._asdict() for notice in notices]
     return found

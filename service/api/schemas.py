@@ -99,6 +99,14 @@ class Drift(BaseModel):
     rows: list[int] = Field(description="The latest rows of the trace at which the loss was seen to have risen.")
 
 
+class LabelCounts(BaseModel):
+    unlabelled: int | None = Field(description="Predictions whose label has not come. Null if the journal is busy.")
+    waiting: int | None = Field(description="Predictions whose window has not ended, with a label or without.")
+    labelled: int
+    defaulted: int
+    skipped: int
+
+
 class Summary(Versioned):
     id: str
     spec: AnySpec
@@ -111,6 +119,7 @@ class Summary(Versioned):
     ignored: list[str]
     metrics: ProgressiveMetrics
     drift: Drift
+    labels: LabelCounts | None = Field(None, description="From `GET`, once a prediction has been remembered.")
     checkpoint: str | None = Field(
         None, description="After `fit`, restore and import: where the replaced state is kept."
     )
@@ -180,6 +189,9 @@ class Labelled(Versioned):
     loss: float | None
     duplicates: int
     unknown: list[str | int]
+    held: int = Field(0, description="Labels that are kept until their windows end.")
+    late: list[str | int] = Field([], description="IDs whose windows had ended.")
+    left_out: int = 0
     skipped: int | None = None
     errors: list[Cause] = []
 

@@ -31,7 +31,7 @@ def parse(argv: list[str] | None = None) -> Namespace:
     _add_connection(parser)
     parser.set_defaults(url=os.environ.get("VERMIS_URL") or DEFAULT_URL, json=False)
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for add in (_add_serve, _add_training, _add_predicting, _add_managing, _add_migrate):
+    for add in (_add_serve, _add_training, _add_predicting, _add_streaming, _add_managing, _add_migrate):
         add(commands)
     options, rest = parser.parse_known_args(argv)
     # argparse takes no optional positional once an option has come between.
@@ -100,6 +100,7 @@ def _add_spec(parser: ArgumentParser) -> None:
     spec.add_argument("--kernel", metavar="TYPE|JSON", help="an SVM's kernel: rbf, polynomial or linear")
     spec.add_argument("--positive", metavar="CLASS", help="the class that metrics and thresholds are about")
     spec.add_argument("--sparse", action="store_const", const="true", help="an absent feature is 0")
+    spec.add_argument("--labels", metavar="JSON", help='for labels that may never come: {"window": 3600, "default": 0}')
 
 
 def _add_serve(commands: Any) -> None:
@@ -139,6 +140,13 @@ def _add_predicting(commands: Any) -> None:
     evaluate.add_argument("--include", action="append", default=[], choices=("thresholds",), help="a table of them")
     for parser in predict, evaluate:
         parser.add_argument("--threshold", metavar="NUMBER", help="predict the positive class from this probability up")
+
+
+def _add_streaming(commands: Any) -> None:
+    _add_spec(_model_command(commands, "create", "streaming.create", "make a model that has learned nothing"))
+    labels = _rows_command(commands, "labels", "streaming.labels", "send the labels of rows from `predict --id`")
+    labels.add_argument("--id", metavar="COLUMN", help="the rows' IDs (default: id)")
+    labels.add_argument("--on-error", choices=("stop", "skip"), help="what to do at a bad label (default: stop)")
 
 
 def _add_managing(commands: Any) -> None:

@@ -12,13 +12,13 @@ from service.cli.client import Client, model_path
 from service.cli.display import Reply
 from service.cli.failures import Misuse, Refused
 
-_FIELDS = ("algorithm", "rule", "l2", "learning_rate", "basis", "kernel", "positive", "sparse")
+_FIELDS = ("algorithm", "rule", "l2", "learning_rate", "basis", "kernel", "positive", "sparse", "labels")
 
 
 @contextlib.contextmanager
 def model_for(client: Client, options: Namespace) -> Iterator[Reply]:
     """The model's summary. A new model that learns nothing is removed, so that it cannot block a second try."""
-    path, spec = model_path(options), _spec(options)
+    path, spec = model_path(options), spec_of(options)
     try:
         present = client.call("GET", path)
     except Refused as error:
@@ -68,7 +68,7 @@ def _within(part: Any, whole: Any) -> bool:
     return bool(part == whole)
 
 
-def _spec(options: Namespace) -> Reply:
+def spec_of(options: Namespace) -> Reply:
     text = options.spec or "{}"
     spec = _value(Path(text[1:]).read_text("utf-8-sig", "replace") if text.startswith("@") else text)
     if not isinstance(spec, dict):

@@ -28,6 +28,7 @@ def model(reply: Reply) -> None:
     facts = {"model": reply["id"], "version": reply["version"], "rows": reply["n_samples"]}
     facts |= {name: reply.get(name) for name in ("target", "ignored", "classes", "converged", "checkpoint")}
     facts |= {name: value for name, value in spec.items() if name not in ("seed", "keep_sample", "classes")}
+    facts |= {f"{name} predictions": count or None for name, count in reply.get("labels", {}).items()}
     facts |= {name: value for name, value in statistics.items() if isinstance(value, int | float)}
     table(None, [(name, value) for name, value in facts.items() if value not in (None, [])])
     learned = reply["metrics"]

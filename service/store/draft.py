@@ -44,6 +44,7 @@ class Host(Protocol):
 
 class Draft:
     __slots__ = (
+        "_now",
         "base",
         "fit_start",
         "frees",
@@ -62,6 +63,7 @@ class Draft:
         self.id, self.store, self.journal, self.settings = model_id, store, store.journal, store.settings
         self.base = self.head = head
         self.fit_start = head.fit_start
+        self._now = 0
         self.frees = False
         """It only removes, so it must work on a full disk."""
         self.steps: list[Step] = []
@@ -115,12 +117,14 @@ class Draft:
     def taught(self) -> list[Step]:
         return [step for step in self.steps if step.rows is not None]
 
-    def put(self, kind: str, name: str, note: str = "", body: bytes = b"") -> Item:
+    def put(self, kind: str, name: str, note: str = "", body: bytes = b"", delay: float = 0.0) -> Item:
+        """`delay` dates it that many seconds ahead."""
         # Items are kept and dropped by age, so each has its own, even on a coarse clock.
-        last = next(reversed(self.items.values()), None)
-        item = Item(kind, name, max(time.time_ns(), last.created + 1 if last else 0), note, body)
-        self.items.pop((kind, name), None)
-        self.items[kind, name] = item
+        self._now = max(time.time_ns(), self._now + 1)
+        return self.update(Item(kind, name, self._now + int(delay * 1e9), note, body))
+
+    def update(self, item: Item) -> Item:
+        self.items[item.kind, item.name] = item
         return item
 
     def remove(self, kind: str, name: str) -> None:

@@ -17,6 +17,7 @@ from algorithms.model.migration import LAYOUT
 from algorithms.model.snapshot import Snapshot, restored, stored_fields
 from algorithms.numerics.errors import InvalidInput, Notice, require
 from algorithms.numerics.limits import Limits
+from service.store.label_counts import LabelCounts
 from service.store.record import Columns, Position, Record, Step
 from service.store.same_spec import as_written, without_first_defaults
 
@@ -38,9 +39,10 @@ class _Saved(Snapshot, kw_only=True):
     uid: str = ""
     taught: int = 0
     undone: tuple[tuple[int, int], ...] = ()
+    labels: LabelCounts = LabelCounts()
 
 
-_AS_THEY_ARE = ("uid", "version", "streams", "columns", "notices", "taught", "undone")
+_AS_THEY_ARE = ("uid", "version", "streams", "columns", "notices", "taught", "undone", "labels")
 """The fields that `Record` and `_Saved` share."""
 
 
@@ -96,7 +98,8 @@ def load_dated(data: bytes, uid: str, limits: Limits, *, trusted: bool) -> tuple
         *chain(*saved.undone),
         *(position.offset for position in saved.streams.values()),
     )
-    require(all(0 <= count < 2**53 for count in counts), "its version or offsets")
+    counts += saved.labels.labelled, saved.labels.defaulted, saved.labels.skipped, saved.labels.cut_short
+    require(all(0 <= count < 2**53 for count in counts), "its version, offsets or counts")
     model = restored(saved, limits, trusted=trusted)
     written = saved.written or without_first_defaults(saved.spec)
     fields: dict[str, Any] = {name: getattr(saved, name) for name in _AS_THEY_ARE} | {"uid": uid or saved.uid}

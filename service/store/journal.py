@@ -17,8 +17,13 @@ TABLES = (
 )
 INDEXES = ("items_by_age ON items (uid, kind, created)",)
 _ROWS_A_STATEMENT = 500
+_LATEST_BEYOND = "SELECT created FROM items WHERE uid = ? AND kind = ? ORDER BY created DESC LIMIT 1 OFFSET ?"
 FIT, DURING_FIT = "fit", "during_fit"
 """Kinds of item: the mark of a fit that is running, and the rows of a commit meanwhile."""
+WAITING = "waiting"
+"""The kind of item that falls due: a row in its window."""
+DUE_INDEX = f"items_due ON items (created, uid) WHERE kind = '{WAITING}'"
+"""Made wherever it is missing, since the first release had none."""
 
 
 class Item(NamedTuple):
@@ -147,6 +152,26 @@ class Journal:
         sql = "SELECT kind, name, created, note FROM items WHERE uid = ? AND kind = ? ORDER BY created"
         return [Item(*row) for row in self.query(sql, (uid, kind))]
 
+    def earliest(self, uid: str, kind: str, until: int, limit: int) -> list[str]:
+        """The names of the items dated up to then, in order."""
+        sql = "SELECT name FROM items WHERE uid = ? AND kind = ? AND created <= ? ORDER BY created LIMIT ?"
+        return [row[0] for row in self.query(sql, (uid, kind, until, limit))]
+
+    def latest_beyond(self, uid: str, kind: str, count: int) -> int | None:
+        """The date of the latest item that is not among the latest `count`."""
+        return next((row[0] for row in self.query(_LATEST_BEYOND, (uid, kind, count))), None)
+
+    def count_items(self, uid: str, kind: str, after: int) -> int:
+        sql = "SELECT count(*) FROM items WHERE uid = ? AND kind = ? AND created > ?"
+        return int(self.query(sql, (uid, kind, after))[0][0])
+
+    def due(self, now: int) -> list[tuple[str, int]]:
+        """The models that have rows whose windows have ended, each with its earliest end."""
+        due = f"SELECT uid, created FROM items WHERE kind = '{WAITING}' AND created <= ?"
+        # The limit is none, but it keeps the planner to the index of what is due.
+        ends = f"SELECT uid, min(created) AS earliest FROM ({due} ORDER BY created LIMIT {2**62}) d GROUP BY uid"
+        return self.query(f"SELECT (SELECT id FROM models WHERE uid = e.uid), earliest FROM ({ends}) e", (now,))
+
     def expire(self, kind: str, before: int) -> None:
         self.query("DELETE FROM items WHERE kind = ? AND created < ?", (kind, before))
 
@@ -193,8 +218,8 @@ def _item_statements(write: Write) -> Iterator[Statement]:
     update = f"ON CONFLICT (uid, kind, name) DO UPDATE SET {fields}"
     yield from inserts("items", [(uid, *item) for item in write.items.values() if item is not None], update)
     for kind, count in write.keep.items():
-        last = "SELECT created FROM items WHERE uid = ? AND kind = ? ORDER BY created DESC LIMIT 1 OFFSET ?"
-        yield f"DELETE FROM items WHERE uid = ? AND kind = ? AND created <= ({last})", (uid, kind, uid, kind, count)
+        older = f"uid = ? AND kind = ? AND created <= ({_LATEST_BEYOND})"
+        yield f"DELETE FROM items WHERE {older}", (uid, kind, uid, kind, count)
 
 
 _ID_MATCHES = "lower(id) LIKE ? ESCAPE '!'"

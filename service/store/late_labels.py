@@ -1,51 +1,35 @@
-"""Rows remembered at prediction, and learned when their targets arrive. They live in the journal, not in memory."""
+"""Remembering rows at prediction, and taking their labels when those arrive."""
 
-import random
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import groupby
-from typing import Any, NamedTuple, cast
+from dataclasses import dataclass, field
+from typing import Any, cast
 
-from msgspec import Struct
+import numpy as np
 from msgspec.structs import replace
 
 from algorithms.data.rows import Label, Rows
 from algorithms.model.learning import Served
 from algorithms.numerics.arrays import Floats
 from algorithms.numerics.errors import Conflict, LimitExceeded, Notice, RowError
-from service.formats.merge import form, merge
-from service.store import files
+from service.store import files, windows
 from service.store.digests import row_digest
 from service.store.draft import Change, Draft
-from service.store.journal import Item
+from service.store.journal import WAITING, Item
+from service.store.pending import (
+    DEFAULTED,
+    HELD,
+    LABELLED,
+    PENDING,
+    Pending,
+    check_ids,
+    is_learned,
+    is_time_to_trim,
+    mark_learned,
+    teach,
+    unexpired,
+)
 from service.store.record import Record, Step
 from service.store.run import MAX_CAUSES, Run
-
-PENDING, LABELLED = "pending", "labelled"
-MAX_ID_LENGTH = 256
-
-
-class _Pending(Struct, array_like=True):
-    row: Rows
-    served: Served
-
-
-def _live(draft: Draft, kind: str, ids: Sequence[str]) -> dict[str, Item]:
-    oldest = time.time_ns() - draft.settings.max_pending_age * 1e9
-    return {name: item for name, item in draft.find(kind, ids).items() if item.created > oldest}
-
-
-def _trim(draft: Draft, kind: str, added: int) -> None:
-    # Finding the oldest costs as much as there are rows, so a long list is trimmed only each 1% or so.
-    if random.random() * draft.settings.max_pending < 100 * added:
-        draft.keep[kind] = draft.settings.max_pending
-
-
-def check_ids(ids: Sequence[str]) -> None:
-    for row, name in enumerate(ids):
-        if len(name) > MAX_ID_LENGTH or "\0" in name:
-            raise RowError(f"Its id must be at most {MAX_ID_LENGTH} characters, none of them NUL.", row)
 
 
 @dataclass
@@ -62,8 +46,9 @@ class Remember(Change[None]):
             detail = f"{len(ids):,} ids are more than may be pending. Send fewer, or raise VERMIS_MAX_PENDING."
             raise LimitExceeded(detail)
         check_ids(ids)
-        digests = {name: item.note for name, item in _live(draft, PENDING, ids).items()}
-        labelled = _live(draft, LABELLED, ids)
+        open_rows = unexpired(draft, PENDING, ids) | draft.find(WAITING, ids)
+        digests = {name: item.note.removesuffix(HELD) for name, item in open_rows.items()}
+        labelled, window, default = unexpired(draft, LABELLED, ids), record.model.spec.labels, _default(record)
         new: dict[str, bytes] = {}
         for rows, scores in self.blocks:
             for index, (name, score) in enumerate(zip(rows.ids or (), scores, strict=True)):
@@ -72,92 +57,108 @@ class Remember(Change[None]):
                 if digests.setdefault(name, digest) != digest:
                     detail = f"The id {name!r:.80} is pending with other features. Give each row its own id."
                     raise Conflict(detail, code="id_conflict")
-                # A retry that arrives after its label must not open the way to learning the row twice.
+                # A retry must not move its window, nor open the way to learning the row twice.
+                if (same := open_rows.get(name)) is not None and (window or same.kind == WAITING):
+                    continue
                 done = labelled.get(name)
-                if done is None or not done.note.startswith(digest) or not (done.body or _is_learned(record, done)):
-                    new[name] = files.seal(
-                        _Pending(row, Served(score if isinstance(score, list) else [score], self.classes))
-                    )
+                if done is None or not done.note.startswith(digest) or not (done.body or is_learned(record, done)):
+                    served = Served(score if isinstance(score, list) else [score], self.classes)
+                    new[name] = files.seal(Pending(row, served, default))
+        if is_time_to_trim(draft, len(new)):
+            if window is None:
+                draft.keep[PENDING] = draft.settings.max_pending
+            else:
+                windows.make_room(draft, len(new))
         for name in new.keys() & labelled.keys():
             draft.remove(LABELLED, name)
+        kind, delay = (PENDING, 0.0) if window is None else (WAITING, window.window)
         for name, body in new.items():
-            draft.put(PENDING, name, digests[name], body)
-        _trim(draft, PENDING, len(new))
+            draft.put(kind, name, digests[name], body, delay)
 
 
-class Labelled(NamedTuple):
+def _default(record: Record) -> Label | list[float] | None:
+    """A class, or a list with a regression's targets."""
+    spec = record.model.spec
+    if spec.labels is None:
+        return None
+    if spec.loss_family.classifies:
+        return spec.labels.default
+    return cast(list[float], np.array(spec.labels.default, float, ndmin=1).tolist())
+
+
+@dataclass
+class Labelled:
+    """What became of a request's labels. Lists of numbers are places in it."""
+
     record: Record
-    outcomes: list[Floats]
-    duplicates: int
-    unknown: list[int]
-    """Places in the request."""
-    notices: list[Notice]
-    skipped: int
-    causes: list[RowError]
+    outcomes: list[Floats] = field(default_factory=list)
+    notices: list[Notice] = field(default_factory=list)
+    held: int = 0
+    duplicates: int = 0
+    skipped: int = 0
+    causes: list[RowError] = field(default_factory=list)
+    unknown: list[int] = field(default_factory=list)
+    late: list[int] = field(default_factory=list)
 
 
 @dataclass
 class LearnLabels(Change[Labelled]):
     seen: Record
-    targets: list[Rows | RowError]
-    """For each label, a row with its id, target and weight and no features; or why it cannot be read."""
+    targets: list[Rows | RowError | None]
+    """For each label, a row with its id, target and weight; or why it cannot be read; or None if it has no target."""
     skip: bool = False
 
     def apply(self, draft: Draft) -> Labelled:
         record = draft.same_model(self.seen)
-        ids = {place: rows.ids[0] for place, rows in enumerate(self.targets) if isinstance(rows, Rows) and rows.ids}
-        pending, labelled = (_live(draft, kind, list(ids.values())) for kind in (PENDING, LABELLED))
-        pending |= {name: item for name, item in labelled.items() if item.body and not _is_learned(record, item)}
-        found: dict[str, int] = {}
-        unknown, duplicates = [], 0
-        for place, name in ids.items():
-            if name in pending and name not in found:
-                found[name] = place
-            elif name in found or (name in labelled and _is_learned(record, labelled[name])):
-                duplicates += 1
-            else:
-                unknown.append(place)
-        places = list(found.values())
-        run = Run(record, self.skip)
-        teach(run, [_with_target(pending[name], cast(Rows, self.targets[place])) for name, place in found.items()])
-        if run.error is not None:
-            raise run.error.shifted(places[run.error.index] - run.error.index)
-        if run.learned:
+        done = Labelled(record, causes=[each for each in self.targets if isinstance(each, RowError)])
+        done.skipped = len(done.causes)
+        found = self._sort(draft, done)
+        # A label that is only held is tried all the same, since its sender can be told of a fault now and not later.
+        _, held = self._try(record, [each for each in found if each[1].kind == WAITING], done)
+        run, learned = self._try(record, [each for each in found if each[1].kind != WAITING], done)
+        for item, kept in held:
+            draft.update(item._replace(note=item.note + HELD, body=files.seal(kept)))
+        if learned:
+            run.step(Step(labels=record.labels.with_labels(kept.row for _, kept in learned)))
             draft.advance(run.record, run.steps)
-            # A row that was skipped stays pending, so that its label can be put right.
-            skipped = set(run.skipped)
-            mark_learned(draft, [pending[name] for index, name in enumerate(found) if index not in skipped])
-        unread = [each for each in self.targets if isinstance(each, RowError)]
-        causes = unread + [cause.shifted(places[cause.index] - cause.index) for cause in run.causes]
-        causes = sorted(causes, key=lambda cause: cause.index)[:MAX_CAUSES]
-        return Labelled(
-            run.record, run.outcomes, duplicates, unknown, run.notices, len(unread) + len(run.skipped), causes
-        )
+            mark_learned(draft, [item for item, _ in learned])
+        done.record, done.outcomes, done.notices, done.held = run.record, run.outcomes, run.notices, len(held)
+        done.causes = sorted(done.causes, key=lambda cause: cause.index)[:MAX_CAUSES]
+        return done
 
+    def _sort(self, draft: Draft, done: Labelled) -> list[tuple[int, Item]]:
+        """The places of the labels that have a row to go to, with those rows. The others are counted."""
+        ids = {place: rows.ids[0] for place, rows in enumerate(self.targets) if isinstance(rows, Rows) and rows.ids}
+        names, now = list(ids.values()), time.time_ns()
+        items = unexpired(draft, LABELLED, names) | unexpired(draft, PENDING, names) | draft.find(WAITING, names)
+        found: dict[str, tuple[int, Item]] = {}
+        for place, name in ids.items():
+            if (item := items.get(name)) is None:
+                done.unknown.append(place)
+            elif name in found or item.note.endswith(HELD):
+                done.duplicates += 1
+            elif item.note.endswith(DEFAULTED) or (item.kind == WAITING and item.created <= now):
+                done.late.append(place)
+            elif item.kind == LABELLED and is_learned(done.record, item):
+                done.duplicates += 1
+            elif item.body:
+                found[name] = place, item
+            else:
+                done.unknown.append(place)
+        return list(found.values())
 
-def _with_target(item: Item, target: Rows) -> _Pending:
-    kept = files.unseal(item.body, _Pending)
-    return replace(kept, row=replace(kept.row, y=target.y, labels=target.labels, weight=target.weight))
-
-
-def teach(run: Run, remembered: list[_Pending]) -> None:
-    """Learn rows that have their targets, in order and in as few blocks as their forms allow."""
-    for _, alike in groupby(remembered, lambda each: form(each.row)):
-        some = list(alike)
-        run.learn(Step(merge([each.row for each in some]), [each.served for each in some]))
-
-
-def mark_learned(draft: Draft, items: list[Item]) -> None:
-    """The row is kept, and the note gains the version that learned it, so that a restore can make it pending again."""
-    for item in items:
-        if item.kind != LABELLED:
-            draft.remove(item.kind, item.name)
-    for item in items:
-        draft.put(LABELLED, item.name, f"{item.note} {draft.record.version}", item.body)
-    _trim(draft, LABELLED, len(items))
-
-
-def _is_learned(record: Record, item: Item) -> bool:
-    # The first release noted no version, so any restore may have undone its labels.
-    versions = item.note.split()[1:]
-    return any(record.includes(int(version)) for version in versions) if versions else not record.undone
+    def _try(
+        self, record: Record, found: list[tuple[int, Item]], done: Labelled
+    ) -> tuple[Run, list[tuple[Item, Pending]]]:
+        """Learn these rows, and say which could be. One that is skipped stays open, so its label can be put right."""
+        rows = [files.unseal(item.body, Pending).with_target(cast(Rows, self.targets[place])) for place, item in found]
+        run = Run(record, self.skip, any_cause=self.skip)
+        teach(run, rows)
+        causes = [
+            cause.shifted(found[cause.index][0] - cause.index) for cause in ([run.error] if run.error else run.causes)
+        ]
+        if run.error is not None:
+            raise causes[0]
+        done.causes += causes
+        done.skipped += len(skipped := set(run.skipped))
+        return run, [(found[index][1], kept) for index, kept in enumerate(rows) if index not in skipped]

@@ -22,7 +22,7 @@ from msgspec.structs import replace
 from algorithms.numerics.errors import Unavailable
 from service.store.connections import Connection, Connections, DatabaseError, cause, connect, parse
 from service.store.files import FORMAT
-from service.store.journal import INDEXES, TABLES, Journal, News, Write, statements
+from service.store.journal import DUE_INDEX, INDEXES, TABLES, Journal, News, Write, statements
 
 _READERS = 4
 _EXPIRED_AT_ONCE = 10_000
@@ -118,6 +118,9 @@ def _prepare(db: Connection) -> None:
     [(found,)] = db.execute("SELECT max(version) FROM format").fetchall()
     if found != FORMAT:
         raise Unavailable(f"The database has format {found}, which this release does not read.")
+    # Even with IF NOT EXISTS it would wait for all writers.
+    if not db.execute("SELECT 1 FROM pg_indexes WHERE schemaname = 'vermis' AND indexname = 'items_due'").fetchall():
+        db.execute(f"SET LOCAL statement_timeout = 0; CREATE INDEX {DUE_INDEX}")
 
 
 class PostgresJournal(Journal):

@@ -9,6 +9,7 @@ from algorithms.data.rows import Rows
 from algorithms.model.learning import Learned, Served, learn
 from algorithms.model.model import Model
 from algorithms.numerics.errors import Notice
+from service.store.label_counts import LabelCounts
 
 _STEP_BYTES = 256
 
@@ -42,6 +43,7 @@ class Step(Struct, omit_defaults=True):
     columns: Columns | None = None
     forget: str | None = None
     """A stream whose position goes."""
+    labels: LabelCounts | None = None
 
     @property
     def size(self) -> int:
@@ -71,6 +73,7 @@ class Record(Struct):
     """The `size` of all steps so far. It only rises, whatever replaces the model."""
     undone: tuple[tuple[int, int], ...] = ()
     """For each restore that led here, the version that it went back to and the one that it made."""
+    labels: LabelCounts = LabelCounts()
 
     def learning_work(self, rows: Rows) -> float:
         return self.model.learning_work(rows)
@@ -86,5 +89,6 @@ class Record(Struct):
         if step.forget is not None:
             streams = {name: position for name, position in streams.items() if name != step.forget}
         model = self.model if learned is None else learned.model
-        columns, taught = step.columns or self.columns, self.taught + step.size
-        return replace(self, version=version, model=model, streams=streams, columns=columns, taught=taught), learned
+        after = replace(self, version=version, model=model, streams=streams, taught=self.taught + step.size)
+        after.columns, after.labels = step.columns or self.columns, step.labels or self.labels
+        return after, learned

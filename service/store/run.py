@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from algorithms.data.rows import Rows
 from algorithms.numerics.arrays import Floats
-from algorithms.numerics.errors import Notice, RowError
+from algorithms.numerics.errors import InvalidInput, Notice, RowError
 from service.store.record import Record, Step
 
 MAX_CAUSES = 10
@@ -18,6 +18,8 @@ class Run:
 
     record: Record
     skip: bool
+    any_cause: bool = False
+    """Whether a row is also bad if it meets a limit, or anything else that would otherwise end the request."""
     steps: list[Step] = field(default_factory=list)
     rows: int = 0
     learned: int = 0
@@ -39,10 +41,12 @@ class Run:
             count = min(count, total - start)
             try:
                 self.step(step if count == total else step.cut(slice(start, start + count)))
-            except RowError as error:
-                if error.index:
+            except InvalidInput as error:
+                if not (self.any_cause or isinstance(error, RowError)):
+                    raise
+                if before := error.index if isinstance(error, RowError) else count // 2:
                     # Learn up to it. That may find an earlier fault, of a kind that is checked later.
-                    count = error.index
+                    count = before
                     continue
                 self.fail(error)
                 start, count = start + 1, _AFTER_AN_ERROR
@@ -59,7 +63,11 @@ class Run:
             self.notices += learned.notices
             self.last = step.rows
 
-    def fail(self, error: RowError) -> None:
+    def fail_all(self, count: int, error: InvalidInput) -> None:
+        for _ in range(count):
+            self.fail(error)
+
+    def fail(self, error: InvalidInput) -> None:
         """The next row is bad."""
         self.last_error = RowError(error.detail, self.rows, code=error.code)
         if not self.skip:

@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 from algorithms.numerics.errors import Unavailable
 from service.store.disk import LOG_BYTES, Disk, deletion, is_full
 from service.store.files import FORMAT
-from service.store.journal import INDEXES, TABLES, Journal, Statement, Write, statements
+from service.store.journal import DUE_INDEX, INDEXES, TABLES, Journal, Statement, Write, statements
 
 FILE = "vermis.db"
 _QUICK = 0.0004
@@ -58,6 +58,9 @@ class SqliteJournal(Journal):
             tables = "".join(f"CREATE TABLE {table.format(text='TEXT', blob='BLOB')};" for table in TABLES)
             indexes = "".join(f"CREATE INDEX {index};" for index in INDEXES)
             self._db.executescript(f"BEGIN; {tables} {indexes} PRAGMA user_version={FORMAT}; COMMIT")
+        # A full disk must not keep the service from starting, and the index only makes it quicker.
+        with contextlib.suppress(sqlite3.OperationalError):
+            self._db.execute(f"CREATE INDEX IF NOT EXISTS {DUE_INDEX}")
 
     def query(self, sql: str, values: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
         with self._guard:

@@ -1,28 +1,36 @@
-"""What a store does between requests: expiry, the memory budget, shrinking, and snapshots at start and stop."""
+"""What a store does between requests: windows, expiry, the memory budget, shrinking, snapshots at start and stop."""
 
 import asyncio
 import contextlib
+import logging
 import time
 
-from algorithms.numerics.errors import Unavailable
+from algorithms.numerics.errors import Unavailable, VermisError
+from service import logs
 from service.store import fits, sizes
 from service.store.journal import DURING_FIT, FIT
-from service.store.late_labels import LABELLED, PENDING
+from service.store.pending import LABELLED, PENDING
 from service.store.store import Store
 from service.store.versions import Compact
+from service.store.windows import EndWindows
 from service.threads import off_loop
 
 _TICK = 0.25
 _EXPIRY_INTERVAL = 3_600.0
 _SHRINK_INTERVAL, _SHRINK_PAUSE = 1.0, 60.0
+_WINDOWS_PAUSE = 5.0
 _LONGEST_FIT = 86_400.0
 """Seconds after which a mark is taken for that of a fit which died."""
+_OTHERS_FIRST = 2_000_000_000
+"""Nanoseconds for which a replica leaves the windows of a model that it does not hold to those that do."""
 _SLICE = 0.002
 """Seconds of measuring between turns of the event loop."""
 
 
 async def run(store: Store) -> None:
-    await asyncio.gather(_keep_budget(store), _keep_expiring(store), _keep_shrinking(store))
+    await asyncio.gather(
+        _keep_budget(store), _keep_expiring(store), _keep_shrinking(store), _keep_ending_windows(store)
+    )
 
 
 async def _keep_budget(store: Store) -> None:
@@ -51,6 +59,40 @@ async def _keep_shrinking(store: Store) -> None:
                 pass
         except Unavailable:
             await asyncio.sleep(_SHRINK_PAUSE)
+
+
+async def _keep_ending_windows(store: Store) -> None:
+    ending: set[str] = set()
+    try:
+        await _look_for_windows(store, ending)
+    finally:
+        # The service is stopping, and the rest can wait for the next start.
+        ending.clear()
+
+
+async def _look_for_windows(store: Store, ending: set[str]) -> None:
+    while True:
+        asked, now = time.monotonic(), time.time_ns()
+        with contextlib.suppress(Unavailable):
+            for model_id, end in await off_loop(store.journal.due, now):
+                held = not store.journal.shared or ((slot := store.slots.get(model_id)) and not slot.outdated)
+                if model_id is not None and model_id not in ending and (held or now - end > _OTHERS_FIRST):
+                    ending.add(model_id)
+                    store.spawn(_end_windows(store, model_id, ending))
+        # A long backlog is slow to look through, and must not keep the journal busy.
+        await asyncio.sleep(_TICK + min(10 * (time.monotonic() - asked), 2.0))
+
+
+async def _end_windows(store: Store, model_id: str, ending: set[str]) -> None:
+    try:
+        while await store.submit(model_id, EndWindows()) and model_id in ending:
+            pass
+    except Exception as error:
+        code = error.code if isinstance(error, VermisError) else None
+        logs.event("windows_delayed", logging.WARNING, error, model=model_id, code=code)
+        await asyncio.sleep(_WINDOWS_PAUSE)
+    finally:
+        ending.discard(model_id)
 
 
 async def expire(store: Store) -> None:

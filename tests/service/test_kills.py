@@ -8,6 +8,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
+import numpy as np
 import pytest
 
 from tests.server import Server
@@ -30,28 +31,55 @@ def write(url, models, writer, done, acknowledged):
             )
             params = {"stream": f"w{writer}", "offset": len(sent_y)}
             for model in models:
-
-                def accepted(model=model, body=body, params=params):
-                    try:
-                        response = client.post(f"{model}/learn", params=params, **body)
-                    except httpx.TransportError:
-                        return time.sleep(0.05)
-                    # A gap would mean that acknowledged rows were lost.
-                    assert response.status_code == 200, response.text
-                    return True
-
-                eventually(accepted, 300)
+                response = persist(client, "POST", f"{model}/learn", params=params, **body)
+                # A gap would mean that acknowledged rows were lost.
+                assert response.status_code == 200, response.text
             sent_x += x
             sent_y += y
             acknowledged.release()
     return sent_x, sent_y
 
 
+def persist(client, method, path, **request):
+    """The reply, once there is one."""
+
+    def answered():
+        try:
+            return client.request(method, path, **request)
+        except httpx.TransportError:
+            return time.sleep(0.05)
+
+    return eventually(answered, 300)
+
+
+def serve_and_label(url, model, done):
+    """Predict with IDs, and label every other row. Returns the rows with the targets that they must be learned with."""
+    sent_x, sent_y = [], []
+    with httpx.Client(base_url=url, timeout=60, trust_env=False) as client:
+        for batch in itertools.takewhile(lambda _: not done.is_set(), range(1_000_000)):
+            (x, y), ids = line_rows(6, seed=batch), [f"{batch}.{row}" for row in range(6)]
+            persist(client, "POST", f"{model}/predict", json={"X": x, "id": ids}).raise_for_status()
+            reply = persist(client, "POST", f"{model}/labels", json={"id": ids[::2], "y": y[::2]}).json()
+            assert reply["unknown"] == []
+            sent_x += x
+            sent_y += [-5 if row % 2 or ids[row] in reply["late"] else y[row] for row in range(6)]
+    return sent_x, sent_y
+
+
+def assert_least_squares(server, model, x, y):
+    found = server.get(f"{model}/weights")
+    exact = np.linalg.lstsq(np.column_stack([np.ones(len(x)), x]), y)[0]
+    assert server.get(model)["n_samples"] == len(y)
+    assert [found["bias"], *found["weights"].values()] == pytest.approx(exact, rel=1e-9)
+
+
 def test_every_acknowledged_row_is_there_once(tmp_path):
     rng, done, acknowledged = random.Random(0), threading.Event(), threading.Semaphore(0)
-    with Server("--data-dir", tmp_path) as server, ThreadPoolExecutor(WRITERS) as pool:
+    with Server("--data-dir", tmp_path) as server, ThreadPoolExecutor(WRITERS + 3) as pool:
         shared, own = server.model(rule="rls"), [server.model() for _ in range(WRITERS)]
         writers = [pool.submit(write, server.url, (own[i], shared), i, done, acknowledged) for i in range(WRITERS)]
+        windowed = server.model(rule="rls", labels={"window": 0.3, "default": -5})
+        serving = pool.submit(serve_and_label, server.url, windowed, done)
         try:
             for _ in range(KILLS):
                 while acknowledged.acquire(blocking=False):
@@ -70,6 +98,7 @@ def test_every_acknowledged_row_is_there_once(tmp_path):
             assert server.get(model)["n_samples"] == len(y)
             assert server.get(f"{model}/weights")["weights"] == server.get(f"{undisturbed}/weights")["weights"]
         x, y = (list(itertools.chain(*parts)) for parts in zip(*sent, strict=True))
-        fit = server.post(f"{server.model()}/fit", {"X": x, "y": y})
-        assert server.get(shared)["n_samples"] == len(y)
-        assert server.get(f"{shared}/weights")["weights"] == pytest.approx(fit["weights"], rel=1e-9)
+        assert_least_squares(server, shared, x, y)
+        x, y = serving.result()
+        eventually(lambda: server.get(windowed)["labels"]["waiting"] == 0)
+        assert_least_squares(server, windowed, x, y)

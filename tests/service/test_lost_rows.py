@@ -5,24 +5,7 @@ import json
 
 import pytest
 
-from tests.postgres import Postgres, sql
-from tests.server import Server
-from tests.wire import NDJSON, Upload, eventually, line_rows, ndjson, refusal
-
-DURING_FIT = 200_000
-
-
-@pytest.fixture(scope="module", params=["sqlite", "postgres"])
-def pair(request, tmp_path_factory):
-    """One service twice, or two replicas."""
-    with contextlib.ExitStack() as stack:
-        if request.param == "sqlite":
-            folder = tmp_path_factory.mktemp("data")
-            yield [stack.enter_context(Server("--data-dir", folder, max_during_fit=DURING_FIT))] * 2
-        else:
-            url = stack.enter_context(Postgres()).database()
-            yield [stack.enter_context(Server("--store", url, max_during_fit=DURING_FIT)) for _ in range(2)]
-            eventually(lambda: sql(url, "SELECT count(*) FROM vermis.items WHERE kind LIKE '%fit'") == [(0,)])
+from tests.wire import NDJSON, Upload, line_rows, ndjson, refusal
 
 
 @contextlib.contextmanager

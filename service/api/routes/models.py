@@ -10,7 +10,7 @@ from algorithms.model import summary, weights
 from algorithms.model.catalog import AnySpec
 from algorithms.model.model import Model
 from algorithms.numerics.errors import NotFound, Unavailable
-from service.api import schemas
+from service.api import labelling, schemas
 from service.api.call import Call, Reader, Writer
 from service.api.problems import problem
 from service.api.queries import ListQuery, ModelId, ReadQuery, WeightsQuery
@@ -90,7 +90,8 @@ async def _listed(call: Call, model_id: str) -> Record | dict[str, Any] | None:
 @router.get("/{model_id}", response_model=schemas.Summary)
 async def read(call: Reader, model_id: ModelId, query: Read) -> Response:
     """The model's summary."""
-    return reply(await off_loop(described, model_id, await call.store.read(model_id, query.min_version)))
+    record = await call.store.read(model_id, query.min_version)
+    return reply(await off_loop(described, model_id, record) | await labelling.counts(call.store, record))
 
 
 @cleaning_up.delete("/{model_id}", status_code=204)

@@ -4,15 +4,12 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
-from algorithms.numerics.errors import InvalidInput, UnsupportedFormat
 from service.api import evaluating, fitting, labelling, learning, predicting, schemas
 from service.api.call import Reader, Writer
 from service.api.documenting import BINARY, labels_body, rows_body
 from service.api.queries import EvaluateQuery, FitQuery, LabelsQuery, LearnQuery, ModelId, PredictQuery
 from service.api.replies import reply
-from service.formats import catalog, json_body, writers
-from service.formats.json_records import decode
-from service.threads import off_loop
+from service.formats import writers
 
 router = APIRouter(prefix="/v1/models/{model_id}", tags=["Rows"])
 
@@ -49,9 +46,4 @@ async def evaluate(call: Reader, model_id: ModelId, query: Annotated[EvaluateQue
 @router.post("/labels", response_model=schemas.Labelled, openapi_extra=labels_body())
 async def labels(call: Writer, model_id: ModelId, query: Annotated[LabelsQuery, Query()]) -> Response:
     """Learn rows that `predict` remembered, now that their targets are known. Each is learned once."""
-    if catalog.find(call.header(b"content-type")) is not json_body.FORMAT:
-        raise UnsupportedFormat('`labels` takes only JSON: {"id": …, "y": …}.')
-    document = await off_loop(decode, await call.body("max_json"))
-    if not isinstance(document, dict):
-        raise InvalidInput('Send an object: {"id": …, "y": …}.')
-    return reply(await labelling.labels(call, model_id, document, query))
+    return reply(await labelling.labels_body(call, model_id, query))

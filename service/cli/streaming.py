@@ -1,0 +1,33 @@
+"""`create` and `labels`."""
+
+from argparse import Namespace
+
+from service.cli import views
+from service.cli.client import connect, given, model_path
+from service.cli.creating import spec_of
+from service.cli.display import Reply, cell, report, say, table
+from service.cli.files import rows_of
+
+_SHOWN_IDS = 10
+
+
+def create(options: Namespace) -> None:
+    with connect(options) as client:
+        reply = client.call("PUT", model_path(options), json=spec_of(options))
+    report(options, reply, lambda _: say(f"{options.model} is there, at version {reply['version']}."))
+
+
+def labels(options: Namespace) -> None:
+    query = given(options, "id", "target", "ignore", "weight", "sheet", "on_error")
+    with connect(options) as client, rows_of(options) as source, source.body("Labelling") as body:
+        report(options, client.call("POST", model_path(options, "labels"), query, **body), _labelled)
+
+
+def _labelled(reply: Reply) -> None:
+    views.learned(reply)
+    others = [("held until their windows end", reply["held"])] if reply.get("held") else []
+    for name in ("late", "unknown"):
+        if ids := reply.get(name):
+            others.append((name, f"{len(ids):,}: {cell(ids[:_SHOWN_IDS])}{', …' * (len(ids) > _SHOWN_IDS)}"))
+    if others:
+        table(None, others)
