@@ -32,6 +32,7 @@ def test_the_slider_gives_scikit_learns_precision_and_recall_and_a_file_is_score
         tab.button("Download predictions").click()
     scored = list(csv.DictReader(download.value.path().read_text().splitlines()))
     assert [float(row["prediction"]) for row in scored] == list(chances[:30] >= 0.9)
+    assert [float(row["x1"]) for row in scored] == list(x[:30, 0])
     tab.button("Test on it").click()
     expect(card.locator(".tiles dd").first).to_have_text(f"{np.mean((chances[:30] >= 0.9) == y[:30]):.1%}")
     card.get_by_role("slider").press("Home")
