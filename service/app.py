@@ -26,6 +26,7 @@ from service.api.openapi import completed
 from service.api.problems import problem_reply
 from service.api.routes import (
     docs,
+    effects,
     examples,
     experiments,
     figures,
@@ -51,6 +52,7 @@ _ROUTE_MODULES = (
     rows,
     progress,
     figures,
+    effects,
     terms,
     streams,
     versions,

@@ -70,10 +70,14 @@ class Feature(Struct, omit_defaults=True):
             )
         if self.kind == "number":
             return cells[:, None]
-        periods = np.array([WAVES[cycle] for cycle in self.cycles])
-        phases = 2 * np.pi * (cells[:, None] % periods) / periods
-        waves = np.stack([np.cos(phases), np.sin(phases)], axis=2).reshape(len(cells), -1)
+        waves = self.waves(cells)
         return waves if self.kind == "time" else np.column_stack([cells / DAY, waves])
+
+    def waves(self, seconds: Floats) -> Floats:
+        """Rows × the cosine and sine of each of its cycles."""
+        periods = np.array([WAVES[cycle] for cycle in self.cycles])
+        phases = 2 * np.pi * (seconds[:, None] % periods) / periods
+        return np.stack([np.cos(phases), np.sin(phases)], axis=2).reshape(len(seconds), -1)
 
 
 def _number(value: Label) -> float:

@@ -19,17 +19,20 @@ class Asked(NamedTuple):
 
     interval: float | None = None
     threshold: float | None = None
+    contributions: bool = False
 
 
 PLAIN = Asked()
 
 
 def predict(model: Model, rows: Rows, notices: list[Notice], asked: Asked = PLAIN) -> dict[str, Any]:
-    """The fields of a reply that have a value for each row."""
+    """The fields of a reply that have a value for each row, except the contributions, which an `Explainer` gives."""
     scores, classes, link = model.scores(rows, notices), model.state.classes, model.config.family.link
     picks = None if asked.threshold is None else choose(model, scores, asked.threshold).tolist()
     if classes is None:
         reply = {"predictions": by_row(link.mean(scores))}
+        if asked.contributions and link is not Link.IDENTITY:
+            reply["scores"] = by_row(scores)
         if asked.interval is not None:
             lower, upper = intervals.bounds(model, rows, scores, asked.interval)
             reply |= {"lower": by_row(lower), "upper": by_row(upper)}

@@ -105,6 +105,17 @@ class Model:
         blocks = [self._scores(terms) for terms in self.terms(rows, notices)]
         return blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
 
+    def columns(self, rows: Rows) -> Terms:
+        """The rows as columns, in the units sent."""
+        return encoding.encode(self.state.schema, self.spec, rows).terms(self.state.schema)
+
+    def column_scores(self, x: Floats) -> Floats:
+        """`scores`, for dense `columns`."""
+        if (scaler := self.state.scaler) is not None:
+            shift, scale = scaler.by_column(self.state.schema)
+            x = (x - shift) / scale
+        return np.concatenate([self.predictor.scores(terms) for terms in expanded(self.state, x)])
+
     def _scores(self, terms: Terms) -> Floats:
         online = self.state.online
         narrow = online.narrowed(self.config.rule, terms) if online and self._predictor is None else None

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from algorithms.data.entries import gap_name
+from algorithms.model.explain.importance import term_importance
 from algorithms.model.model import Model
-from algorithms.numerics.arrays import Array, Floats
+from algorithms.numerics.arrays import NO_FLOATS, Array, Floats
 from algorithms.predictors.kernels import KernelExpansion
 from algorithms.predictors.linear import Linear, Spread
 
@@ -27,8 +28,8 @@ def spread_of(model: Model) -> Spread | None:
         return None
 
 
-def weights(model: Model, top: int | None = None, errors: bool = False) -> dict[str, Any]:
-    """`bias` and `weights`, of the `top` largest if given; and `std_errors` if asked and known."""
+def weights(model: Model, top: int | None = None, errors: bool = False, importance: bool = False) -> dict[str, Any]:
+    """`bias` and `weights`, of the `top` most important if given; and their `std_errors` and `importance` if asked."""
     predictor = model.predictor
     if not isinstance(predictor, Linear):
         return {"bias": None, "weights": {}} | _parameters(model)
@@ -41,11 +42,14 @@ def weights(model: Model, top: int | None = None, errors: bool = False) -> dict[
     values = _to_sent(model, predictor, coefficients, references)
     values = np.vectorize(_to_float, [float])(values) if exact else values
     order = np.delete(np.arange(len(names)), [first for first, _ in references if not names[first]])
+    sizes = term_importance(model, predictor, values[1:]) if importance or top is not None else NO_FLOATS
     if top is not None:
-        order = order[np.argsort(-np.abs(values[1 + order]).max(axis=1), kind="stable")[:top]]
+        order = order[np.argsort(-sizes[order], kind="stable")[:top]]
     kept = [names[index] for index in order.tolist()], np.append(0, order + 1)
     classes = model.state.classes
     reply = _by_name(*kept, values if classes is None else classes.in_order(values))
+    if importance:
+        reply["importance"] = dict(zip(kept[0], sizes[order].tolist(), strict=True))
     if errors and (spread := spread_of(model)) is not None and spread.factor.size:
         factors = (_to_sent(model, predictor, factor.copy(), references) for factor in spread.factor)
         deviations = np.column_stack([np.hypot.reduce(factor, axis=1, initial=0) for factor in factors]) * spread.noise

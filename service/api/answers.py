@@ -4,11 +4,13 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from algorithms.data.rows import Rows
+from algorithms.model.explain.contributions import Explainer
 from algorithms.model.inference import PLAIN, Asked, predict
 from algorithms.model.model import Model
 from algorithms.numerics.arrays import Array
@@ -21,14 +23,18 @@ Numbered = tuple[int, Rows]
 
 VALUE_BYTES = 64
 """A number is up to 24 bytes of JSON, and is held two or three times on its way out."""
+_SPARSE_ROW = 100
+"""The features that a sparse row is taken to have."""
 
 
 def row_values(model: Model, asked: Asked = PLAIN) -> int:
     """The most values that a reply has for each row."""
     state = model.state
+    # A contribution comes with its name, and so counts twice.
+    explained = asked.contributions and state.outputs * (1 + 2 * (len(state.schema.features) or _SPARSE_ROW))
     if state.classes is None:
-        return state.outputs * (1 if asked.interval is None else 3)
-    return 2 * state.outputs + 2
+        return state.outputs * (1 if asked.interval is None else 3) + explained
+    return 2 * state.outputs + 2 + explained
 
 
 def checked(blocks: Iterable[Numbered], values: int, check: Callable[[int], None]) -> Iterator[Numbered]:
@@ -79,6 +85,8 @@ class Answers:
         for start, rows in in_steps(checked(blocks, values, self._check_size), values, stop):
             try:
                 fields = predict(self.model, rows, self.notices, self.asked)
+                if self.asked.contributions:
+                    fields["contributions"] = self._explainer.contributions(rows)
             except RowError as error:
                 raise error.shifted(start) from None
             if rows.ids is not None:
@@ -88,12 +96,20 @@ class Answers:
             for name, each in fields.items():
                 self.runs.setdefault(name, []).append(self._packed(name, each))
 
+    @cached_property
+    def _explainer(self) -> Explainer:
+        return Explainer(self.model)
+
+    def baseline(self) -> dict[str, Any]:
+        """The field that goes with contributions, if there are any."""
+        return {"baseline": self._explainer.baseline} if self.asked.contributions else {}
+
     def arrays(self) -> dict[str, Array]:
         return {name: np.concatenate(self.runs.pop(name)) for name in list(self.runs)}
 
     def _packed(self, name: str, values: list[Any]) -> Any:
         are_labels = name == "predictions" and self.model.state.classes is not None
-        return np.array(values, object if are_labels else float)
+        return np.array(values, object if are_labels or name == "contributions" else float)
 
     def _check_size(self, rows: int) -> None:
         needed = VALUE_BYTES * row_values(self.model, self.asked) * rows
@@ -108,7 +124,7 @@ class JsonAnswers(Answers):
 
     def body(self, others: dict[str, Any]) -> bytes:
         """The reply, with these other fields. It is made in one join, which lets go of the GIL."""
-        parts = [encode(others)[:-1]]
+        parts = [encode(others | self.baseline())[:-1]]
         for name in list(self.runs):
             parts.append(b',"%b":[' % name.encode())
             for run in self.runs.pop(name):

@@ -3,15 +3,18 @@
 import json
 from typing import Any
 
+import numpy as np
+
 from algorithms.data.rows import Rows, spell
 from algorithms.model.inference import Asked, predict
 from algorithms.model.model import Model
+from algorithms.numerics.arrays import Array
 from algorithms.numerics.errors import InvalidInput, Notice
 from service.api.answers import Answers, JsonAnswers, row_values, scores_of
 from service.api.call import Call
 from service.api.queries import PredictQuery
 from service.api.reading import Blocks, is_slow_json, pieces_of, reading_for, size_setting, small_json
-from service.api.replies import Reply, encode, preferred, with_warnings
+from service.api.replies import Reply, encode, heading, preferred, with_warnings
 from service.formats import json_body, writers
 from service.store.late_labels import Remember
 from service.store.record import Record
@@ -40,7 +43,7 @@ async def predict_body(call: Call, model_id: str, query: PredictQuery) -> Reply:
         raise InvalidInput("?keep= names columns, and these rows have no names. Send a table, or objects.")
     await _account(call, model_id, record, answers.rows, answers.pending)
     if isinstance(answers, JsonAnswers):
-        others = _heading(record) | ({"kept": kept} if kept else {})
+        others = heading(record) | ({"kept": kept} if kept else {})
         return Reply(await off_loop(answers.body, with_warnings(others, answers.notices)))
     return await off_loop(_table_reply, answers, record, str(table), kept)
 
@@ -53,13 +56,13 @@ async def predict_rows(
     if not _is_quick(model, rows, asked):
         answers = JsonAnswers(model, asked, notices)
         await gather(call, model_id, record, rows, answers)
-        others = with_warnings(_heading(record), notices)
+        others = with_warnings(heading(record), notices)
         return await off_loop(answers.body, others) if is_large(model, rows, asked) else answers.body(others)
     fields = predict(model, rows, notices, asked)
     if rows.ids is not None:
         await _remember(call, model_id, record, [(rows, scores_of(fields))])
     call.service.telemetry.rows_predicted += len(rows)
-    return encode(with_warnings(_heading(record) | fields, notices))
+    return encode(with_warnings(heading(record) | fields, notices))
 
 
 async def gather(call: Call, model_id: str, record: Record, rows: Rows, answers: Answers) -> None:
@@ -78,15 +81,11 @@ def is_large(model: Model, rows: Rows, asked: Asked) -> bool:
 
 def _is_quick(model: Model, rows: Rows, asked: Asked) -> bool:
     return (
-        not is_long(model.predicting_work(rows) / 4)
+        not asked.contributions
+        and not is_long(model.predicting_work(rows) / 4)
         and (asked.interval is None or model.state.width() <= _QUICK_INTERVAL)
         and not is_large(model, rows, asked)
     )
-
-
-def _heading(record: Record) -> dict[str, Any]:
-    classes = record.model.state.classes
-    return {"version": record.version} if classes is None else {"version": record.version, "classes": classes.sorted()}
 
 
 async def _account(call: Call, model_id: str, record: Record, rows: int, pending: list[tuple[Rows, Any]]) -> None:
@@ -97,7 +96,7 @@ async def _account(call: Call, model_id: str, record: Record, rows: int, pending
 
 async def _remember(call: Call, model_id: str, record: Record, blocks: list[tuple[Rows, Any]]) -> None:
     call.require_write("store a pending row, which an `id` asks for")
-    await call.store.submit(model_id, Remember(record, blocks, _heading(record).get("classes", [])))
+    await call.store.submit(model_id, Remember(record, blocks, heading(record).get("classes", [])))
 
 
 def _table_type(accept: bytes) -> str | None:
@@ -114,13 +113,27 @@ def _header_warnings(notices: list[Notice]) -> str:
     return json.dumps([{"code": code, "detail": detail} for code, detail in reversed(first.items())][:3])
 
 
+def _table_fields(answers: Answers) -> dict[str, Array]:
+    """With a field for each column's contributions, which are 0 for a sparse row that lacks it."""
+    fields = answers.arrays()
+    if "contributions" in fields:
+        each, baseline = fields.pop("contributions"), np.array(answers.baseline()["baseline"])
+        names = dict.fromkeys(name for row in each for name in row)
+        answers.model.config.limits.check_memory(
+            32 * len(each) * len(names) * baseline.size, "This table", "Ask for JSON"
+        )
+        fields["baseline"], none = np.array([baseline] * len(each)), (0 * baseline).tolist()
+        fields |= {f"contribution_{name}": np.array([row.get(name, none) for row in each]) for name in names}
+    return fields
+
+
 def _table_reply(answers: Answers, record: Record, media_type: str, kept: dict[str, list[Any]]) -> Reply:
     if len(answers.ids) not in (0, answers.rows):
         raise InvalidInput("Only some rows have an id. For a table, give every row one, or none.")
     state = record.model.state
     suffixes = [spell(label) for label in state.classes.sorted()] if state.classes else range(1, state.outputs + 1)
     columns: dict[str, Any] = {"id": answers.ids} if answers.ids else {}
-    for name, values in answers.arrays().items():
+    for name, values in _table_fields(answers).items():
         singular = {"predictions": "prediction", "scores": "score", "probabilities": "probability"}.get(name, name)
         if values.ndim == 2:
             columns |= {f"{singular}_{suffix}": each for suffix, each in zip(suffixes, values.T, strict=True)}

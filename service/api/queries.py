@@ -104,14 +104,15 @@ class EvaluateQuery(_ThresholdQuery):
 class PredictQuery(_ThresholdQuery):
     interval: float | None = Field(None, gt=0, lt=1, description="The coverage of `lower` and `upper`, such as 0.95.")
     keep: list[str] = Field([], description="Columns to return as sent, beside the predictions. Nothing is stored.")
+    include: list[Literal["contributions"]] = Field([], description="More fields for the reply.")
 
     @cached_property
     def asked(self) -> Asked:
-        return Asked(self.interval, self.threshold)
+        return Asked(self.interval, self.threshold, "contributions" in self.include)
 
 
 class WeightsQuery(ReadQuery):
-    top: Count | None = Field(None, description="Keep this many of the largest weights.")
+    top: Count | None = Field(None, description="Keep this many of the most important weights.")
     std_errors: bool = Field(False, description="Add the standard errors, where they are known.")
 
 

@@ -77,6 +77,11 @@ def with_warnings(content: dict[str, Any], notices: Iterable[Notice]) -> dict[st
     return content
 
 
+def heading(record: Record) -> dict[str, Any]:
+    classes = record.model.state.classes
+    return {"version": record.version} if classes is None else {"version": record.version, "classes": classes.sorted()}
+
+
 def described(model_id: str, record: Record) -> dict[str, Any]:
     """A model's summary."""
     columns = {"target": record.columns.target, "ignored": record.columns.others}

@@ -144,6 +144,7 @@ class Coefficients(BaseModel):
 class Weights(Versioned, Coefficients):
     """A kernel SVM adds `support_vectors` and `dual_coefficients`; Gaussian Bayes, its classes' moments."""
 
+    importance: dict[str, float | None] = Field({}, description="Each weight times its term's standard deviation.")
     std_errors: Coefficients | None = None
 
 
@@ -204,6 +205,8 @@ class Predictions(Versioned):
     lower: list[Values] = []
     upper: list[Values] = []
     kept: dict[str, list[Label | None]] = {}
+    contributions: list[dict[str, Values]] = Field([], description="By column. With `baseline` they sum to the score.")
+    baseline: Values = None
 
 
 class Threshold(BaseModel):

@@ -136,6 +136,8 @@ def _add_predicting(commands: Any) -> None:
     predict.add_argument("--interval", metavar="LEVEL", help="add a regression's bounds, such as at 0.95")
     predict.add_argument("--keep", action="append", default=[], metavar="COLUMN", help="copy it to the output")
     predict.add_argument("--id", metavar="COLUMN", help="row IDs, under which the rows wait for late labels")
+    explaining = "what each column adds to each score"
+    predict.add_argument("--include", action="append", default=[], choices=("contributions",), help=explaining)
     evaluate = _rows_command(commands, "evaluate", "predicting.evaluate", "measure on labelled rows, without learning")
     evaluate.add_argument("--include", action="append", default=[], choices=("thresholds",), help="a table of them")
     for parser in predict, evaluate:
@@ -152,7 +154,9 @@ def _add_streaming(commands: Any) -> None:
 def _add_managing(commands: Any) -> None:
     _add_connection(_command(commands, "models", "managing.models", "list the models"))
     show = _model_command(commands, "show", "managing.show", "show a model's spec, metrics and weights")
-    show.add_argument("--top", type=_count, metavar="N", help="only the N largest weights")
+    show.add_argument("--top", type=_count, metavar="N", help="only the N most important weights")
+    effects = _model_command(commands, "effects", "predicting.effects", "show what a model makes of each column")
+    effects.add_argument("--top", type=_count, default=20, metavar="N", help="the N most important (default: 20)")
     export = _model_command(commands, "export", "managing.export", "save a model as a file")
     export.add_argument("-o", "--output", metavar="FILE", help="default: MODEL.vermis or MODEL.onnx; - for stdout")
     export.add_argument("--format", choices=("vermis", "onnx"), help="by default, from the output's extension")

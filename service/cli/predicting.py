@@ -1,4 +1,4 @@
-"""`predict` and `evaluate`."""
+"""`predict`, `evaluate` and `effects`."""
 
 import csv
 import itertools
@@ -28,7 +28,7 @@ def predict(options: Namespace) -> None:
         raise Misuse("Predictions are written as .csv, .json or .arrow. Give the output one of these extensions.")
     path, query = (
         model_path(options, "predict"),
-        given(options, "ignore", "interval", "threshold", "id", "keep", "sheet"),
+        given(options, "ignore", "interval", "threshold", "include", "id", "keep", "sheet"),
     )
     with connect(options) as client, rows_of(options) as source, ExitStack() as stack:
         # The bar ends before the output starts, which may be on the same terminal.
@@ -56,3 +56,9 @@ def evaluate(options: Namespace) -> None:
         query = given(options, "target", "ignore", "weight", "sheet", "threshold", "include")
         reply = client.call("POST", model_path(options, "evaluate"), query, **body)
     report(options, reply, views.evaluated)
+
+
+def effects(options: Namespace) -> None:
+    with connect(options) as client:
+        reply = client.call("GET", model_path(options, "effects"), given(options, "top"))
+    report(options, reply, views.effects)

@@ -95,5 +95,24 @@ def evaluated(reply: Reply) -> None:
             table(list(records[0]), [list(record.values()) for record in records])
 
 
+def effects(reply: Reply) -> None:
+    rows = [[each["column"], each["kind"], each["importance"], *_extremes(each)] for each in reply["effects"]]
+    table(["column", "kind", "importance", "lowest at", "effect", "highest at", "effect"], rows)
+    if len(rows) < reply["n_columns"]:
+        say(f"The most important {len(rows):,} of {reply['n_columns']:,} columns. --top N gives more.")
+
+
+def _extremes(effect: Reply) -> list[Any]:
+    """Where a column's effect is least and greatest, and how large it is there. Of several outputs, the last."""
+    points = list(effect.get("levels", {}).items())
+    for cycle, curve in {"": effect.get("curve"), **effect.get("cycles", {})}.items():
+        if curve:
+            points += zip(
+                [f"{cell(x)} of the {cycle}" if cycle else x for x in curve["x"]], curve["effect"], strict=True
+            )
+    last = [(at, (value[-1] if isinstance(value, list) else value) or 0.0) for at, value in points] or [(None, 0.0)]
+    return [*min(last, key=lambda point: point[1]), *max(last, key=lambda point: point[1])]
+
+
 def _whole(count: float) -> float:
     return int(count) if count == int(count) else count

@@ -105,7 +105,7 @@ async def delete(call: Writer, model_id: ModelId) -> Response:
 async def read_weights(call: Reader, model_id: ModelId, query: Annotated[WeightsQuery, Query()]) -> Response:
     """The weights by name, in the units sent."""
     record = await call.store.read(model_id, query.min_version)
-    found = await off_loop(weights.weights, record.model, query.top, query.std_errors)
+    found = await off_loop(weights.weights, record.model, query.top, query.std_errors, True)
     if not call.may_write:
         # Support vectors are stored rows.
         found.pop("support_vectors", None)

@@ -32,3 +32,15 @@ def test_from_held_out_scores_to_a_threshold(vermis, name, loans):
     assert (judged["positive"], float(judged["f1"][0])) == (["bad"], pytest.approx(best["f1"], rel=1e-5))
     picks = csv.DictReader(io.StringIO(vermis("predict", name, loans, "--threshold", best["threshold"]).out))
     assert sum(row["prediction"] == "bad" for row in picks) == best["true_positives"] + best["false_positives"]
+
+
+def test_a_score_is_explained_in_a_table_and_by_column(vermis, name, loans):
+    slope = vermis("fit", name, loans, "--target", "outcome", "--algorithm", "svm", "--json").json()["weights"]["debt"]
+    scored = list(csv.DictReader(io.StringIO(vermis("predict", name, loans, "--include", "contributions").out)))
+    parts = np.array([[row[field] for field in ("baseline", "contribution_debt", "score")] for row in scored], float)
+    assert parts[:, 0] + parts[:, 1] == pytest.approx(parts[:, 2])
+    whole = vermis("predict", name, loans, "--include", "contributions", "--json").json()
+    assert [whole["baseline"] + each["debt"] for each in whole["contributions"]] == pytest.approx(whole["scores"])
+    debts = np.loadtxt(loans, delimiter=",", skiprows=1, usecols=0)
+    kind, importance, *_ = rows(vermis("effects", name).out)["debt"]
+    assert (kind, float(importance)) == ("number", pytest.approx(abs(slope) * debts.std(), rel=1e-5))
