@@ -10,7 +10,8 @@ from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 from algorithms.numerics.errors import InvalidInput
 
-OPSET, _IR_VERSION = 18, 8
+_ML = "ai.onnx.ml"
+_OPSETS, _IR_VERSION = {"": 18, _ML: 2}, 8
 _MAX_BYTES = 2**31 - 2**27
 """An ONNX file is one protobuf message, which ends at 2 GiB."""
 _MAX_NODES = 200_000
@@ -28,8 +29,8 @@ class Graph:
         self._outputs: list[ValueInfoProto] = []
         self._bytes = 0
 
-    def input(self, name: str, width: int) -> "Value":
-        self._inputs.append(helper.make_tensor_value_info(name, TensorProto.DOUBLE, ["rows", width]))
+    def input(self, name: str, width: int, kind: int = TensorProto.DOUBLE) -> "Value":
+        self._inputs.append(helper.make_tensor_value_info(name, kind, ["rows", width]))
         return Value(self, name)
 
     def output(self, name: str, value: "Value", dtype: np.dtype, shape: tuple[int, ...]) -> None:
@@ -57,9 +58,10 @@ class Graph:
         return Value(self, names[0])
 
     def serialize(self, name: str, metadata: dict[str, str]) -> bytes:
+        domains = {node.domain for node in self._nodes}
         model = helper.make_model(
             helper.make_graph(self._nodes, name, self._inputs, self._outputs, self._constants),
-            opset_imports=[helper.make_opsetid("", OPSET)],
+            opset_imports=[helper.make_opsetid(domain, _OPSETS[domain]) for domain in sorted(domains)],
             ir_version=_IR_VERSION,
             producer_name="vermis",
             producer_version=version("vermis"),
@@ -110,7 +112,15 @@ class Value:
 
     def positive(self) -> "Value":
         """1 where it is above 0, and else 0."""
-        return self.apply("Greater", 0.0).apply("Cast", to=TensorProto.DOUBLE)
+        return self.apply("Greater", 0.0).as_numbers()
+
+    def as_numbers(self) -> "Value":
+        return self.apply("Cast", to=TensorProto.DOUBLE)
+
+    def looked_up(self, numbers: dict[str, int], default: int) -> "Value":
+        """Each string's number."""
+        table = {"keys_strings": list(numbers), "values_int64s": list(numbers.values()), "default_int64": default}
+        return self.graph.node("LabelEncoder", [self], 1, domain=_ML, **table)
 
     def columns(self, indices: ArrayLike) -> "Value":
         return self.apply("Gather", self._integers(indices), axis=1)

@@ -38,7 +38,8 @@ def _shape(explainer: Explainer, source: int) -> dict[str, Any]:
     numbers = int(own.sum()) if feature is None or feature.slot < 0 else len(feature.column_names(name))
     found: dict[str, Any] = {}
     if own.any():
-        x = np.linspace(*np.ravel(sources.extremes(columns[:1])), CURVE_POINTS)
+        low, high = sources.extremes(columns[:1])
+        x = np.linspace(low[0], high[0], CURVE_POINTS)
         shown = np.datetime_as_string((x * DAY).astype("datetime64[s]")) if kind in TIME_KINDS else x
         found["curve"] = {"x": shown.tolist(), "effect": _effects(explainer, columns[:1], csr_array(x[:, None]))}
     if feature is not None and feature.cycles:

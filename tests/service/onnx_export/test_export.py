@@ -141,9 +141,7 @@ def test_labels_come_back_as_sent(server, algorithm, spec, labels):
 @pytest.mark.parametrize(
     ("spec", "values", "code", "cause"),
     [
-        ({}, ["red", "blue"], "not_exportable", "v (category)"),
         ({"features": {"v": "text"}}, ["a cat", "a dog"], "not_exportable", "v (text)"),
-        ({}, ["2024-01-01", "2024-03-15"], "not_exportable", "v (date)"),
         ({"basis": {"type": "cmac"}}, [1, 2], "not_exportable", "cmac"),
         ({}, [], "not_trained", "Train it"),
     ],
@@ -172,3 +170,40 @@ def test_gaps_and_interactions(server):
     path = server.model(interactions=[["x1", "x3"]])
     assert list(server.post(f"{path}/fit", {"X": cells(x), "y": y.tolist()})["weights"])[3:] == ["missing(x2)", "x1*x3"]
     np.testing.assert_allclose(session_of(server, path).run(None, {"x": x})[0], y, atol=1e-8)
+
+
+@pytest.mark.parametrize("route", ["fit", "learn"])
+@pytest.mark.parametrize(
+    ("algorithm", "spec"),
+    [
+        ("linear_regression", {"interactions": [["g", "a"], ["g", "h"]]}),
+        ("linear_regression", {"rule": "rls", "basis": {"type": "polynomial"}}),
+        ("linear_regression", {"family": "poisson"}),
+        ("linear_regression", {"basis": {"type": "auto"}}),
+        ("logistic_regression", {"basis": {"type": "rbf"}}),
+        ("svm", {"kernel": {"type": "rbf"}}),
+    ],
+)
+def test_categories_dates_and_gaps_agree(server, algorithm, spec, route):
+    rng, count = np.random.default_rng(0), 300
+    a = np.where(rng.random(count) < 0.1, np.nan, rng.normal(size=count))
+    seconds = 1.7e9 + 1_800 * rng.integers(2_000, size=count)
+    levels = np.column_stack([rng.choice(["red", "a*b", "grün", ""], count), rng.choice(["u", "v"], count)])
+    y = 5 + np.nan_to_num(a) + (levels[:, 0] == "red") + np.sin(seconds / 86_400 * 2 * np.pi)
+
+    def records():
+        stamps = np.datetime_as_string(seconds.astype("datetime64[s]")).tolist()
+        return [
+            {"g": g or None, "a": value, "h": h or None, "when": when}
+            for (g, h), value, when in zip(levels.tolist(), cells(a), stamps, strict=True)
+        ]
+
+    path = server.model(algorithm, **spec)
+    server.post(f"{path}/{route}", {"X": records(), "y": (y if algorithm == "linear_regression" else y > 5).tolist()})
+    levels[:3] = [["new", "u"], ["red", "new"], ["", ""]]
+    session, expected = session_of(server, path), server.post(f"{path}/predict", {"X": records()})
+    numbers = np.column_stack([{"a": a, "when": seconds}[name] for name in metadata(session, "features")])
+    words = levels[:, ["gh".index(name) for name in metadata(session, "categories")]]
+    name = "scores" if "scores" in expected else "predictions"
+    (found,) = session.run([name], {"x": numbers, "categories": words.astype(object)})
+    np.testing.assert_allclose(found, expected[name], rtol=1e-6, atol=1e-6)
