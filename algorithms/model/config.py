@@ -21,6 +21,7 @@ class Config:
         """`l2` is the one that a fit chose, where the spec leaves that to the service."""
         self.spec, self.limits, self._l2 = spec, limits, l2
         self.family = spec.loss_family
+        self.keeps_rows = spec.grows and spec.keep_sample
         self.rates = spec.rates
         self.classifier = spec if isinstance(spec, ClassifierSpec) else None
         self.is_linear = not getattr(spec, "nonlinear", False) and getattr(spec, "covariance", "shared") == "shared"

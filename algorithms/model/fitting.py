@@ -16,7 +16,7 @@ from algorithms.data.scaler import new_scaler, peaks
 from algorithms.data.schema import Schema
 from algorithms.data.survey import Part, on_rows, survey
 from algorithms.metrics import histogram, tallies
-from algorithms.model import catalog, penalties, sample
+from algorithms.model import catalog, growing, penalties, sample
 from algorithms.model.config import Config, shared_config
 from algorithms.model.model import Model, check_magnitude, regression_targets
 from algorithms.model.state import FitReport, ModelState, StoredFitted
@@ -25,8 +25,10 @@ from algorithms.numerics.arrays import NO_FLOATS, Array, Floats, Ints
 from algorithms.numerics.errors import InvalidInput, Notice, RowError
 from algorithms.numerics.partitions import Partitions
 from algorithms.objectives.family import Family
+from algorithms.objectives.penalty import Penalty
 from algorithms.predictors.linear import Predictor
 from algorithms.solvers.design import BLOCK_VALUES, Block, Design
+from algorithms.solvers.solution import Solution
 from algorithms.specs.spec import Spec
 from algorithms.terms import expansion
 
@@ -70,10 +72,7 @@ def fit(config: Config, parts: Partitions[Part]) -> Model:
         return np.concatenate(parts.reduce(partial(_kept_rows, state, importance), operator.add))[numbers].tolist()
 
     try:
-        design = columns if spec.basis is None else _expanded(config, state, columns)
-        rates = state.rates(config.rates, spec.rate) if config.rates else NO_FLOATS
-        penalty, implied = penalties.penalty_of(config, state, columns), penalties.implied_terms(state, spec.bias)
-        solution, penalty, *_ = catalog.solve(spec, catalog.Job(design, penalty, rates, implied))
+        solution, penalty, design = _solve(config, state, columns)
     except RowError as error:
         raise RowError(error.detail, as_sent(error.index), code=error.code) from None
     if "support" in solution.statistics:
@@ -97,7 +96,7 @@ def fit(config: Config, parts: Partitions[Part]) -> Model:
         state.numeric_terms(),
         moments.mean(targets),
         moments.deviation(targets),
-        float(tally[0, tallies.LOSS]) / weight,
+        solution.held_out_loss or float(tally[0, tallies.LOSS]) / weight,
         solution.carry,
     )
     trace = [float(loss) for loss in solution.loss_trace]
@@ -106,10 +105,23 @@ def fit(config: Config, parts: Partitions[Part]) -> Model:
     metrics = Model(config, state).scoring.report(tally, histogram.rankings(config.family, bins))
     state.report = FitReport(trace, bool(solution.converged), solution.statistics, metrics)
     state.notices = notices + solution.notices
-    state.l2 = penalty.l2 if spec.penalty is None else None
+    state.l2 = penalty.l2 if spec.penalty is None and not spec.grows else None
     if spec.keep_sample:
         _keep_samples(spec, state, columns, design)
     return Model(shared_config(spec, limits, state.l2), state)
+
+
+def _solve(config: Config, state: ModelState, columns: Design) -> tuple[Solution, Penalty, Design]:
+    """The weights, the penalty that they were found under, and the design of their terms."""
+    spec = config.spec
+    if spec.grows:
+        solution, design = growing.fit(config, state, columns)
+        return solution, Penalty(), design
+    design = columns if spec.basis is None else _expanded(config, state, columns)
+    rates = state.rates(config.rates, spec.rate) if config.rates else NO_FLOATS
+    penalty, implied = penalties.penalty_of(config, state, columns), penalties.implied_terms(state, spec.bias)
+    solution, penalty, *_ = catalog.solve(spec, catalog.Job(design, penalty, rates, implied))
+    return solution, penalty, design
 
 
 class _Targets(NamedTuple):

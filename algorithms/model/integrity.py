@@ -20,6 +20,7 @@ from algorithms.predictors.linear import Linear
 from algorithms.rules.online_state import OnlineState
 from algorithms.rules.rule import MAX_FACTOR_WIDTH, State
 from algorithms.specs.classifiers import GaussianBayesSpec
+from algorithms.terms.auto.generation import Generation
 
 
 def check(model: Model) -> None:
@@ -38,6 +39,12 @@ def check(model: Model) -> None:
         if part is not None:
             part.check(schema)
     require(state.expansion is None or (model.spec.basis is not None and state.scaler is None), "the basis")
+    for block in state.expansion.blocks if state.expansion else ():
+        require(isinstance(block.basis, Generation) == model.spec.grows, "the basis")
+        require(not model.spec.grows or block.basis.width in (1, *range(3, state.outputs), state.outputs), "the basis")
+    require((state.kept is not None) == config.keeps_rows, "the kept rows")
+    if state.kept is not None:
+        state.kept.check(schema, state.rows, state.targets, 0 if state.classes is None else state.size)
     if state.progress is not None:
         state.progress.check(config.family, state.size)
     if state.online is not None:

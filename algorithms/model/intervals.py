@@ -8,13 +8,24 @@ from algorithms.data.rows import Rows
 from algorithms.model.model import Model
 from algorithms.model.weights import spread_of
 from algorithms.numerics.arrays import Floats
+from algorithms.objectives.family import Link
 from algorithms.predictors.linear import Linear
+from algorithms.terms.auto.generation import Generation
 
 
 def bounds(model: Model, rows: Rows, scores: Floats, level: float) -> tuple[Floats, Floats]:
     """The lower and upper ends of each row's interval, given its scores."""
-    mean, reach = model.config.family.link.mean, _reach(model, rows, level)
-    return mean(scores - reach), mean(scores + reach)
+    link, expansion = model.config.family.link, model.state.expansion
+    newest = expansion.blocks[0].basis if expansion else None
+    if isinstance(newest, Generation) and newest.errors is not None and model.state.fitted is not None:
+        means, noise = link.mean(scores), newest.noise_at(model.columns(rows))
+        below, above = np.quantile(newest.errors, [0.5 - level / 2, 0.5 + level / 2], axis=0, method="weibull")
+        least = link.mean(np.full(1, -np.inf))
+        return np.maximum(means + noise * below, least), np.maximum(means + noise * above, least)
+    reach = _reach(model, rows, level)
+    if isinstance(newest, Generation) and link is Link.IDENTITY:
+        reach = reach * newest.noise_at(model.columns(rows))
+    return link.mean(scores - reach), link.mean(scores + reach)
 
 
 def _reach(model: Model, rows: Rows, level: float) -> Floats:

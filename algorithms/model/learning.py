@@ -18,7 +18,7 @@ from algorithms.data.encoding import row_weights
 from algorithms.data.feature import Feature
 from algorithms.data.rows import Label, Rows, spell
 from algorithms.metrics.progress import Progress
-from algorithms.model import sample, warm_up
+from algorithms.model import regrowth, sample, warm_up
 from algorithms.model.config import Config
 from algorithms.model.model import Model, check_magnitude, expanded, regression_targets
 from algorithms.model.state import ModelState
@@ -26,6 +26,7 @@ from algorithms.numerics.arrays import NO_FLOATS, NO_INDICES, Floats, Ints, Term
 from algorithms.numerics.errors import Notice, RowError
 from algorithms.rules.online_state import OnlineState, check_size
 from algorithms.rules.rule import Batch
+from algorithms.solvers.design import Block
 
 _SCORES_A_PIECE = 1 << 20
 """Rows × outputs. A rule gives every score of a piece at once."""
@@ -115,13 +116,14 @@ def _learn_block(
         state.classes = replace(state.classes)
         labels = state.classes.first_rows(rows.labels)
     step = max(_SCORES_A_PIECE // (state.outputs + len(labels)), 1)
-    if not (joining or labels) and state.warm_up is None and len(rows) <= step:
+    reviews = regrowth.cuts(state, len(rows))
+    if not (joining or labels or reviews) and state.warm_up is None and len(rows) <= step:
         return Model(config, state), _learn_piece(config, state, rows, served, notices)
 
     choosing = warm_up.choosing_rows(state, len(rows), joining)
     cuts = {*range(0, len(rows), step), len(rows), *joining, *labels, *choosing, *(row + 1 for row in choosing)}
     outcomes = []
-    for start, stop in pairwise(sorted(cuts)):
+    for start, stop in pairwise(sorted(cuts.union(reviews))):
         piece = rows[start:stop]
         try:
             if names := joining.get(start):
@@ -174,6 +176,8 @@ def _learn_piece(
     progress = state.progress or Progress.start(config.family, state.size)
     state.progress, outcomes = progress.record(config.family, y, scores, row_weights(rows))
     state.rows += len(y)
+    if state.kept is not None:
+        regrowth.follow(config, state, Block(batch.x, y, weight), outcomes[:, 0])
     return outcomes
 
 

@@ -11,6 +11,7 @@ from algorithms.data.rows import Rows
 from algorithms.data.schema import declared_columns
 from algorithms.metrics.report import Scoring
 from algorithms.model.config import Config, shared_config
+from algorithms.model.kept_rows import KeptRows
 from algorithms.model.state import ModelState
 from algorithms.numerics.arrays import Floats, Terms
 from algorithms.numerics.errors import Notice, RowError
@@ -35,7 +36,8 @@ class Model:
     @staticmethod
     def create(spec: Spec, limits: Limits | None = None) -> "Model":
         config = shared_config(spec, limits or Limits())
-        state = ModelState(warm_up=[] if spec.basis is not None or config.scales(fitting=False) else None)
+        warms_up = not spec.grows and (spec.basis is not None or config.scales(fitting=False))
+        state = ModelState(warm_up=[] if warms_up else None, kept=KeptRows() if config.keeps_rows else None)
         if config.classifier is not None:
             state.classes = new_classes(config.classifier, config.limits)
         if spec.basis is not None:
@@ -76,6 +78,8 @@ class Model:
         """The arithmetic that `learn` would take, about: enough to tell short work from long."""
         state = self.state
         if state.online is None or state.warm_up is not None or (state.draft and state.draft.tallies):
+            return math.inf
+        if state.rows + len(rows) >= state.next_review:
             return math.inf
         held = sum([array.size for array in state.online.shared.values()])
         return len(rows) * (held + state.size) + 10 * self._term_work(rows)
@@ -127,7 +131,7 @@ def expanded(state: ModelState, x: Terms) -> Iterator[Terms]:
     if state.expansion is None:
         yield x
         return
-    step = max(1, BLOCK_VALUES // (state.expansion.active + len(state.expansion.taken)))
+    step = max(1, BLOCK_VALUES // (state.expansion.active + max(len(state.expansion.taken), len(state.schema.numeric))))
     for start in range(0, x.shape[0], step):
         try:
             terms = state.expansion.expand(x if x.shape[0] <= step else x[start : start + step])

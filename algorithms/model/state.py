@@ -1,9 +1,11 @@
 """Everything that a model has learned, as one value that can be stored."""
 
+import math
 from typing import Any
 
 import numpy as np
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from algorithms.data.classes import Classes
 from algorithms.data.draft import Draft
@@ -13,6 +15,7 @@ from algorithms.data.scaler import Scaler
 from algorithms.data.schema import Schema
 from algorithms.metrics.progress import Progress
 from algorithms.model.catalog import StoredPredictor
+from algorithms.model.kept_rows import KeptRows, next_review
 from algorithms.numerics.arrays import Floats, Ints
 from algorithms.numerics.errors import Notice
 from algorithms.rules.online_state import OnlineState
@@ -61,6 +64,8 @@ class ModelState(Struct):
     residuals: Floats | None = None
     """Targets and then predictions, for a sample of a fitted regression's rows."""
     notices: list[Notice] = []
+    kept: KeptRows | None = None
+    """For a basis that goes on growing. Whoever may not see the `sample` may not see these rows."""
 
     @property
     def outputs(self) -> int:
@@ -71,13 +76,28 @@ class ModelState(Struct):
         """The outputs of a regression, or the number of classes."""
         return self.targets if self.classes is None else len(self.classes.labels)
 
+    @property
+    def next_review(self) -> float:
+        """The count of rows at which the basis may next be grown."""
+        return math.inf if self.kept is None else next_review(self.rows)
+
+    @property
+    def grown(self) -> int:
+        """The count of rows at which it last was."""
+        return 0 if self.kept is None else self.kept.grown
+
+    def without_rows(self) -> "ModelState":
+        """For those who may have the model but not its data."""
+        kept = self.kept and KeptRows(self.kept.grown, self.kept.changed)
+        return replace(self, sample=None, residuals=None, draft=None, kept=kept)
+
     def width(self) -> int:
         """The number of terms."""
         columns = self.schema.columns.size
         return columns if self.expansion is None else self.expansion.width(columns)
 
     def numeric_terms(self) -> Ints:
-        return self.schema.numeric if self.expansion is None else self.expansion.numeric()
+        return self.schema.numeric if self.expansion is None else self.expansion.numeric(self.schema.numeric)
 
     def term_names(self) -> list[str]:
         columns = self.schema.columns.names()

@@ -24,6 +24,8 @@ class Solution:
     """What a rule needs to carry on from here; see `rules.rule.Fitted`."""
     baseline: float = 0.0
     """For a regression, the size of the loss with no terms."""
+    held_out_loss: float | None = None
+    """Where the training loss would be far too low a guess at the loss on new rows."""
 
 
 class Curve(NamedTuple):

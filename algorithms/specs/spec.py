@@ -50,8 +50,8 @@ class Spec(ColumnOptions, _Method):
 
     basis: BasisSpec | None = Field(None, description="Basis functions between the features and the weights.")
     seed: Seed = Field(0, description="Fixes every random choice.")
-    keep_sample: bool = Field(True, description="Keep a bounded sample of the rows for `GET …/sample`.")
     labels: LabelWindow | None = Field(None, description="For labels that may never come, such as a missed click's.")
+    keep_sample: bool = Field(True, description="Keep some rows, for `GET …/sample` and to grow the `auto` basis.")
 
     @property
     def loss_family(self) -> Family:
@@ -60,6 +60,11 @@ class Spec(ColumnOptions, _Method):
     @property
     def has_basis(self) -> bool:
         return self.basis is not None
+
+    @property
+    def grows(self) -> bool:
+        """Whether the basis is grown from the rows and their targets."""
+        return self.basis is not None and self.basis.grown
 
     @property
     def exact_if_possible(self) -> bool:
@@ -138,6 +143,16 @@ class Spec(ColumnOptions, _Method):
             object.__setattr__(self, "l2", "auto" if words else 0.0)
         if self.rule == "pegasos" and getattr(self, "l2", None) is None:
             object.__setattr__(self, "l2", PEGASOS_L2)
+        return self
+
+    @model_validator(mode="after")
+    def _growth_has_no_settings(self) -> Self:
+        if not self.grows:
+            return self
+        if self.rule != "auto" or getattr(self, "nonlinear", False):
+            raise ValueError("the `auto` basis needs the rule `auto`: use either regression, or `svm` with no kernel")
+        if self.penalty or getattr(self, "l1", 0) or not self.bias:
+            raise ValueError("the `auto` basis chooses its own penalties and bias, so leave out `l2`, `l1` and `bias`")
         return self
 
 

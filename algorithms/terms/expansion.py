@@ -22,28 +22,30 @@ class BasisBlock(Struct):
     """The columns that feed the basis. Those that join later bypass it."""
 
     def expand(self, x: Terms) -> Terms:
-        return self.basis.expand(select(x, self.inputs))
+        return self.basis.expand(x if self.basis.beside else select(x, self.inputs))
 
 
-class Expansion(Struct):
+class Expansion(Struct, dict=True):
     blocks: list[BasisBlock]
 
-    @property
+    @functools.cached_property
     def active(self) -> int:
         """The values that the bases store for a row, about."""
         return sum([block.basis.active for block in self.blocks])
 
-    @property
+    @functools.cached_property
     def work(self) -> int:
         """The arithmetic that a row takes, about."""
         return sum([block.basis.work(len(block.inputs)) for block in self.blocks])
 
-    @property
+    @functools.cached_property
     def taken(self) -> Ints:
         """The columns that are not terms, because a basis takes them in."""
-        return functools.reduce(np.union1d, [block.inputs for block in self.blocks])
+        return functools.reduce(
+            np.union1d, [block.inputs for block in self.blocks if not block.basis.beside] or [NO_INDICES]
+        )
 
-    @property
+    @functools.cached_property
     def basis_width(self) -> int:
         return sum([block.basis.width for block in self.blocks])
 
@@ -57,8 +59,10 @@ class Expansion(Struct):
     def width(self, columns: int) -> int:
         return self.basis_width + columns - len(self.taken)
 
-    def numeric(self) -> Ints:
-        return np.concatenate([NO_INDICES, *(terms for block, terms in self.spans() if not block.basis.sparse)])
+    def numeric(self, columns: Ints) -> Ints:
+        """The terms that every row stores, given the columns that it does."""
+        own = (terms for block, terms in self.spans() if not block.basis.sparse)
+        return np.concatenate([*own, NO_INDICES if len(self.taken) else self.basis_width + columns])
 
     def names(self, columns: list[str]) -> list[str]:
         names = [name for block in self.blocks for name in block.basis.names([columns[at] for at in block.inputs])]
@@ -100,6 +104,7 @@ class Expansion(Struct):
             inputs = block.inputs
             ordered = inputs.ndim == 1 and (np.diff(inputs, prepend=-1, append=schema.columns.size) > 0).all()
             require(ordered and len(inputs), "the basis' inputs")
+            require(not block.basis.beside or inputs[-1] == len(inputs) - 1, "the basis' inputs")
             block.basis.check(len(inputs))
 
 

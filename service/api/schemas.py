@@ -155,6 +155,9 @@ class Statistics(BaseModel):
     residual_sd: Values = None
     r2: Values = None
     log_likelihood: Values = None
+    held_out: dict[str, dict[str, float]] | None = Field(
+        None, description="Under the `auto` basis: its metrics on held-out rows (`auto`), and a line's (`linear`)."
+    )
 
 
 class Fit(Summary, Coefficients):

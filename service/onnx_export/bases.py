@@ -5,6 +5,7 @@ import math
 
 import numpy as np
 
+from algorithms.terms.auto.generation import Generation
 from algorithms.terms.bases import granule, random
 from algorithms.terms.bases.basis import Basis
 from algorithms.terms.bases.fourier import Fourier
@@ -12,6 +13,7 @@ from algorithms.terms.bases.geometry import SMALLEST
 from algorithms.terms.bases.polynomial import Polynomial
 from algorithms.terms.bases.rbf import Rbf
 from algorithms.terms.bases.time import TimeCells
+from service.onnx_export import auto
 from service.onnx_export.distances import squared_distances
 from service.onnx_export.graph import Value, inexpressible
 
@@ -19,6 +21,9 @@ from service.onnx_export.graph import Value, inexpressible
 @functools.singledispatch
 def expand(basis: Basis, x: Value) -> Value:
     raise inexpressible(f"The {basis.__struct_config__.tag} basis has no form in ONNX.")
+
+
+expand.register(Generation, auto.terms)
 
 
 @expand.register

@@ -150,7 +150,9 @@ class Draft:
         blocks = [step.rows for step in self.steps if step.rows is not None]
         # Where a row is far more work than it is bytes, that counts too, so that a replay is never long.
         work = 0 if base.snapshot_bytes < MIN_ENTRY_BYTES else _replay_bytes(record, blocks)
-        if not (self.whole or base.inherited) and work + sum([8 * rows.cells for rows in blocks]) < room:
+        # A basis is never grown twice: that is slow, and another machine might round differently.
+        grew = base.record is not None and base.record.model.state.grown != record.model.state.grown
+        if not (self.whole or grew or base.inherited) and work + sum([8 * rows.cells for rows in blocks]) < room:
             write.entry = files.seal(files.Entry(follows, record.model.config.rule.revision, self.steps))
             if len(write.entry) < room:
                 return write, Head(

@@ -10,7 +10,6 @@ from itertools import chain
 from typing import Any, TypeVar
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from algorithms.model import codec
 from algorithms.model.migration import LAYOUT
@@ -75,7 +74,7 @@ def unseal(data: bytes, kind: type[T]) -> T:
 
 
 def dump(record: Record, *, sample: bool = True) -> bytes:
-    state = record.model.state if sample else replace(record.model.state, sample=None, residuals=None)
+    state = record.model.state if sample else record.model.state.without_rows()
     fields = stored_fields(record.model, state)
     fields |= {name: getattr(record, name) for name in _AS_THEY_ARE}
     return seal(_Saved(**fields, written=record.written or as_written(record.model.spec)))

@@ -22,7 +22,14 @@ def shape(head: Head) -> Hashable:
     model, state = head.record.model, head.record.model.state
     # Sizes count in steps of about a fifth.
     held = 0 if state.online is None else model.config.rule.size(state.width(), state.outputs)
-    counts = head.snapshot_bytes, held, state.width(), len(state.schema.features), state.size
+    counts = (
+        head.snapshot_bytes,
+        held,
+        state.width(),
+        len(state.schema.features),
+        state.size,
+        state.rows * bool(state.kept),
+    )
     return *(int(4 * math.log2(1 + count)) for count in counts), model.spec.rule, state.warm_up is None
 
 

@@ -5,6 +5,8 @@ import sqlite3
 
 import pytest
 
+from algorithms.numerics.limits import Limits
+from service.store import files
 from tests.server import Server
 from tests.wire import Upload, eventually, learned_state, line_rows, ndjson, refusal
 
@@ -157,3 +159,22 @@ def test_in_memory_writes_nothing(tmp_path):
     with Server("--in-memory", "--data-dir", tmp_path / "unused") as server:
         teach(server, server.model(), 0, 3)
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_grown_basis_is_stored_whole_and_its_rows_are_not_exported(tmp_path):
+    x = [[(row * 0.618034) % 1, row % 7 + 0.5] for row in range(70)]
+    y = [abs(a - 0.5) * b for a, b in x]
+    with Server("--data-dir", tmp_path) as server:
+        model = server.model(basis={"type": "auto"})
+        for rows in slice(60), slice(60, 66), slice(66, 70):
+            server.post(f"{model}/learn", {"X": x[rows], "y": y[rows]})
+        before = server.post(f"{model}/predict", {"X": x})
+        assert "auto@64" in server.get(f"{model}/weights")["weights"]
+        export = server.client.get(f"{model}/export").content
+        server.kill()
+        with database(tmp_path) as db:
+            # The growth at row 64 came with version 2, so only the last request is left to replay.
+            assert db.execute("SELECT (SELECT count(*) FROM entries), version FROM snapshots").fetchall() == [(1, 2)]
+        server.start()
+        assert server.post(f"{model}/predict", {"X": x}) == before
+    assert not files.load(export, "", Limits(), trusted=False).model.state.kept.chunks

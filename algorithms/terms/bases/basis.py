@@ -18,6 +18,10 @@ class Basis(Struct, tag_field="kind"):
     shifted: ClassVar[bool] = False
     """Whether `expand_low` and `to_sent` are there: the terms are not the ones that `names` reports."""
 
+    beside: ClassVar[bool] = False
+    """Whether its inputs stay terms too. They are then the model's first columns, which `expand` takes as they come,
+    dense or sparse, and with any that have joined since."""
+
     @property
     def width(self) -> int:
         """The number of terms, without a constant."""
@@ -90,6 +94,8 @@ class BasisOptions(Options):
 
     numbers_only: ClassVar[bool] = False
     """Categories and words bypass the basis and join its terms as they are."""
+    grown: ClassVar[bool] = False
+    """Whether it is grown from rows with their targets, again and again under `learn`, and has no `build`."""
 
     @property
     def memorises(self) -> bool:

@@ -4,6 +4,7 @@ from typing import Annotated, TypeAlias, get_args
 
 from pydantic import Field
 
+from algorithms.terms.auto.generation import AutoOptions, Generation
 from algorithms.terms.bases.basis import BasisOptions
 from algorithms.terms.bases.cmac import Cmac, CmacOptions
 from algorithms.terms.bases.fourier import Fourier, FourierOptions
@@ -14,11 +15,21 @@ from algorithms.terms.bases.rbf import Rbf, RbfOptions
 from algorithms.terms.bases.time import TimeCells, TimeOptions
 
 _AnyOptions: TypeAlias = (
-    PolynomialOptions | FourierOptions | RbfOptions | RandomOptions | GranuleOptions | CmacOptions | TimeOptions
+    AutoOptions
+    | PolynomialOptions
+    | FourierOptions
+    | RbfOptions
+    | RandomOptions
+    | GranuleOptions
+    | CmacOptions
+    | TimeOptions
 )
 BasisSpec: TypeAlias = Annotated[_AnyOptions, Field(discriminator="type")]
-StoredBasis: TypeAlias = Polynomial | Fourier | Rbf | RandomUnits | Granule | Cmac | TimeCells
+StoredBasis: TypeAlias = Generation | Polynomial | Fourier | Rbf | RandomUnits | Granule | Cmac | TimeCells
 
 BASES: dict[str, type[BasisOptions]] = {
-    get_args(options.model_fields["type"].annotation)[0]: options for options in get_args(_AnyOptions)
+    get_args(options.model_fields["type"].annotation)[0]: options
+    for options in get_args(_AnyOptions)
+    if not options.grown
 }
+"""Those that are built from the inputs alone, and so serve every algorithm and rule."""

@@ -23,13 +23,20 @@ def check_size(terms: int, remedy: str, stored: int = 0) -> None:
 
 
 def check_floats(what: str, array: Floats, shape: tuple[int, ...], least: float = -_LARGEST) -> None:
+    require(array.size, f"the values of {what}")
     _check_array(what, array, np.float64, shape, least, _LARGEST)
 
 
-def check_indices(what: str, array: Ints, shape: tuple[int, ...], count: int) -> None:
+def check_finite(what: str, array: Floats, shape: tuple[int, ...]) -> None:
+    """For numbers of any size, of which there may be none."""
+    require(array.dtype == np.float64 and array.shape == shape and np.isfinite(array).all(), what)
+
+
+def check_indices(what: str, array: Ints, shape: tuple[int, ...], count: int, *, empty: bool = False) -> None:
+    require(empty or array.size, f"the values of {what}")
     _check_array(what, array, np.int32, shape, 0, count - 1)
 
 
 def _check_array(what: str, array: Array, dtype: type, shape: tuple[int, ...], least: float, most: float) -> None:
     require(array.dtype == dtype and array.shape == shape and array.flags.c_contiguous, f"the shape of {what}")
-    require(array.size and least <= array.min() and array.max() <= most, f"the values of {what}")
+    require(((least <= array) & (array <= most)).all(), f"the values of {what}")

@@ -28,6 +28,7 @@ BASES = [
 CASES = [
     *(("linear_regression", {"basis": basis, "l2": 1e-3, "standardize": "period" not in basis}) for basis in BASES[:4]),
     *(("linear_regression", {"basis": basis}) for basis in (BASES[0], *BASES[4:])),
+    *((algorithm, {"basis": {"type": "auto"}}) for algorithm in ("linear_regression", "logistic_regression")),
     ("linear_regression", {}),
     ("linear_regression", {"rule": "rls"}),
     ("linear_regression", {"rule": "sgd", "standardize": True}),

@@ -1,0 +1,1 @@
+"""Growing the `auto` basis. `grow` has the plan; `terms/auto` has what it makes."""

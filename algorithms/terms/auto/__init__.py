@@ -1,0 +1,1 @@
+"""The `auto` basis as it is stored and evaluated. `solvers/boosting` grows it."""

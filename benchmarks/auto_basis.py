@@ -1,0 +1,229 @@
+"""The `auto` basis beside LightGBM on tables, and beside River's trees and forests on streams. All keep their defaults.
+
+Loss is RMSE or log loss. The data sets that the basis' constants were chosen on are reported apart from the others.
+"""
+
+import json
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import lightgbm
+import numpy as np
+import pandas as pd
+from river import forest, preprocessing, tree
+
+from algorithms.data.rows import Rows, coded
+from algorithms.model.catalog import SPECS
+from algorithms.model.fitting import fit, numbered
+from algorithms.model.inference import predict
+from algorithms.model.learning import learn
+from algorithms.model.model import Model
+from algorithms.numerics.arrays import Array, Floats
+from algorithms.numerics.partitions import LocalPartitions
+from benchmarks.harness import Result, attempt, best_time, reference_data, wanted
+
+TUNED = {"adult", "ames", "bike", "concrete", "ctg", "german", "kin8nm", "sonar", "wine"}
+TUNED |= {"elec2", "phishing", "pollution", "trump_approval"}
+STREAMS = {
+    "elec2": ("streams/elec2.csv", "class", True),
+    "phishing": ("streams/phishing.csv", "is_phishing", True),
+    "pollution": ("streams/pollution.csv.gz", "pm2.5", False),
+    "trump_approval": ("streams/trump_approval.csv", "five_thirty_eight", False),
+    "bike": ("tables/bike.csv.gz", "cnt", False),
+    "bananas": ("streams/bananas.csv", "label", True),
+    "sarcos": ("streams/sarcos_inv_test.csv", "torque1", False),
+    "sea": ("streams/sea.csv.gz", "class", True),
+    "segment": ("streams/segment.csv", "category", True),
+    "weather": ("streams/weather.csv.gz", "rain", True),
+}
+SPLITS = 3
+DELAY = 48
+"""A stream is predicted this many rows at a time, and then those rows are learned."""
+LEAST_CHANCE = 1e-3
+"""On streams, for everyone. River's trees give exact zeros, which would swamp their loss."""
+
+
+class Table(NamedTuple):
+    x: pd.DataFrame
+    y: Array
+    """Targets, or class numbers."""
+    classes: int
+    """0 for regression."""
+
+    def take(self, rows: Any) -> "Table":
+        return Table(self.x.iloc[rows], self.y[rows], self.classes)
+
+    def rows(self) -> Rows:
+        numbers = self.x.select_dtypes(exclude="category")
+        words = self.x.select_dtypes("category").astype(object)
+        levels = {name: coded(column.where(column.notna(), None).tolist()) for name, column in words.items()}
+        rows = Rows(tuple(numbers), np.ascontiguousarray(numbers, float), levels)
+        if self.classes:
+            rows.labels = coded(self.y.tolist())
+        else:
+            rows.y = self.y[:, None].astype(float)
+        return rows
+
+    def loss(self, answers: Floats, least: float = 1e-15) -> float:
+        """Of predictions, or of rows × classes of probabilities."""
+        if self.classes:
+            return float(-np.log(np.maximum(answers[np.arange(len(self.y)), self.y], least)).mean())
+        return float(np.sqrt(np.square(answers - self.y).mean()))
+
+
+def run(quick: bool) -> Iterator[Result]:
+    for count in (1_000,) if quick else (1_000, 10_000, 100_000, 1_000_000):
+        yield from attempt(f"Time of `fit`, {count:,} rows", _fit_time, _made_up(count))
+    yield from attempt("Speed of `learn`", _learn_speed, _made_up(300 if quick else 100_000))
+    if (folder := reference_data()) is None:
+        return
+    tables = json.loads((folder / "tables/targets.json").read_text("utf-8"))
+    tables = {name: (f"tables/{name}.csv.gz", of["target"], of["task"] != "regression") for name, of in tables.items()}
+    yield from _halves("Table", tables, folder, quick, _on_table, ("≤ 0.90", "≤ 1.05"))
+    yield from _halves("Stream", STREAMS, folder, quick, _on_stream, ("≤ 0.80", "≤ 1.02"))
+
+
+def _halves(
+    kind: str,
+    sources: dict[str, tuple[str, str, bool]],
+    folder: Path,
+    quick: bool,
+    measure: Callable[[Table], tuple[float, float, str]],
+    targets: tuple[str, str],
+) -> Iterator[Result]:
+    for half, tuned in ("tuned on", True), ("not tuned on", False):
+        names, ratios = [name for name in sources if (name in TUNED) == tuned][: 1 if quick else None], []
+        for name in names:
+            if wanted(case := f"{kind}, {half}: {name}"):
+                table = read(folder, *sources[name])
+                ours, theirs, peer = measure(table.take(slice(300)) if quick else table)
+                ratios.append(ours / theirs)
+                unit = "log loss" if table.classes else "RMSE"
+                yield Result(case, unit, ours, theirs, peer, targets[1], note=f"{ratios[-1]:.3f} of the peer's")
+        if ratios:
+            yield Result(f"{kind}, {half}: geometric mean", "of the peer's loss", _mean(ratios), target=targets[0])
+
+
+def read(folder: Path, path: str, target: str, classify: bool) -> Table:
+    x = pd.read_csv(folder / path)
+    y = x.pop(target)
+    # The other torques of `sarcos` are targets too.
+    x = x.loc[:, ~x.columns.str.startswith("torque")]
+    x = x.astype(dict.fromkeys(x.select_dtypes(exclude=["number", "bool"]), "category"))
+    x.columns = [f"c{at}" for at in range(x.shape[1])]
+    return Table(x, pd.factorize(y)[0], y.nunique()) if classify else Table(x, y.to_numpy(float), 0)
+
+
+def _made_up(count: int) -> Table:
+    """Friedman's first function, of five columns among twenty."""
+    rng = np.random.default_rng(0)
+    x = rng.random((count, 20))
+    y = 10 * np.sin(np.pi * x[:, 0] * x[:, 1]) + 20 * (x[:, 2] - 0.5) ** 2 + 10 * x[:, 3] + 5 * x[:, 4]
+    return Table(pd.DataFrame(x).add_prefix("c"), y + rng.normal(size=count), 0)
+
+
+def _mean(ratios: list[float]) -> float:
+    return float(np.exp(np.log(ratios).mean()))
+
+
+def _blank(table: Table) -> Model:
+    algorithm = "logistic_regression" if table.classes else "linear_regression"
+    classes = {"classes": list(range(table.classes))} if table.classes else {}
+    return Model.create(SPECS.validate_python({"algorithm": algorithm, "basis": {"type": "auto"}, **classes}))
+
+
+def _fitted(table: Table, rows: Rows) -> Model:
+    return fit(_blank(table).config, LocalPartitions(list(numbered([rows]))))
+
+
+def _answers(model: Model, rows: Rows) -> Floats:
+    reply = predict(model, rows, [])
+    return np.array(reply.get("probabilities", reply["predictions"]))
+
+
+def _settings(table: Table) -> dict[str, Any]:
+    many = {"objective": "multiclass", "num_class": table.classes}
+    return {"verbose": -1} | {0: {"objective": "l2"}, 2: {"objective": "binary"}}.get(table.classes, many)
+
+
+def _on_table(table: Table) -> tuple[float, float, str]:
+    """Geometric means over random splits, each with a quarter of the rows held out."""
+    ours, theirs = [], []
+    for seed in range(SPLITS):
+        order = np.random.default_rng(seed).permutation(len(table.y))
+        train, test = map(table.take, np.split(order, [len(order) * 3 // 4]))
+        ours.append(test.loss(_answers(_fitted(train, train.rows()), test.rows())))
+        answers = np.asarray(lightgbm.train(_settings(table), lightgbm.Dataset(train.x, train.y)).predict(test.x))
+        theirs.append(test.loss(np.column_stack([1 - answers, answers]) if table.classes == 2 else answers))
+    return _mean(ours), _mean(theirs), "LightGBM"
+
+
+def _fit_time(case: str, table: Table) -> Iterator[Result]:
+    def folds() -> object:
+        data, stop = lightgbm.Dataset(table.x, table.y), lightgbm.early_stopping(50, verbose=False)
+        return lightgbm.cv(_settings(table), data, 2_000, nfold=4, stratified=False, callbacks=[stop])
+
+    _fitted(table, table.take(slice(200)).rows())
+    ours = best_time(partial(_fitted, table, table.rows()))[0]
+    yield Result(case, "s", ours, best_time(folds)[0], "LightGBM, four folds stopped early", "2x")
+
+
+def our_stream(table: Table) -> float:
+    model, rows, answers = _blank(table), table.rows(), []
+    for start in range(0, len(rows), DELAY):
+        block = rows[start : start + DELAY]
+        answers.append(_answers(model, block))
+        model = learn(model, block).model
+    # Nobody has seen a label when the first rows are predicted.
+    return table.take(slice(DELAY, None)).loss(np.concatenate(answers[1:]), LEAST_CHANCE)
+
+
+def _rivers(table: Table) -> dict[str, Any]:
+    """The regressors have linear models in their leaves, so they get the scaler that River's own examples give them."""
+    if table.classes:
+        peers = (
+            forest.ARFClassifier(seed=0),
+            tree.HoeffdingAdaptiveTreeClassifier(seed=0),
+            tree.HoeffdingTreeClassifier(),
+        )
+        return {type(peer).__name__: peer for peer in peers}
+    others = forest.ARFRegressor(seed=0), tree.HoeffdingAdaptiveTreeRegressor(seed=0), tree.HoeffdingTreeRegressor()
+    return {type(peer).__name__: preprocessing.StandardScaler() | peer for peer in others}
+
+
+def river_streams(table: Table) -> dict[str, float]:
+    pairs, losses = (
+        list(zip(pd.get_dummies(table.x, dtype=float).to_dict("records"), table.y.tolist(), strict=True)),
+        {},
+    )
+    for name, peer in _rivers(table).items():
+        answers: list[Any] = []
+        for start in range(DELAY, len(pairs), DELAY):
+            for x, y in pairs[start - DELAY : start]:
+                peer.learn_one(x, y)
+            answer = peer.predict_proba_one if table.classes else peer.predict_one
+            answers += [answer(x) for x, _ in pairs[start : start + DELAY]]
+        if table.classes:
+            answers = [[each.get(label, 0.0) for label in range(table.classes)] for each in answers]
+        losses[name] = table.take(slice(DELAY, None)).loss(np.array(answers), LEAST_CHANCE)
+    return losses
+
+
+def _on_stream(table: Table) -> tuple[float, float, str]:
+    peers = river_streams(table)
+    best = min(peers, key=peers.__getitem__)
+    return our_stream(table), peers[best], best
+
+
+def _learn_speed(case: str, table: Table) -> Iterator[Result]:
+    rows = table.rows()
+    learn(_blank(table), rows[:200])
+    ours = len(rows) / best_time(partial(learn, _blank(table), rows), repeats=1)[0]
+    name, peer = next(iter(_rivers(table).items()))
+    records, start = table.x.to_dict("records"), time.perf_counter()
+    for x, y in zip(records, table.y.tolist(), strict=True):
+        peer.learn_one(x, y)
+    yield Result(case, "rows/s", ours, len(rows) / (time.perf_counter() - start), name, "5x")
