@@ -12,7 +12,23 @@ from service.cli.client import Client, model_path
 from service.cli.display import Reply
 from service.cli.failures import Misuse, Refused
 
-_FIELDS = ("algorithm", "rule", "l2", "learning_rate", "basis", "kernel", "positive", "sparse", "labels")
+_FIELDS = (
+    "algorithm",
+    "rule",
+    "l2",
+    "l1",
+    "family",
+    "power",
+    "quantile",
+    "kinds",
+    "interactions",
+    "learning_rate",
+    "basis",
+    "kernel",
+    "positive",
+    "sparse",
+    "labels",
+)
 
 
 @contextlib.contextmanager
