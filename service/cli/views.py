@@ -100,6 +100,8 @@ def effects(reply: Reply) -> None:
     table(["column", "kind", "importance", "lowest at", "effect", "highest at", "effect"], rows)
     if len(rows) < reply["n_columns"]:
         say(f"The most important {len(rows):,} of {reply['n_columns']:,} columns. --top N gives more.")
+    if reply["pairs"]:
+        table(["pair", "strength"], [[" × ".join(pair["columns"]), pair["strength"]] for pair in reply["pairs"]])
 
 
 def _extremes(effect: Reply) -> list[Any]:

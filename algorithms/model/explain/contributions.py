@@ -40,7 +40,7 @@ class Explainer:
     def sway(self) -> Floats:
         """How far each column moves scores by its own weight. Where a basis takes it in, how much it varies."""
         predictor, deviation = self.model.predictor, self.sources.deviation
-        if len(self.parts) > 1 or not isinstance(predictor, Linear):
+        if self.model.state.expansion is not None or not isinstance(predictor, Linear):
             return deviation
         moved: Floats = deviation * np.abs(column_weights(self.model, predictor)).max(axis=1)
         return moved

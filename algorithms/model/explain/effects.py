@@ -7,6 +7,7 @@ from scipy.sparse import csr_array
 
 from algorithms.data.feature import DAY, HARMONICS, TIME_KINDS, Feature
 from algorithms.model.explain.contributions import Explainer
+from algorithms.model.explain.pairs import strongest_pairs
 from algorithms.model.model import Model
 from algorithms.numerics.arrays import Floats, Ints
 
@@ -27,7 +28,8 @@ def effects(model: Model, top: int) -> dict[str, Any]:
         | _shape(explainer, source)
         for source in np.argsort(-importance, kind="stable")[:top].tolist()
     ]
-    return {"baseline": explainer.baseline, "n_columns": len(sources.names), "effects": listed}
+    pairs = strongest_pairs(explainer, importance)
+    return {"baseline": explainer.baseline, "n_columns": len(sources.names), "effects": listed, "pairs": pairs}
 
 
 def _shape(explainer: Explainer, source: int) -> dict[str, Any]:

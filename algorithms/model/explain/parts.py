@@ -5,6 +5,7 @@ another, and a predictor that is not linear is one part as a whole. Those are ex
 """
 
 from collections.abc import Callable
+from itertools import combinations
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -20,8 +21,8 @@ from algorithms.terms.expansion import BasisBlock, select
 
 MAX_PROBED = 1_000
 """The most features that are explained by probing, which takes two predictions for each."""
-_BACKGROUND, _IMPORTANCE_ROWS = 32, 128
-"""The imagined rows that an effect is averaged over, and that importance is measured on."""
+_BACKGROUND, _IMPORTANCE_ROWS, _PAIR_ROWS = 32, 128, 256
+"""The imagined rows that an effect is averaged over, and that the importance of a column and a pair is measured on."""
 
 
 class Shares(NamedTuple):
@@ -126,6 +127,22 @@ class Probed:
         variances[self._owners] = shares.var(axis=0)
         return variances
 
+    def pair_variances(self, chosen: Array) -> Floats:
+        """Chosen × chosen × outputs, above the diagonal: the variance of all that needs both of two sources.
+
+        It is a quarter of the mean squared second difference when each is drawn again (Liu and Owen, 2006).
+        """
+        rows, others = np.split(self._sources.imagined(2 * _PAIR_ROWS, self._columns), 2)
+
+        def redrawn(*sources: int) -> Floats:
+            return self._scores(np.where(np.isin(self._owner, sources), others, rows))
+
+        usual, alone = redrawn(), [redrawn(source) for source in chosen]
+        variances = np.zeros((len(chosen), len(chosen), usual.shape[1]))
+        for i, j in combinations(range(len(chosen)), 2):
+            variances[i, j] = np.square(redrawn(chosen[i], chosen[j]) - alone[i] - alone[j] + usual).mean(axis=0) / 4
+        return variances
+
     def _scores(self, x: Floats) -> Floats:
         return np.concatenate([self._score(x[at : at + self._step]) for at in range(0, len(x), self._step)])
 
@@ -148,7 +165,8 @@ class Probed:
 
 def parts_of(model: Model, sources: Sources) -> list[Part]:
     state, predictor, count = model.state, model.predictor, model.state.schema.columns.size
-    if not isinstance(predictor, Linear):
+    # The generations of a grown basis and the columns beside it all read the same columns, so they vary together.
+    if not isinstance(predictor, Linear) or (model.spec.grows and state.expansion is not None):
         return [Probed(sources, np.arange(count, dtype=np.int32), model.column_scores, state.width())] if count else []
     parts: list[Part] = [Weighted(sources, column_weights(model, predictor))]
     for block, terms in () if state.expansion is None else state.expansion.spans():

@@ -52,7 +52,7 @@ class Sources:
         return low, high
 
     def imagined(self, count: int, columns: Ints) -> Floats:
-        """Rows × these columns, drawn independently for each source, since a model does not keep its rows.
+        """Rows × these columns, drawn independently for each source, so that no stored row is revealed.
 
         A number is normal within its range, a category has one level by frequency, and the rest are 0 or one height.
         """

@@ -34,11 +34,22 @@ class Effect(BaseModel):
     levels: dict[str, schemas.Values] | None = Field(None, description="For levels, words, gaps and interactions.")
 
 
+class Pair(BaseModel):
+    """Two columns that act together under a basis or a kernel."""
+
+    columns: list[str]
+    strength: float | None = Field(description="The standard deviation of what they add beyond their own effects.")
+    x: list[float | str] | None = Field(None, description="Values or levels of the first column.")
+    y: list[float | str] | None = Field(None, description="Those of the second.")
+    effect: list[list[schemas.Values]] | None = Field(None, description="What they add at each `x`, for each `y`.")
+
+
 class Effects(schemas.Versioned):
     classes: list[schemas.Label] = Field([])
     baseline: schemas.Values
     n_columns: int = Field(description="All the columns and interactions, listed or not.")
     effects: list[Effect]
+    pairs: list[Pair]
 
 
 @router.get("/effects", response_model=Effects)

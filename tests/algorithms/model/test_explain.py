@@ -113,3 +113,25 @@ def test_top_weights_go_by_effect_and_not_by_units(train):
     found = weights(model, top=2, importance=True)
     assert list(found["weights"]) == ["c", "b"]
     assert found["importance"] == pytest.approx({"c": 3e-4 * x[:, 2].std(), "b": x[:, 1].std()}, rel=1e-3)
+
+
+@TRAINING
+def test_the_auto_basis_shows_its_curves_and_pairs_and_its_contributions_sum_to_the_score(train):
+    rng = np.random.default_rng(0)
+    x, g = rng.uniform(-1, 1, (1_024, 3)), rng.choice(list(OFFSETS), 1_024)
+    records = [row | {"g": str(level)} for row, level in zip(named(x), g, strict=True)]
+    y = 3 * x[:, 0] ** 2 + x[:, 1] * np.select([g == "u", g == "v"], [2.0, -2.0]) + 0.05 * rng.normal(size=len(x))
+    model = train(create(basis={"type": "auto"}), records, y)
+    explainer, found = Explainer(model), effects(model, 100)
+    sums = [explainer.baseline + sum(row.values()) for row in explainer.contributions(rows_of(model, records[:50]))]
+    np.testing.assert_allclose(sums, scores(model, records[:50])[:, 0], atol=1e-12)
+    curve = by_column(model)["a"]["curve"]
+    np.testing.assert_allclose(curve["effect"], 3 * np.square(curve["x"]) - 1, atol=0.25)
+    assert by_column(model)["a"]["importance"] == pytest.approx(3 * np.std(x[:, 0] ** 2), rel=0.15)
+    first, *others = found["pairs"]
+    assert first["strength"] == pytest.approx(math.sqrt(8 / 9), rel=0.2)
+    assert all(pair["strength"] < 0.1 for pair in others)
+    axes = dict(zip(first["columns"], (first["x"], first["y"]), strict=True))
+    table = np.array(first["effect"]) if first["columns"] == ["b", "g"] else np.transpose(first["effect"])
+    slopes = [{"u": 2, "v": -2, "w": 0}[level] for level in axes["g"]]
+    np.testing.assert_allclose(table, np.outer(axes["b"], slopes), atol=0.3)
