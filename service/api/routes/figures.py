@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-from collections.abc import Container
 from typing import Annotated, Any
 
 import numpy as np
@@ -11,10 +10,10 @@ from pydantic import BaseModel, Field
 
 from algorithms.data.rows import Rows
 from algorithms.model import summary
+from algorithms.model.explain.effects import effects
 from algorithms.model.inference import Asked, predict
 from algorithms.model.model import Model
 from algorithms.model.weights import weights
-from algorithms.numerics import moments
 from algorithms.numerics.arrays import Floats
 from algorithms.numerics.errors import InvalidInput
 from service.api import schemas
@@ -23,12 +22,13 @@ from service.api.queries import ModelId, ReadQuery
 from service.api.replies import Reply, described, encode
 from service.api.routes.terms import term_values
 from service.store.record import Record
-from service.threads import off_loop
 
 router = APIRouter(prefix="/v1/models/{model_id}", tags=["Models"])
 
 _WEIGHTS, _BASIS_TERMS = 16, 24
 """As many as one figure can show."""
+_EFFECTS = 100
+"""The columns whose curves can be picked from a list."""
 _GRID_STEPS, _BASIS_STEPS = (200, 60), (200, 30)
 """Points along each axis, with one input and with two."""
 _MARGIN = 0.05
@@ -42,12 +42,12 @@ class Figures(BaseModel):
 
     summary: schemas.Summary
     trace: schemas.Trace
-    weights: schemas.Weights = Field(description=f"The {_WEIGHTS} largest, with their standard errors.")
+    weights: schemas.Weights = Field(description=f"The {_WEIGHTS} most important, with their standard errors.")
     sample: schemas.Sample | None = Field(description="Null for the read-only token.")
     levels: dict[str, list[str]] | None = Field(
         description=f"Up to {_MOST_LEVELS:,} levels of each category. Null with more than {_MOST_FIELDS} features."
     )
-    deviations: dict[str, float] = Field(description="The standard deviation of each numeric column among `weights`.")
+    effects: dict[str, Any] | None = Field(None, description="As from `effects`, unless the model refuses it.")
     grid: dict[str, Any] | None = Field(None, description="`predict` over the `axes`, of which the last runs fastest.")
     scored: dict[str, Any] | None = Field(None, description="An SVM's `predict` on the sample.")
     basis: dict[str, Any] | None = Field(None, description="`terms` over the `axes`.")
@@ -57,7 +57,7 @@ class Figures(BaseModel):
 async def figures(call: Reader, model_id: ModelId, query: Annotated[ReadQuery, Query()]) -> Response:
     """What the dashboard draws a model's figures from, all of one version."""
     record = await call.store.read(model_id, query.min_version)
-    return Reply(await off_loop(lambda: encode(_gather(model_id, record, call.may_write))))
+    return Reply(await call.work(lambda: encode(_gather(model_id, record, call.may_write))))
 
 
 def _gather(model_id: str, record: Record, sees_rows: bool) -> dict[str, Any]:
@@ -65,11 +65,13 @@ def _gather(model_id: str, record: Record, sees_rows: bool) -> dict[str, Any]:
     found: dict[str, Any] = {
         "summary": described(model_id, record),
         "trace": version | summary.trace(model),
-        "weights": version | weights(model, _WEIGHTS, errors=True),
+        "weights": version | weights(model, _WEIGHTS, errors=True, importance=True),
         "sample": version | summary.sample(model) if sees_rows else None,
         "levels": _levels(model),
     }
-    found["deviations"] = _deviations(model, found["weights"]["weights"])
+    if model.is_trained:
+        with contextlib.suppress(InvalidInput):
+            found["effects"] = effects(model, _EFFECTS)
     kinds, sample = found["summary"]["features"], found["sample"]
     if not sees_rows:
         # Support vectors are stored rows.
@@ -79,13 +81,6 @@ def _gather(model_id: str, record: Record, sees_rows: bool) -> dict[str, Any]:
         with contextlib.suppress(InvalidInput):
             found |= _over_inputs(model, Rows(tuple(sample["features"]), np.array(sample["X"], float)))
     return found
-
-
-def _deviations(model: Model, terms: Container[str]) -> dict[str, float]:
-    schema = model.state.schema
-    names = map(schema.columns.name, schema.numeric)
-    pairs = zip(names, moments.deviation(schema.moments).tolist(), strict=True)
-    return {name: deviation for name, deviation in pairs if name in terms}
 
 
 def _levels(model: Model) -> dict[str, list[str]] | None:

@@ -2,6 +2,7 @@
 import { fill, h } from "./dom.js";
 import { basisFunctions } from "./figures/basis.js";
 import { boundary } from "./figures/boundary.js";
+import { effectFigure, importance } from "./figures/effects.js";
 import { confusion, residuals } from "./figures/errors.js";
 import { fittingLoss, learningLoss } from "./figures/loss.js";
 import { regression } from "./figures/regression.js";
@@ -51,7 +52,7 @@ export function report() {
   let view = null;
   const [about, tiles, messages, figures, spec] = [h("p"), h("dl.tiles"), h("div.stack"), h("div.pair"), h("pre")];
   const makers = [
-    ...[regression, boundary, learningLoss, parameters, confusion],
+    ...[regression, boundary, importance, effectFigure(draw), learningLoss, parameters, confusion],
     ...[thresholdFigure(draw), calibration, residuals, basisFunctions, fittingLoss],
   ];
 

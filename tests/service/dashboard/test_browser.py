@@ -134,6 +134,8 @@ def test_tokens_are_asked_for_and_the_read_only_one_still_shows_a_model(tab, clo
         tab.page.get_by_role("link", name=path.rpartition("/")[2]).click()
         expect(tab.page.locator(".chip.live")).to_be_visible()
         assert tab.titles() == [
+            "Importance",
+            "Effect of a column",
             "Weights",
             "Confusion matrix",
             "Precision and recall",

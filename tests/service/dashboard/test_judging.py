@@ -1,6 +1,7 @@
-"""Thresholds, calibration and the scoring of a file, in Chromium."""
+"""Thresholds, calibration, explanations and the scoring of a file, in Chromium."""
 
 import csv
+import re
 
 import numpy as np
 from playwright.sync_api import expect
@@ -37,3 +38,25 @@ def test_the_slider_gives_scikit_learns_precision_and_recall_and_a_file_is_score
     expect(card.locator(".tiles dd").first).to_have_text(f"{np.mean((chances[:30] >= 0.9) == y[:30]):.1%}")
     card.get_by_role("slider").press("Home")
     expect(card.locator("output")).to_contain_text(reading(y[:30], np.ones(30)))
+
+
+def test_importance_effects_and_contributions_are_those_of_the_formula(tab, server):
+    random = np.random.default_rng(0)
+    area, west = random.uniform(30, 90, 60), np.arange(60) % 2
+    rows = zip(area.tolist(), np.array(["east", "west"])[west], (10 * area + 100 * west).tolist(), strict=True)
+    path = server.model()
+    server.post(f"{path}/fit", "area,side,rent\n" + "".join(f"{a},{b},{c}\n" for a, b, c in rows), target="rent")
+    tab.model(path)
+    np.testing.assert_allclose(tab.figure("Importance")["data"][0]["x"], [10 * area.std(), 50], rtol=0.02)
+    curve = tab.figure("Effect of a column")["rent"]
+    np.testing.assert_allclose(curve["y"], 10 * (curve["x"] - area.mean()), atol=1e-6)
+    tab.page.get_by_label("Column", exact=True).select_option("side")
+    np.testing.assert_allclose(tab.figure("Effect of a column")["rent"]["x"], [50, -50])
+
+    tab.page.get_by_label("area").fill(str(area.mean() + 2))
+    tab.page.get_by_label("side").fill("east")
+    tab.button("Predict").click()
+    lines = tab.page.locator(".contributions tbody tr")
+    expect(lines).to_have_text(
+        [re.compile("A usual row"), "side-50", "area+20", f"This row{10 * area.mean() + 20:.4g}"]
+    )

@@ -3,7 +3,9 @@ import { call, modelPath } from "../api.js";
 import { fill, h } from "../dom.js";
 import { field, onSubmit, options, parsed } from "../forms.js";
 import { answer } from "./answer.js";
+import { contributions } from "./contributions.js";
 
+const MAX_PROBED = 1000;
 const BOOLEANS = ["", "true", "false"].map((value) => [value, value]);
 
 /** A feature's field, and how to read its value. */
@@ -38,7 +40,7 @@ function offer(list, levels) {
 
 /** `show` may be called again with a newer view. What has been typed stays, in the fields that do. */
 export function predictForm(signal) {
-  let [summary, inputs, shape] = [null, new Map(), null];
+  let [summary, inputs, shape, nColumns] = [null, new Map(), null, 0];
   const area = h("textarea", { rows: 3, required: true, placeholder: '{"name": 1.5} or [1.5, 0]' });
   const asJson = field("Row", area, "As JSON: an object by name, or an array.");
   const [hint, fields, output] = [h("p.muted"), h("div.fields"), h("div.stack", { "aria-live": "polite" })];
@@ -69,14 +71,18 @@ export function predictForm(signal) {
     return Object.fromEntries(cells.filter(([, value]) => value !== null || !summary.spec.sparse));
   }
 
+  /** Under a basis or a kernel each column costs predictions, and the service refuses too many. */
+  const isExplained = () =>
+    summary.n_samples > 0 && (nColumns <= MAX_PROBED || !(summary.spec.basis || summary.spec.kernel));
+
   onSubmit(element, output, async () => {
-    const query = summary.classes ? {} : { interval: 0.95 };
+    const query = { interval: summary.classes ? null : 0.95, include: isExplained() ? "contributions" : null };
     const reply = await call("POST", `${modelPath(summary.id)}/predict`, { json: { x: row() }, query, signal });
-    fill(output, answer(reply));
+    fill(output, answer(reply), contributions(reply, summary));
   });
 
   function show(view) {
-    summary = view.summary;
+    [summary, nColumns] = [view.summary, view.effects?.n_columns ?? Infinity];
     const kinds = Object.entries(view.levels ? summary.features : {}).filter(([, kind]) => kind !== "ignored");
     const now = JSON.stringify([kinds, summary.target]);
     if (now !== shape) rebuild(kinds, view.sample);

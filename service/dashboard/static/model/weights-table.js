@@ -20,11 +20,12 @@ export function weightsTable(id, signal) {
       cells,
     ]);
     if (errors && values.length === 1) titled.push(["Standard error", errors[0]]);
+    if (found.importance) titled.push(["Importance", [null, ...names.map((name) => found.importance[name])]]);
     show([["Term", ["(bias)", ...names]], ...titled]);
     const outputs = [found.bias].flat().length;
     const remarks = [
       "In the units sent.",
-      names.length === MAX_TERMS && `The ${number(MAX_TERMS)} largest of ${number(summary.n_terms)} terms.`,
+      names.length === MAX_TERMS && `The ${number(MAX_TERMS)} most important of ${number(summary.n_terms)} terms.`,
       outputs > values.length && `The first ${values.length} of ${outputs} outputs.`,
     ];
     fill(note, remarks.filter(Boolean).join(" "));
