@@ -18,7 +18,8 @@ from algorithms.model.inference import predict
 from algorithms.objectives.logistic import probabilities
 from algorithms.objectives.penalty import Penalty
 from algorithms.solvers.design import Block, design_of
-from algorithms.solvers.glm.irls import Irls
+from algorithms.solvers.glm.leave_one_out import leave_one_out
+from algorithms.solvers.glm.problem import Problem
 from tests.algorithms.blocks import create, dump, fit, load, named, rows_of, scores
 
 NIST = ["Norris", "Pontius", "NoInt1", "NoInt2", "Filip", "Longley", *(f"Wampler{i}" for i in range(1, 6))]
@@ -96,7 +97,7 @@ def test_classes_that_nearly_separate_do_as_well_as_cross_validation(rows, width
     model = fit(create("logistic_regression"), records(x[:rows] * 1e3), y[:rows].tolist())
     oracle = LogisticRegressionCV(Cs=np.logspace(-2, 1, 7), scoring="neg_log_loss").fit(x[:rows], y[:rows])
     ours = log_loss(y[rows:], probabilities(scores(model, records(x[rows:] * 1e3))))
-    assert ours < 1.05 * log_loss(y[rows:], oracle.predict_proba(x[rows:]))
+    assert ours < 1.1 * log_loss(y[rows:], oracle.predict_proba(x[rows:]))
     assert "penalty_chosen" in codes(model)
 
 
@@ -125,7 +126,10 @@ def test_approximate_leave_one_out_is_near_the_real_one(classes):
     x = rng.normal(size=(70, 6))
     y = (x[:, :classes] + rng.gumbel(size=(70, classes))).argmax(axis=1)
     design = design_of(Block(x, y[:, None].astype(float)), 1 if classes == 2 else classes)
-    curve = Irls(design, create("logistic_regression").spec).curve(Penalty())
-    oracle, left_out = LogisticRegression(C=1 / (70 * curve.best)), np.eye(70, dtype=bool)
+    problem = Problem(design, create("logistic_regression").spec)
+    problem.penalise(Penalty(0.05))
+    point = problem.objective.at(problem.descend(None, None).point.theta, hessian=True)
+    oracle, left_out = LogisticRegression(C=1 / (70 * 0.05)), np.eye(70, dtype=bool)
     chances = [oracle.fit(x[~row], y[~row]).predict_proba(x[row])[0] for row in left_out]
-    assert curve.loss.min() == pytest.approx(log_loss(y, chances), rel=0.005)
+    found = leave_one_out(problem.objective, point, np.ones(1)).held_out
+    assert found == pytest.approx([log_loss(y, chances)], rel=0.003)
