@@ -119,7 +119,7 @@ def _solve(config: Config, state: ModelState, columns: Design) -> tuple[Solution
         return solution, Penalty(), design
     design = columns if spec.basis is None else _expanded(config, state, columns)
     rates = state.rates(config.rates, spec.rate) if config.rates else NO_FLOATS
-    penalty, implied = penalties.penalty_of(config, state, columns), penalties.implied_terms(state, spec.bias)
+    penalty, implied = penalties.penalty_of(config, state, columns), penalties.implied_terms(config, state)
     solution, penalty, *_ = catalog.solve(spec, catalog.Job(design, penalty, rates, implied))
     return solution, penalty, design
 

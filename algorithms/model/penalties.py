@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from algorithms.data.schema import Schema
 from algorithms.model.config import Config
 from algorithms.model.state import ModelState
 from algorithms.numerics import moments
-from algorithms.numerics.arrays import Floats
+from algorithms.numerics.arrays import Floats, Ints
 from algorithms.numerics.limits import MAX_MAGNITUDE
 from algorithms.objectives.penalty import Penalty
 from algorithms.solvers.design import Block, Design
@@ -19,10 +20,10 @@ def penalty_of(config: Config, state: ModelState, columns: Design) -> Penalty:
     if not spec.unit_free or state.scaler is not None:
         return penalty
     # Indicators and a basis's terms are near 1 as they are. So a rare level is shrunk more than a common one.
-    scales, sizes = np.ones(state.width()), _column_sizes(state, columns, spec.bias)
+    scales = np.ones(state.width())
     for block in blocks_of(state.schema, state.expansion):
         if block.kind == "numbers":
-            scales[block.terms] = sizes[block.columns]
+            scales[block.terms] = _sizes(state.schema, columns, block.columns, spec.bias)
     return penalty._replace(scales=scales)
 
 
@@ -32,22 +33,22 @@ def carried(penalty: Penalty, width: int, weight: float) -> dict[str, Floats]:
     return {name: np.minimum(weight * part, MAX_MAGNITUDE**3) for name, part in parts.items() if part.any()}
 
 
-def implied_terms(state: ModelState, bias: bool) -> int:
-    """How many terms follow from the others because each category's levels add up to 1."""
-    features = state.schema.features
-    blocks = (block for block in blocks_of(state.schema, state.expansion) if block.kind == "indicators")
-    categories = [features[block.name] for block in blocks if features[block.name].kind == "category"]
-    return max(0, sum(feature.omitted is None for feature in categories) - (not bias))
+def implied_terms(config: Config, state: ModelState) -> int:
+    """How many terms follow from the others only because a category's first level, the reference, has a column."""
+    if not (config.reference_levels and config.spec.bias):
+        return 0
+    features = state.schema.features.values()
+    return sum(feature.kind == "category" and feature.levels > 0 and feature.omitted is None for feature in features)
 
 
-def _column_sizes(state: ModelState, columns: Design, centred: bool) -> Floats:
+def _sizes(schema: Schema, columns: Design, wanted: Ints, centred: bool) -> Floats:
     """As `standardize` has them: a numeric column's deviation, and a sparse one's largest value."""
-    schema, sizes = state.schema, np.ones(columns.width)
-    if schema.loose:
+    sizes = np.ones(columns.width)
+    if not np.isin(wanted, schema.numeric).all():
         table = columns.reduce(_measure, moments.merge)
         sizes = np.maximum(-table[moments.LOW], table[moments.HIGH])
     sizes[schema.numeric] = np.hypot(moments.deviation(schema.moments), moments.mean(schema.moments) * (not centred))
-    return np.where(sizes > 1 / MAX_MAGNITUDE, sizes, 1.0)
+    return np.where(sizes > 1 / MAX_MAGNITUDE, sizes, 1.0)[wanted]
 
 
 def _measure(block: Block) -> Floats:

@@ -10,14 +10,14 @@ from msgspec.structs import replace
 from algorithms.data.classes import Classes
 from algorithms.data.draft import Draft
 from algorithms.data.feature import INDICATOR_KINDS
-from algorithms.data.rows import Rows
+from algorithms.data.rows import Rows, listed
 from algorithms.data.scaler import Scaler
 from algorithms.data.schema import Schema
 from algorithms.metrics.progress import Progress
 from algorithms.model.catalog import StoredPredictor
 from algorithms.model.kept_rows import KeptRows, next_review
 from algorithms.numerics.arrays import Floats, Ints
-from algorithms.numerics.errors import Notice
+from algorithms.numerics.errors import InvalidInput, Notice
 from algorithms.rules.online_state import OnlineState
 from algorithms.rules.rule import Fitted
 from algorithms.terms.expansion import Expansion
@@ -106,15 +106,27 @@ class ModelState(Struct):
     def rates(self, named: dict[str, float], default: float) -> Floats:
         """Learning rates by term, as far as the last one named. A category's name covers its levels."""
         schema = self.schema
-        if self.expansion is not None:
-            return np.array([named.get(name, default) for name in self.term_names()])
         wholes = [name for name in named if name in schema.features and schema.features[name].kind in INDICATOR_KINDS]
         columns = schema.columns.find(list(named))
-        rates = np.full(schema.columns.size if wholes else columns.max() + 1, default)
+        rates = np.full(schema.columns.size if wholes or self.expansion else columns.max() + 1, default)
         for name in wholes:
             rates[schema.columns_of(name)] = named[name]
         rates[columns[columns >= 0]] = np.array(list(named.values()))[columns >= 0]
-        return rates
+        if self.expansion is None:
+            return rates
+        names, own = self.term_names(), self.expansion.own_terms(len(rates))
+        for name in named.keys() - set(names):
+            if (
+                name in schema
+                and (own[schema.columns_of(name) if name in wholes else schema.columns.find([name])] < 0).all()
+            ):
+                raise InvalidInput(
+                    f"The basis takes in {name!r:.80}, so it has no weight of its own to give a rate. "
+                    f"Give one rate for all, or name the basis's terms: {listed(names)}."
+                )
+        by_term = np.full(len(names), default)
+        by_term[own[own >= 0]] = rates[own >= 0]
+        return np.array([named.get(name, rate) for name, rate in zip(names, by_term.tolist(), strict=True)])
 
     def keep(self, notices: list[Notice]) -> None:
         """Keep for the summary those of a request's notices that go on being true."""

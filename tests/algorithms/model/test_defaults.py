@@ -8,7 +8,7 @@ import pytest
 from algorithms.model import summary
 from algorithms.model.inference import predict
 from algorithms.model.weights import weights
-from algorithms.numerics.errors import LimitExceeded
+from algorithms.numerics.errors import InvalidInput, LimitExceeded
 from algorithms.numerics.limits import Limits
 from tests.algorithms.blocks import create, dump, fit, learn, load, named, rows_of, scores
 
@@ -84,3 +84,13 @@ def test_learning_on_from_a_kernel_fit_keeps_to_the_models_own_limits():
     roomy = learn(load(data, Limits(max_memory=1_000_000)), records[:1], y[:1])
     with pytest.raises(LimitExceeded, match="VERMIS_MAX_MEMORY"):
         learn(roomy, [{f"new{i}": 1.0 for i in range(100)}], y[:1])
+
+
+@pytest.mark.parametrize("train", [fit, learn])
+def test_a_rate_by_name_is_used_beside_a_basis_and_refused_inside_it(train):
+    records = [{"a": i / 20, "g": "pq"[i % 2]} for i in range(20)]
+    y, basis = [i % 2 for i in range(20)], {"type": "fourier", "order": 1}
+    still, moving = (train(create("perceptron", basis=basis, learning_rate={"g": r}), records, y) for r in (0.0, 0.5))
+    assert weights(still)["weights"]["g=q"] == 0 < weights(moving)["weights"]["g=q"]
+    with pytest.raises(InvalidInput, match="The basis takes in 'a'"):
+        train(create("perceptron", basis=basis, learning_rate={"a": 0.5}), records, y)
