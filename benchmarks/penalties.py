@@ -1,15 +1,17 @@
-"""Whether a default `fit` overfits: its held-out loss beside that of `"l2": "auto"`, on each reference table.
+"""A default `fit`'s held-out loss beside that of `"l2": "auto"` on each reference table, and what choosing costs.
 
 A table is shuffled and a quarter is held out. The rest is fitted whole, and cut to 400 rows. Losses are the mean
 squared error or the log loss, summed over the shuffles.
 """
 
+import functools
 import json
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from algorithms.data.rows import Rows, coded
 from algorithms.model import fitting
@@ -18,7 +20,7 @@ from algorithms.model.model import Model
 from algorithms.numerics.partitions import LocalPartitions
 from algorithms.objectives.logistic import probabilities
 from algorithms.objectives.losses import losses
-from benchmarks.harness import Result, attempt, reference_data
+from benchmarks.harness import Result, attempt, best_time, reference_data
 
 TUNED_ON = ("adult", "ames", "bike", "concrete", "ctg", "german", "kin8nm", "sonar", "wine")
 """The only tables that constants may be chosen on."""
@@ -26,6 +28,9 @@ CUT, SHUFFLES = 400, 3
 
 
 def run(quick: bool) -> Iterator[Result]:
+    rows, width = (500, 20) if quick else (20_000, 500)
+    for name, classifies in ("least squares", False), ("logistic", True):
+        yield from attempt(f'"l2": "auto", {name}, {rows:,} × {width}', _cost, rows, width, classifies)
     if (folder := reference_data()) is None:
         return
     targets = json.loads((folder / "tables/targets.json").read_text())
@@ -50,6 +55,16 @@ def fitted(rows: Rows, **spec: Any) -> Model:
     algorithm = "linear_regression" if rows.labels is None else "logistic_regression"
     config = Model.create(SPECS.validate_python({"algorithm": algorithm, **spec})).config
     return fitting.fit(config, LocalPartitions(list(fitting.numbered([rows]))))
+
+
+def _cost(case: str, count: int, width: int, classifies: bool) -> Iterator[Result]:
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(count, width))).add_prefix("x")
+    y = frame.to_numpy() @ rng.normal(size=width) / width**0.5 + rng.logistic(size=count)
+    rows = rows_of(frame.assign(y=y > 0 if classifies else y), "y", classifies)
+    with threadpool_limits(1, "blas"):
+        one, chosen = (best_time(functools.partial(fitted, rows, l2=l2))[0] for l2 in (1e-4, "auto"))
+    yield Result(case, "s", chosen, one, "one fit", "0.33x")
 
 
 def _judged(model: Model, rows: Rows) -> list[float]:
