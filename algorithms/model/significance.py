@@ -19,9 +19,9 @@ def is_testable(model: Model) -> bool:
 
 
 def wald(model: Model, spread: Spread, weights: Floats, errors: Floats) -> dict[str, Floats]:
-    """Each has the shape of `weights`. A weight that is fixed at 0, as the bias may be, has no p-value."""
+    """Each has the shape of `weights`. A weight that is fixed at 0, as the bias may be, has the p-value 1."""
     dof = spread.dof if model.config.family.quadratic else np.inf
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        p_values = 2 * stdtr(dof, -np.abs(weights / errors))
+        p_values = 2 * stdtr(dof, -np.abs(np.where(weights == 0, 0.0, weights / errors)))
     reach = stdtrit(dof, 0.5 + CONFIDENCE / 2) * errors
     return {"p_values": p_values, "lower": weights - reach, "upper": weights + reach}

@@ -34,7 +34,8 @@ def fit_results(model: Model) -> dict[str, Any]:
     report = model.state.report
     assert report is not None
     found = weights(model, errors=True)
-    statistics = {"std_errors": found.pop("std_errors", None)} | report.statistics
+    tested = {name: found.pop(name) for name in ("p_values", "lower", "upper") if name in found}
+    statistics = {"std_errors": found.pop("std_errors", None)} | tested | report.statistics
     return found | {"loss_trace": report.loss_trace, "converged": report.converged, "statistics": statistics}
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from algorithms.data.entries import gap_name
+from algorithms.model import significance
 from algorithms.model.explain.importance import term_importance
 from algorithms.model.model import Model
 from algorithms.numerics.arrays import NO_FLOATS, Array, Floats
@@ -53,7 +54,10 @@ def weights(model: Model, top: int | None = None, errors: bool = False, importan
     if errors and (spread := spread_of(model)) is not None and spread.factor.size:
         factors = (_to_sent(model, predictor, factor.copy(), references) for factor in spread.factor)
         deviations = np.column_stack([np.hypot.reduce(factor, axis=1, initial=0) for factor in factors]) * spread.noise
-        reply["std_errors"] = _by_name(*kept, deviations if classes is None else np.abs(classes.in_order(deviations)))
+        if classes is not None:
+            values, deviations = classes.in_order(values), np.abs(classes.in_order(deviations))
+        tested = significance.wald(model, spread, values, deviations) if significance.is_testable(model) else {}
+        reply |= {name: _by_name(*kept, each) for name, each in ({"std_errors": deviations} | tested).items()}
     return reply
 
 

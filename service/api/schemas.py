@@ -141,14 +141,22 @@ class Coefficients(BaseModel):
     weights: dict[str, Values]
 
 
-class Weights(Versioned, Coefficients):
+class Significance(BaseModel):
+    """Beside the standard errors of an unpenalised fit."""
+
+    p_values: Coefficients | None = None
+    lower: Coefficients | None = Field(None, description="With `upper`, the 95% confidence limits.")
+    upper: Coefficients | None = None
+
+
+class Weights(Significance, Versioned, Coefficients):
     """A kernel SVM adds `support_vectors` and `dual_coefficients`; Gaussian Bayes, its classes' moments."""
 
     importance: dict[str, float | None] = Field({}, description="Each weight times its term's standard deviation.")
     std_errors: Coefficients | None = None
 
 
-class Statistics(BaseModel):
+class Statistics(Significance):
     """Each solver adds its own, such as `rank`, `margin` or `l2_curve`."""
 
     std_errors: Coefficients | None

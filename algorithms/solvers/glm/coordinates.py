@@ -11,8 +11,8 @@ from algorithms.numerics.compiled import compiled
 from algorithms.solvers.glm.newton import Cholesky
 
 _MAX_ROUNDS = 100
-_LEAST_SWEEPS, _TERMS_A_SWEEP = 5, 15
-"""The sweeps between two solves take about as long as one solve."""
+_LEAST_SWEEPS, _TERMS_A_SWEEP = 2, 50
+"""The sweeps between two solves take less time than one solve."""
 
 
 def minimise(hessian: Floats, gradient: Floats, start: Floats, l1: Floats, gap: float) -> Floats:

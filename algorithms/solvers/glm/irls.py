@@ -68,8 +68,7 @@ class Irls:
     def solve(self, penalty: Penalty) -> Solution:
         if self._outputs:
             return side_by_side([each.solve(penalty) for each in self._outputs])
-        outcome, noise = self._descend(penalty, self.rough)
-        linear = self._problem.linear(outcome.point.theta)
+        outcome, linear, noise = self._descend(penalty, self.rough)
         return (
             Solution(linear, outcome.trace) if self.rough else _solution(self._problem, penalty, outcome, linear, noise)
         )
@@ -110,7 +109,7 @@ class Irls:
         roughly = functools.partial(Irls, spec=self.spec, rough=True)
         return cross_validation.l1_curve(roughly, self.design, self.spec, penalty, largest)
 
-    def _descend(self, penalty: Penalty, rough: bool, keep: bool = False) -> tuple[Outcome, float]:
+    def _descend(self, penalty: Penalty, rough: bool, keep: bool = False) -> tuple[Outcome, Linear, float]:
         """With the outcome comes the noise's scale, for a robust loss."""
         problem = self._problem
         problem.penalise(penalty)
@@ -124,10 +123,10 @@ class Irls:
             if tol is None and not problem.has_hessian and penalty.l2 and penalty.chosen:
                 tol = _CHOSEN_BY_VALUE
             outcome, noise = problem.descend(theta, tol, self._pairs), 0.0
-        usable = keep or outcome.ending == "optimum"
-        self._last, self._l2 = (problem.linear(outcome.point.theta), penalty.l2) if usable else (None, 0.0)
+        linear, usable = problem.linear(outcome.point.theta), keep or outcome.ending == "optimum"
+        self._last, self._l2 = (linear, penalty.l2) if usable else (None, 0.0)
         self._pairs = outcome.point.pairs
-        return outcome, noise
+        return outcome, linear, noise
 
 
 def _solution(problem: Problem, penalty: Penalty, outcome: Outcome, linear: Linear, noise: float) -> Solution:

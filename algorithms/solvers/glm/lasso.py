@@ -34,6 +34,7 @@ _WHOLE = 1_024
 """A constant Hessian of up to this side is formed whole. It then gives every gradient too, with no more passes."""
 _INNER_SHARE = 1e-3
 """Each quadratic model is solved to this share of the gain that counts."""
+_ROUNDING = 1e-14
 _EXACT = 1e-18
 """The gain that counts where that model is the objective itself."""
 
@@ -106,7 +107,7 @@ class LassoProblem(Problem):
     def _at(self, theta: Floats) -> Point:
         """The value has the whole penalty in it, and the gradient only the ridge."""
         known, pull = self._known, self._ridge * theta
-        if known is not None and np.allclose(theta, known.theta, rtol=1e-14, atol=0):
+        if known is not None and (np.abs(theta - known.theta) <= _ROUNDING * np.abs(theta)).all():
             plain = known
         elif known is not None and len(self._working) == self.size:
             step = theta - known.theta

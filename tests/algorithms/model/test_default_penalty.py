@@ -65,7 +65,12 @@ def test_categories_are_exact_and_reported_against_their_first_levels(algorithm,
     assert list(found["weights"]) == ["a", "g=q", "g=r", "h=v"]
     assert_allclose(listed(found), oracle.params[names], rtol=1e-7)
     assert_allclose(listed(found["statistics"]["std_errors"]), oracle.bse[names], rtol=1e-5)
+    assert_allclose(listed(found["statistics"]["p_values"]), oracle.pvalues[names], rtol=1e-3, atol=1e-30)
+    limits = [listed(found["statistics"][end]) for end in ("lower", "upper")]
+    assert_allclose(np.transpose(limits), oracle.conf_int().loc[names], atol=1e-6)
     assert (codes(model), summary.summary(model)["l2"]) == ([], 0)
+    penalised = fit(create(algorithm, l2=0.1), frame.to_dict("records"), y.tolist())
+    assert "p_values" not in summary.fit_results(penalised)["statistics"]
 
 
 @pytest.mark.parametrize(("rows", "width"), [(2, 1), (4, 3), (33, 30)])
