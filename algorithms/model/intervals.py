@@ -22,6 +22,10 @@ def bounds(model: Model, rows: Rows, scores: Floats, level: float) -> tuple[Floa
         below, above = np.quantile(newest.errors, [0.5 - level / 2, 0.5 + level / 2], axis=0, method="weibull")
         least = link.mean(np.full(1, -np.inf))
         return np.maximum(means + noise * below, least), np.maximum(means + noise * above, least)
+    line = model.predictor
+    if isinstance(line, Linear) and line.spread is not None and not isinstance(newest, Generation):
+        leverage = np.concatenate([line.leverages(x) for x in model.terms(rows)])
+        return model.config.family.interval(scores, leverage, line.spread.noise, line.spread.dof, level)
     reach = _reach(model, rows, level)
     if isinstance(newest, Generation) and link is Link.IDENTITY:
         reach = reach * newest.noise_at(model.columns(rows))

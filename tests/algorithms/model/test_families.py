@@ -8,9 +8,9 @@ from pydantic import ValidationError
 from sklearn.linear_model import QuantileRegressor, TweedieRegressor
 from sklearn.metrics import mean_pinball_loss
 
-from algorithms.model import summary
+from algorithms.model import intervals, summary
 from algorithms.numerics.errors import RowError
-from tests.algorithms.blocks import create, dump, fit, load, named, scores
+from tests.algorithms.blocks import create, dump, fit, load, named, rows_of, scores
 
 LOG = sm.families.links.Log()
 LOG_LINKS = {
@@ -105,6 +105,17 @@ def test_a_constant_target(family, value):
     x = draw(family, 30)[0]
     model = load(dump(fit(create(family=family), named(x), np.full(30, value))))
     assert_allclose(model.config.family.link.mean(scores(model, named(x))), value, atol=1e-6)
+
+
+@pytest.mark.parametrize("family", ["poisson", "gamma", "tweedie", "huber", "quantile"])
+def test_intervals_hold_their_share_and_keep_to_the_range(family):
+    x, y = draw(family, 3_000)
+    model = fit(create(family=family), named(x[:1_000]), y[:1_000])
+    rows, y = rows_of(model, named(x[1_000:])), y[1_000:, None]
+    lower, upper = intervals.bounds(model, rows, model.scores(rows), 0.9)
+    # A target of 0 that is likely must be inside, so nothing then falls below.
+    assert 0.87 < np.mean((lower <= y) & (y <= upper)) < (0.97 if y.min() == 0 else 0.93)
+    assert family not in LOG_LINKS or lower.min() >= 0
 
 
 @pytest.mark.parametrize("family", ["poisson", "huber"])
