@@ -34,8 +34,12 @@ class Entries(NamedTuple):
 
     def compact(self) -> "Entries":
         """With just the names that are used."""
-        used, indices = np.unique(self.indices, return_inverse=True)
-        return self._replace(indices=indices.astype(np.int32), names=named(used, self.names))
+        if self.names is not None and len(self.names) <= len(self.indices):
+            is_used = np.bincount(self.indices, minlength=len(self.names)) > 0
+            used, indices = np.flatnonzero(is_used), (is_used.cumsum(dtype=np.int32) - 1)[self.indices]
+        else:
+            used, indices = np.unique(self.indices, return_inverse=True)
+        return self._replace(indices=indices.astype(np.int32), names=named(used.astype(np.int32), self.names))
 
     def named_as(self, wanted: Callable[[str], bool]) -> "Entries":
         part = self.compact()

@@ -232,7 +232,7 @@ def _counted(feature: Feature, part: Entries, columns: Ints, weight: Floats) -> 
     """A category with these rows among its values, and among the weights of its first levels."""
     counts = feature.counts
     if feature.head is not None and counts is not None and len(counts):
-        places = np.searchsorted(feature.head, columns).clip(max=len(counts) - 1)
+        places = feature.head[:-1].searchsorted(columns)
         inside = feature.head[places] == columns
         counts = counts + np.bincount(places, inside * weight if len(weight) else inside, len(counts))
     return replace(feature, counts=counts, seen=feature.seen + int(np.count_nonzero(_has_level(part))))

@@ -69,12 +69,12 @@ def unmatched_notices(schema: Schema, spec: ColumnOptions) -> list[Notice]:
 
 def case_notices(name: str, levels: list[str]) -> list[Notice]:
     """Such levels are not joined, since case does tell some codes apart."""
-    folded = list(map(str.casefold, levels))
+    folded = [level.casefold().replace("\xa0", " ") for level in levels]
     if len(set(folded)) == len(levels):
         return []
     counts = Counter(folded)
-    alike = sorted((level for level in levels if counts[level.casefold()] > 1), key=str.casefold)
-    detail = f"{name!r:.80} has levels that differ only in case, and each is learned apart: {listed(alike)}."
+    alike = [level for key, level in sorted(zip(folded, levels, strict=True)) if counts[key] > 1]
+    detail = f"{name!r:.80} has levels that differ only in case or spacing, and each is learned apart: {listed(alike)}."
     return [Notice("similar_levels", f"{detail} If they mean the same, spell them alike.")]
 
 

@@ -13,7 +13,7 @@ from algorithms.numerics import moments
 from algorithms.numerics.arrays import NO_FLOATS, Floats, Matrix, OutMatrix
 from algorithms.numerics.compiled import compiled
 from algorithms.numerics.errors import require
-from algorithms.numerics.moments import HIGH, LOW, ORIGIN, SQUARES, SUM, WEIGHT, add_value
+from algorithms.numerics.moments import HIGH, LOW, ORIGIN, SQUARES, SUM, WEIGHT, add_row
 
 SETTLED_ROWS = 256
 
@@ -92,10 +92,10 @@ def peaks(width: int, encoded: Encoded) -> Floats:
 @compiled
 def _follow(x: Matrix, table: OutMatrix, settled: int, centred: bool, out: OutMatrix) -> None:
     for i in range(len(x)):
-        for j in range(max(settled, 0), x.shape[1]):
-            if settled < 0 or table[WEIGHT, j] < SETTLED_ROWS:
-                add_value(table, j, x[i, j], 1.0)
-        # Apart, so that the roots and quotients run on vectors.
+        for j in range(x.shape[1]):
+            is_moving = settled < 0 or (j >= settled and table[WEIGHT, j] < SETTLED_ROWS)
+            out[i, j] = x[i, j] if is_moving else math.nan
+        add_row(table, out[i], 1.0)
         for j in range(x.shape[1]):
             offset = x[i, j] - table[ORIGIN, j]
             weight = table[WEIGHT, j] if table[WEIGHT, j] > 0 else 1.0

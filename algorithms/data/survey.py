@@ -171,10 +171,9 @@ def _contents(schema: Schema, spec: ColumnOptions, crosses: bool, rows: Rows) ->
     table = moments.measure(numbers, rows.weight)
     if table[moments.LOW].min(initial=0) < -MAX_MAGNITUDE or table[moments.HIGH].max(initial=0) > MAX_MAGNITUDE:
         encoding.refuse_extremes(schema, numbers)
-    filled = encoding.with_means(schema, numbers)
     if crosses:
-        parts = encoding.crosses(schema, spec, filled, parts)
-    elif filled is not numbers:
+        parts = encoding.crosses(schema, spec, encoding.with_means(schema, numbers), parts)
+    elif rows.weight is not None or (table[moments.WEIGHT] < len(rows)).any():
         parts += encoding.gaps(schema, spec, numbers)
     names: dict[str | None, _Names] = {}
     for part in parts:

@@ -32,7 +32,7 @@ def find(rows: Rows) -> dict[str, str]:
     found = {}
     for at in places:
         name, x = rows.names[at], rows.numbers[:count, at]
-        if (x % 1 > 0).any() or not np.isfinite(x).any() or np.nanmax(x) - np.nanmin(x) < 2:
+        if (x > np.floor(x)).any() or not np.isfinite(x).any() or np.nanmax(x) - np.nanmin(x) < 2:
             continue
         if (np.diff(x) == 1).all() and (x[0] in (0, 1) or _CODE_NAME.search(name)) and rows.cells > len(rows):
             found[name] = "row_counter"

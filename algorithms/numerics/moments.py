@@ -78,16 +78,21 @@ def is_code(value: float) -> bool:
 
 
 @lean
-def add_value(table: OutMatrix, j: int, value: float, share: float) -> bool:
-    """Add a value to column j, or return that it is a gap. Without branches, a loop of these runs on vectors."""
-    gap = value != value
-    offset = 0.0 if gap else value - table[ORIGIN, j]
-    table[WEIGHT, j] += 0.0 if gap else share
-    table[SUM, j] += share * offset
-    table[SQUARES, j] += share * offset * offset
-    table[LOW, j] = value if value < table[LOW, j] else table[LOW, j]
-    table[HIGH, j] = value if value > table[HIGH, j] else table[HIGH, j]
-    return gap
+def add_row(table: OutMatrix, row: Vector, share: float) -> int:
+    """Add the values that are not gaps, and count those that are. Without branches, the loop runs on vectors."""
+    total, origin, sums, squares, low, high = table[0], table[1], table[2], table[3], table[4], table[5]
+    gaps = 0
+    for j in range(len(row)):
+        value = row[j]
+        gap = np.isnan(value)
+        gaps += gap
+        offset = 0.0 if gap else value - origin[j]
+        total[j] += 0.0 if gap else share
+        sums[j] += share * offset
+        squares[j] += share * offset * offset
+        low[j] = value if value < low[j] else low[j]
+        high[j] = value if value > high[j] else high[j]
+    return gaps
 
 
 @compiled
@@ -106,8 +111,7 @@ def observe(x: Matrix, weight: Vector, before: Matrix, after: OutMatrix, filled:
         for j in range(filled.shape[1]):
             if np.isnan(x[i, j]):
                 filled[i, j] = origin[j] + (sums[j] / total[j] if total[j] > 0 else 0.0)
-        for j in range(width):
-            gaps += add_value(after, j, x[i, j], weight[i] if len(weight) else 1.0)
+        gaps += add_row(after, x[i], weight[i] if len(weight) else 1.0)
     flags = HAS_GAPS if gaps else 0
     for j in range(width):
         if low[j] < -MAX_MAGNITUDE or high[j] > MAX_MAGNITUDE:

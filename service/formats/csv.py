@@ -6,7 +6,6 @@ from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv
 
 from algorithms.numerics.arrays import Floats
@@ -16,13 +15,13 @@ from service.formats.csv_numbers import read_columns
 from service.formats.csv_records import Records, split_records
 from service.formats.header import LOOK_AHEAD, Header, extent, find_header
 from service.formats.lines import LineDecoder, Recoder
-from service.formats.numerals import PADDED, Numerals, floats, holds
+from service.formats.numerals import Numerals, floats, holds, is_padded, matches
 from service.formats.pieces import Faults
 from service.formats.reading import Format, Piece, Reading
 from service.formats.roles import plan_table
 from service.formats.table import BLOCK_CELLS, Table
 
-_SEPARATORS = "\t;|, "
+_SEPARATORS = "\t;|,"
 _NULLS = [*MISSING, *(spelling.upper() for spelling in MISSING), "NaN"]
 _STUDIED_ROWS = 1000
 """Rows that are searched for a decimal mark, and for cells such as 007, before any is read."""
@@ -48,9 +47,15 @@ class CsvDecoder(LineDecoder):
 
     def _open(self, block: bytes, final: bool) -> int:
         """Look for the header, and return where it ends."""
-        heads = {separator: split_records(block, separator, LOOK_AHEAD) for separator in _SEPARATORS}
-        splits = {separator: [head.row(at) for at in range(len(head.ends))] for separator, head in heads.items()}
-        header = find_header(splits, self.reading, final)
+        heads: dict[str, Records] = {}
+        splits: dict[str, list[list[str]]] = {}
+        for separators in _SEPARATORS, " ":
+            for separator in separators:
+                head = heads[separator] = split_records(block, separator, LOOK_AHEAD)
+                splits[separator] = [head.row(at) for at in range(len(head.ends))]
+            header = find_header(splits, self.reading, final)
+            if header is not None and header.matched:
+                break
         if header is None:
             return 0 if any(splits.values()) else heads[","].used
         separator, head, names = header.separator, heads[header.separator], header.names
@@ -92,7 +97,7 @@ class _Body:
         used = len(block) if records is None else records.used
         if self._studied < _STUDIED_ROWS:
             self._study(block)
-        if b'"NA"' in block:
+        if records is not None and b'"NA"' in block:
             self._note_quoted_na(block)
         if self._separator == " " or (self._numerals.doubtful and _LIKE_THOUSANDS.search(block)):
             yield from self._pick(records or split_records(block, self._separator))
@@ -114,7 +119,7 @@ class _Body:
     def _study(self, block: bytes) -> None:
         plan, records = self._table.plan, split_records(block, self._separator, _STUDIED_ROWS)
         self._studied += len(records.ends)
-        padded = records.columns_where(pc.match_substring_regex(records.cells, PADDED)).intersection(plan.features)
+        padded = records.columns_where(is_padded(records.cells)).intersection(plan.features)
         self._textual |= padded
         self._table.padded.update(plan.names[at] for at in padded)
         if self._numerals.known or (block.find(b".", 0, records.used) < 0 and not holds(records.cells, ",")):
@@ -127,7 +132,7 @@ class _Body:
     def _note_quoted_na(self, block: bytes) -> None:
         """R and Spark quote the word NA, and not the missing value."""
         marked, plan = split_records(block.replace(b'"NA"', b'"\x7f"'), self._separator), self._table.plan
-        for at in marked.columns_where(pc.equal(marked.cells, "\x7f")).intersection(plan.features):
+        for at in marked.columns_where(matches(marked.cells, "^\x7f$")).intersection(plan.features):
             self._table.quoted_na.add(plan.names[at])
 
     def _numeric(self) -> list[int]:

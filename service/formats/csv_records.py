@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from algorithms.numerics.arrays import Ints, OutIndices
+from algorithms.numerics.arrays import Array, Ints, OutIndices
 from algorithms.numerics.compiled import compiled
 from service.formats.lines import Bytes, OutBytes, strings
 
@@ -30,9 +30,9 @@ class Records(NamedTuple):
     def row(self, index: int) -> list[str]:
         return [cell.strip() for cell in self.cells[self.starts[index] : self.starts[index + 1]].to_pylist()]
 
-    def columns_where(self, cells: pa.Array) -> set[int]:
+    def columns_where(self, cells: Array) -> set[int]:
         """The positions in their records of the cells that are true."""
-        places = np.flatnonzero(cells.to_numpy(zero_copy_only=False))
+        places = np.flatnonzero(cells)
         return set((places - self.starts[np.searchsorted(self.starts, places, "right") - 1]).tolist())
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from algorithms.data.feature import NUMERAL
 from algorithms.data.rows import TAGS, Coded, Rows, Sparse, coded, tag_set
 from algorithms.numerics.arrays import Floats
 from service.formats.pieces import Faults
@@ -61,13 +62,13 @@ def _finite(values: Sequence[Any], gaps: bool = True) -> bool:
 
 
 def _scalar(name: str, value: Any, row: int, faults: Faults, reading: Reading) -> Any:
-    if is_tags(value):
-        return tag_set(value)
     if type(value) is str:
         value = value.strip()
         return value if value and value not in reading.missing else None
     if value is None or is_number(value):
         return value
+    if is_tags(value):
+        return tag_set(value)
     faults.setdefault(
         row, f"{quote(name)} is {show(value)}. Send a finite number, a string, a boolean, a list of strings or null."
     )
@@ -92,18 +93,34 @@ def _kept_keys(keys: Sequence[str], reading: Reading) -> list[str]:
 
 def features(xs: list[Any], reading: Reading, faults: Faults, worded: dict[str, bool]) -> Rows:
     """Rows that are all objects, or all lists of one length. `worded` records whose first value was a word."""
+    if _is_nested(xs[:1]):
+        xs = [flattened(x, reading) for x in xs]
+    found = Faults()
+    rows = _features(xs, reading, found, worded)
+    # Searching every row for objects would slow those that have none, so they show first as faults.
+    if found and _is_nested(xs):
+        xs, found = [flattened(x, reading) for x in xs], Faults()
+        rows = _features(xs, reading, found, worded)
+    faults.update(found | faults)
+    for name in _kept_keys(list(xs[0]), reading) if reading.keep and type(xs[0]) is dict else ():
+        reading.kept.setdefault(name, []).extend(x.get(name) for x in xs)
+    return rows
+
+
+def _is_nested(xs: list[Any]) -> bool:
+    return type(xs[0]) is dict and dict in map(type, chain.from_iterable(map(dict.values, xs)))
+
+
+def _features(xs: list[Any], reading: Reading, faults: Faults, worded: dict[str, bool]) -> Rows:
     count, positional, sparse = len(xs), type(xs[0]) is list, None
     columns: dict[str, Sequence[Any]]
     if positional:
         columns = dict(zip(array_names(len(xs[0]), reading), zip(*xs, strict=True), strict=True))
     else:
-        if dict in set(map(type, chain.from_iterable(map(dict.values, xs)))):
-            xs = [flattened(x, reading) for x in xs]
         sent, indices = _numbered(xs)
         dropped = dropped_keys(sent, reading)
-        for name in _kept_keys(sent, reading):
-            reading.kept.setdefault(name, []).extend(x.get(name) for x in xs)
-            dropped.update(() if name in reading.known else [name])
+        if reading.keep:
+            dropped.update(name for name in _kept_keys(sent, reading) if name not in reading.known)
         keys = [key for key in sent if (key in reading.words or not reading.sparse) and key not in dropped]
         if reading.sparse:
             sparse = _sparse(xs, sent, indices, dropped.union(keys), reading, faults)
@@ -194,6 +211,7 @@ def add_ids(rows: Rows, ids: list[Any], faults: Faults) -> None:
 
 def _numbers(values: list[Any], field: str, faults: Faults, width: int) -> Floats:
     if not _finite(values):
+        values = [float(value) if type(value) is str and NUMERAL.fullmatch(value) else value for value in values]
         for at, value in enumerate(values):
             if value is not None and not is_number(value):
                 faults.setdefault(at // width, f"{field} is {show(value)}. Send a finite number.")

@@ -13,8 +13,6 @@ from algorithms.numerics.errors import InvalidInput
 from service.formats.reading import quote
 
 ADVICE = "Add decimal=comma or decimal=point to Content-Type, as in 'text/csv; decimal=comma'."
-PADDED = r"^0\d+$"
-
 _EXPONENT = r"([eE][+-]?\d+)?"
 _LEAD = r"[1-9]\d{0,2}"
 _PLAIN = rf"^[+-]?((\d+\.?\d*|\.\d+){_EXPONENT}|(?i:inf|infinity))$"
@@ -58,6 +56,13 @@ def plain_numbers(cells: pa.Array) -> Floats:
 
 def holds(cells: pa.Array, mark: str) -> bool:
     return bool(pc.any(pc.match_substring(cells, mark)).as_py())
+
+
+def is_padded(cells: pa.Array) -> Array:
+    """Which cells are such as 007."""
+    padded = pc.and_(pc.starts_with(cells, "0"), pc.ascii_is_decimal(cells))
+    found: Array = pc.and_(padded, pc.greater(pc.binary_length(cells), 1)).to_numpy(zero_copy_only=False)
+    return found
 
 
 def _durations(cells: pa.Array) -> Floats:

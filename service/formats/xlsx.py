@@ -15,7 +15,7 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Shee
 
 from algorithms.numerics.errors import InvalidInput
 from service.formats.header import LOOK_AHEAD, Header, find_header
-from service.formats.numerals import PADDED, Numerals, matches
+from service.formats.numerals import Numerals, is_padded, matches
 from service.formats.reading import BLOCK, Format, Piece, Reading, listing, quote
 from service.formats.roles import Names, plan_table
 from service.formats.table import Table
@@ -40,7 +40,7 @@ def read(file: BinaryIO, reading: Reading) -> Iterator[Piece]:
     for at, column in enumerate(columns):
         if not header.names[at] and matches(column, r"\S").any():
             reading.note("unnamed_column", f"Column {at + 1} has no name, so it is left out.")
-        if matches(column, PADDED).any():
+        if is_padded(column).any():
             table.padded.add(table.plan.names[at])
     if columns:
         yield from table.read_batch(pa.record_batch(columns, names=header.names))
