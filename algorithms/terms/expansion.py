@@ -74,12 +74,12 @@ class Expansion(Struct, dict=True):
             parts.append(x[:, self.bypass(x.shape[1])] if taken else x)
         if len(parts) == 1:
             return parts[0]
+        rest = parts.pop() if len(parts) > len(self.blocks) else None
         if all(isinstance(part, np.ndarray) for part in parts):
-            return np.ascontiguousarray(np.hstack(parts))
-        count = len(self.blocks)
-        return scipy.sparse.hstack(
-            [*map(_stored_whole, parts[:count]), *map(scipy.sparse.csr_array, parts[count:])], format="csr"
-        )
+            if rest is None or isinstance(rest, np.ndarray):
+                return np.ascontiguousarray(np.hstack(parts if rest is None else [*parts, rest]))
+            return _in_front(np.hstack(parts), rest)
+        return scipy.sparse.hstack(parts if rest is None else [*parts, scipy.sparse.csr_array(rest)], format="csr")
 
     def expand_low(self, x: Terms) -> Floats:
         """What rounding took from `expand(x)`, where a basis knows it."""
@@ -108,13 +108,14 @@ class Expansion(Struct, dict=True):
             block.basis.check(len(inputs))
 
 
-def _stored_whole(terms: Terms) -> scipy.sparse.csr_array:
-    """Zeros are stored too: rules count on every row holding the numeric terms."""
-    if not isinstance(terms, np.ndarray):
-        return terms
+def _in_front(terms: Floats, rest: scipy.sparse.csr_array) -> scipy.sparse.csr_array:
+    """Side by side. Zeros are stored too: rules count on every row holding the numeric terms."""
     count, width = terms.shape
-    indices, indptr = np.tile(np.arange(width, dtype=np.int32), count), np.arange(count + 1, dtype=np.int32) * width
-    return scipy.sparse.csr_array((terms.reshape(-1), indices, indptr), terms.shape)
+    places = np.repeat(rest.indptr[:-1], width)
+    values = np.insert(rest.data, places, terms.reshape(-1))
+    indices = np.insert(rest.indices + width, places, np.tile(np.arange(width), count))
+    indptr = rest.indptr + np.arange(count + 1, dtype=np.int32) * width
+    return scipy.sparse.csr_array((values, indices, indptr), (count, width + rest.shape[1]))
 
 
 def select(x: Terms, columns: Ints) -> Floats:

@@ -6,6 +6,7 @@ makes the whole an average of the folds. So the borders have the variety of seve
 
 import math
 from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -36,6 +37,8 @@ _LUCK = 2.0
 """Chance in the choice of a test, so that one input which wins by noise does not win every time."""
 _LONGER = 1.1
 """All the rows bear a little more fitting than a fold's share of them did."""
+_MANY_INPUTS, _SCREENING_ROWS = 32, 2_048
+"""A test is chosen among a few inputs. Of many, those few would seldom hold a useful one unless they were screened."""
 _WINDOW = 32_768
 """Rows enough to choose a test."""
 _COARSE_BITS = 4
@@ -79,17 +82,36 @@ class _Fit:
     def held_scores(self) -> Floats:
         return self.scores[:, self.trained :].T
 
-    def add(self, tilings: Tilings, draws: Draws, rate: float) -> None:
+    def pull(self) -> Pull:
         _, gradients, curvatures = quadratic(self.family, self.y, np.ascontiguousarray(self.scores.T))
         weighted = (np.multiply(each.T, self.weight, order="C") for each in (gradients, curvatures))
-        pull = Pull(next(weighted), next(weighted), self.scores, self.trained)
+        return Pull(next(weighted), next(weighted), self.scores, self.trained)
+
+    def add(self, pull: Pull, tilings: Tilings, draws: Draws, rate: float) -> None:
         add_tilings(self.binned, pull, draws, self.ridge, rate, self.room, tilings)
         self.runs.append(tilings)
 
+    @cached_property
+    def _standard_bins(self) -> Array:
+        bins = self.binned.bins[:, : min(self.trained, _SCREENING_ROWS)].astype(np.float32)
+        bins -= bins.mean(axis=1, keepdims=True)
+        return np.asarray(bins / np.maximum(bins.std(axis=1, keepdims=True), 1e-6))
+
+    def _promise(self, pull: Pull) -> Array:
+        """Each input's odds of being a candidate: 1 + z⁴, where z tests its correlation with the gradient."""
+        gradients = pull.gradients[:, : self._standard_bins.shape[1]].T
+        gradients = gradients / (np.abs(gradients).max() or 1.0)
+        z = self._standard_bins @ (gradients / (np.linalg.norm(gradients) or 1.0)).astype(np.float32)
+        return np.asarray(1 + np.square(np.square(z).sum(axis=1)))
+
     def grow(self, rng: np.random.Generator) -> None:
+        pull = self.pull()
         inputs, outputs, depth = len(self.binned.bins), len(self.scores), self.pace.depth
         count = min(inputs, max(2, min(math.ceil(inputs / 2), math.ceil(2 * math.sqrt(inputs)))))
-        candidates = rng.random((_RUN, depth, inputs)).argpartition(count - 1)[:, :, :count].astype(np.int32, "C")
+        keys = rng.exponential(size=(_RUN, depth, inputs))
+        if inputs > _MANY_INPUTS:
+            keys /= self._promise(pull)
+        candidates = keys.argpartition(count - 1)[:, :, :count].astype(np.int32, "C")
         draws = Draws(
             candidates,
             rng.integers(MAX_BINS, size=candidates.shape, dtype=np.int32),
@@ -98,7 +120,7 @@ class _Fit:
             rng.integers(self.trained - len(self.room.packed) + 1, size=_RUN, dtype=np.int32),
         )
         tests, cuts = np.zeros((2, _RUN, depth), np.int32)
-        self.add(Tilings(tests, cuts, np.empty((_RUN, outputs, 1 << depth))), draws, self.pace.rate)
+        self.add(pull, Tilings(tests, cuts, np.empty((_RUN, outputs, 1 << depth))), draws, self.pace.rate)
 
 
 _NO_CHOICES = np.empty((0, 0, 0), np.int32)
@@ -132,7 +154,9 @@ def boost(task: Task, u: Floats, start: Floats, pace: Pace, rng: np.random.Gener
         for run in range(kept):
             task.poll()
             task.announce("Weighing cells", run / kept)
-            whole.add(_joined([fit.runs[run] for fit in fits]), _NO_DRAWS, pace.rate * _LONGER / len(fits))
+            whole.add(
+                whole.pull(), _joined([fit.runs[run] for fit in fits]), _NO_DRAWS, pace.rate * _LONGER / len(fits)
+            )
         return _cells(_joined(whole.runs), borders) if kept else None
 
     return Boosted(held_scores, trace[: kept + 1], finish)
