@@ -119,7 +119,24 @@ def test_thousands_of_levels_help_where_they_matter_and_do_no_harm_where_they_do
     model = fitted(records[:4_000], y[:4_000])
     errors = answer(model, records[4_000:]) - y[4_000:]
     assert rmse(errors[shop[4_000:] < 10]) < 0.36
-    assert np.sqrt(model.state.report.statistics["held_out"]["auto"]["mse"]) == pytest.approx(rmse(errors), rel=0.15)
+    # A leak of targets through the levels would make this low. It is high, as held rows see only the rows before them.
+    assert 0.95 < np.sqrt(model.state.report.statistics["held_out"]["auto"]["mse"]) / rmse(errors) < 1.25
+
+
+def test_a_few_useful_columns_are_found_among_hundreds():
+    x, rng = inputs(400, 700)
+    records, y = [{f"c{j}": value for j, value in enumerate(row)} for row in x.tolist()], 3 * x[:, 7] + (x[:, 300] > 0)
+    model = fitted(records[:250], (y + 0.2 * rng.normal(size=len(y)))[:250])
+    assert rmse(answer(model, records[250:]) - y[250:]) < 0.25 * y.std()
+
+
+def test_a_date_gives_its_trend_and_the_hours_of_some_days():
+    hours, rng = np.arange(2_000), np.random.default_rng(0)
+    # The first day is a Monday.
+    records = [{"at": str(time)} for time in np.datetime64("2024-01-01T00:00:00") + hours * 3_600]
+    y = hours / 500 + 3.0 * ((hours % 24 == 8) & (hours % 168 < 120))
+    model = fitted(records[:1_400], (y + 0.1 * rng.normal(size=len(y)))[:1_400])
+    assert rmse(answer(model, records[1_400:]) - y[1_400:]) < 0.15
 
 
 def test_words_and_gaps_are_taken_as_they_are():
