@@ -1,29 +1,26 @@
 """Choosing points that cover a sample, and measuring how far apart they lie."""
 
 import numpy as np
-from scipy.cluster.vq import vq
-from scipy.sparse import csr_array
+from scipy.cluster.vq import kmeans, vq
 from scipy.spatial.distance import cdist
 
 from algorithms.numerics.arrays import Floats
 
 _WORK = 1 << 28
 """The most coordinate differences in one pass."""
-_ROUNDS = 8
+_SETTLED = 2e-3
+"""k-means stops when a round gains less than this share of the first mean distance: after about eight."""
 
 
 def cluster(points: Floats, count: int, rng: np.random.Generator) -> Floats:
     """Up to `count` distinct centres, sorted: k-means from a k-means++ start, or random points if that is too slow."""
     if points.size * count > _WORK:
         return np.unique(rng.permutation(points)[:count], axis=0)
-    centres = _spread_out(points, count, rng)
-    rows = np.arange(len(points))
-    for _ in range(_ROUNDS):
-        nearest = vq(points, centres, check_finite=False)[0]
-        sizes = np.bincount(nearest)
-        sums = csr_array((np.ones(len(points)), (nearest, rows))) @ points
-        centres = sums[sizes > 0] / sizes[sizes > 0, None]
-    return np.unique(centres, axis=0)
+    start = _spread_out(points, count, rng)
+    if len(start) == 1:
+        # scipy would read a lone number as a count.
+        return points.mean(axis=0)[None]
+    return np.unique(kmeans(points, start, thresh=_SETTLED * vq(points, start)[1].mean())[0], axis=0)
 
 
 def gap(points: Floats, centres: Floats, quantile: float) -> float:
@@ -36,7 +33,10 @@ def gap(points: Floats, centres: Floats, quantile: float) -> float:
 
 
 def _spread_out(points: Floats, count: int, rng: np.random.Generator) -> Floats:
-    """Draw each point with a chance in proportion to its squared distance from those drawn before."""
+    """Draw each point with a chance in proportion to its squared distance from those drawn before.
+
+    scipy's own k-means++ measures every distance again for each centre, which takes up to 25 times as long.
+    """
     chosen = [int(rng.integers(len(points)))]
     distances = np.full(len(points), np.inf)
     while len(chosen) < count:
