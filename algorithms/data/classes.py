@@ -16,6 +16,8 @@ MAX_FRACTIONS = 12
 """Half stars and grades are classes. A target with more distinct fractions than this is a quantity."""
 _LATE = 100
 """A class that first appears after this many rows is worth a warning."""
+_PRIOR_ROWS = 20
+"""Running frequencies start from this many rows of each class, or a rare class's first row would swamp the rest."""
 _TWINS = {"true": "1", "1": "true", "false": "0", "0": "false"}
 
 
@@ -114,8 +116,8 @@ class Classes(Struct):
         shares: Floats = present * self.totals.sum() / np.where(present, self.totals * present.sum(), 1)
         return shares
 
-    def running_importance(self, spec: ClassOptions, y: Floats, weight: Floats | None) -> Floats:
-        """Row weights times `class_weight`, where `balanced` goes by the rows up to each."""
+    def running_importance(self, spec: ClassOptions, y: Floats, weight: Floats | None, rows: int) -> Floats:
+        """Row weights times `class_weight`, where `balanced` goes by the rows up to each, after `rows` others."""
         numbers = y[:, 0].astype(np.intp)
         weight = np.ones(len(y)) if weight is None else weight
         if spec.class_weight != "balanced":
@@ -124,7 +126,10 @@ class Classes(Struct):
         for number in np.unique(numbers):
             own[numbers == number] = before[number] + weight[numbers == number].cumsum()
         self.totals = before + np.bincount(numbers, weight, len(before))
-        shares: Floats = weight * (before.sum() + weight.cumsum()) / (len(before) * np.where(own > 0, own, 1))
+        total = before.sum() + weight.cumsum()
+        # Weights may be in any unit, so the prior is in rows of the mean weight so far.
+        prior = _PRIOR_ROWS * total / (rows + np.arange(1, len(y) + 1))
+        shares: Floats = weight * (total / len(before) + prior) / np.where(total > 0, own + prior, 1)
         return shares
 
     def check(self) -> None:

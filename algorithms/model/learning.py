@@ -154,7 +154,7 @@ def _learn_piece(
         check_magnitude(weight, "weight")
     y = _targets(config, state, rows)
     if config.weighs_classes and state.classes is not None and config.classifier is not None:
-        weight = state.classes.running_importance(config.classifier, y, weight)
+        weight = state.classes.running_importance(config.classifier, y, weight, state.rows)
     encoded, births = growth.encode(schema, config.spec, config.limits, rows, notices)
     numbers = encoded.numbers
     if choose:

@@ -94,6 +94,15 @@ def test_class_weight_matches_scikit_learn(ours, theirs):
     assert_allclose(list(found.values()), [*peer.intercept_, *peer.coef_[0]], rtol=1e-4)
 
 
+def test_running_class_weights_are_steady_and_end_balanced():
+    model = create("logistic_regression", class_weight="balanced", classes=[0, 1])
+    y = ((np.arange(500_000) % 500 == 0) & (np.arange(500_000) >= 5_000)).astype(float)[:, None]
+    weight = model.state.classes.running_importance(model.spec, y, None, 0)
+    rare = weight[y[:, 0] == 1]
+    assert rare[0] < rare[-1] == pytest.approx(250, rel=0.02)
+    assert rare.sum() == pytest.approx(weight.sum() / 2, rel=0.05)
+
+
 def test_two_class_weights_point_to_the_later_class_whichever_came_first():
     for sign in 1, -1:
         x = sign * np.tile([[1.0], [-1.0]], (20, 1))
