@@ -30,10 +30,11 @@ from service.api.replies import MAX_WARNINGS, Reply, encode, with_warnings
 from service.formats import catalog, json_body
 from service.formats.reading import NO_ROWS, Decoder, Piece, Reading, left_out_notices
 from service.store.digests import Sampled
+from service.store.draft import Change
 from service.store.learning import Learn
 from service.store.record import Position, Record
 from service.store.run import MAX_CAUSES
-from service.store.streams import LearnBlock, More, not_a_resend
+from service.store.streams import LearnBlock, LearnRange, More, Passed, not_a_resend
 from service.threads import is_long, off_loop
 
 MAX_INCLUDED_ROWS = 5_000_000
@@ -56,7 +57,8 @@ async def learn(call: Call, model_id: str, query: LearnQuery) -> Reply:
         reading = reading_for(call, record, query, labelled=True)
     lesson = _Lesson(call, model_id, record, query, reading)
     try:
-        if decoder := catalog.open_stream(call.header(b"content-type"), call.header(b"content-encoding"), reading):
+        media_type, encoding = call.header(b"content-type"), call.header(b"content-encoding")
+        if query.end is None and (decoder := catalog.open_stream(media_type, encoding, reading)):
             await lesson.stream(decoder)
         else:
             async with call.spooled(size_setting(call)) as file:
@@ -143,7 +145,11 @@ class _Lesson:
         on_error = "refuse" if whole and query.on_error == "stop" else query.on_error
         offset = (query.offset or 0) + self._rows
         columns = remembered(self._reading)
-        change = LearnBlock(self._seen, pieces, on_error, query.stream, offset, columns, more, self._resent)
+        change: Change[Passed]
+        if query.end is not None and query.stream is not None:
+            change = LearnRange(self._seen, pieces, on_error == "skip", query.stream, offset, query.end, columns)
+        else:
+            change = LearnBlock(self._seen, pieces, on_error, query.stream, offset, columns, more, self._resent)
         passed = await self._call.store.submit(self._id, change)
         if self._resent is not None:
             self._resent, self._unproven = passed.resent, passed.unproven and bool(self._rows + passed.rows)

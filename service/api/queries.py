@@ -67,11 +67,16 @@ class LearnQuery(TableQuery):
         None,
         description="The number, from 0, of this body's first row in `stream`. Without it, the body starts the stream.",
     )
+    end: Count | None = Field(
+        None, description="For offsets that have gaps: the body covers those from `offset` up to, but not, this one."
+    )
 
     @model_validator(mode="after")
     def _offset_needs_stream(self) -> Self:
         if self.offset is not None and self.stream is None:
             raise ValueError("`offset` needs `stream`, the name of the stream that it counts in")
+        if self.end is not None and (self.offset is None or self.end <= self.offset):
+            raise ValueError("`end` needs `stream` and an `offset` below it")
         return self
 
 

@@ -131,6 +131,7 @@ def _add_training(commands: Any) -> None:
     stream = learn.add_argument_group("stream")
     stream.add_argument("--stream", metavar="NAME", help="its position is kept (default: a file's content names it)")
     stream.add_argument("--offset", type=_count, metavar="N", help="the first row's number in --stream, from 0")
+    stream.add_argument("--end", type=_count, metavar="N", help="the offset after the rows, if theirs have gaps")
     stream.add_argument("--on-error", choices=("stop", "skip"), help="what to do at a bad row (default: stop)")
     stream.add_argument("--retries", type=_count, default=10, metavar="N", help="resends of a file (default: 10)")
     _add_spec(learn)
@@ -155,6 +156,11 @@ def _add_streaming(commands: Any) -> None:
     labels = _rows_command(commands, "labels", "streaming.labels", "send the labels of rows from `predict --id`")
     labels.add_argument("--id", metavar="COLUMN", help="the rows' IDs (default: id)")
     labels.add_argument("--on-error", choices=("stop", "skip"), help="what to do at a bad label (default: stop)")
+    streams = _model_command(commands, "streams", "streaming.streams", "list, set or forget the streams' positions")
+    streams.add_argument("--stream", metavar="NAME", type=_model_id, help="only this one, with its last error")
+    change = streams.add_mutually_exclusive_group()
+    change.add_argument("--offset", type=_count, metavar="N", help="go on from there")
+    change.add_argument("--delete", action="store_true", help="forget its position")
 
 
 def _add_managing(commands: Any) -> None:

@@ -1,4 +1,4 @@
-"""`create` and `labels`."""
+"""`create`, `labels` and `streams`."""
 
 from argparse import Namespace
 
@@ -6,6 +6,7 @@ from service.cli import views
 from service.cli.client import connect, given, model_path
 from service.cli.creating import spec_of
 from service.cli.display import Reply, cell, report, say, table
+from service.cli.failures import Misuse
 from service.cli.files import rows_of
 
 _SHOWN_IDS = 10
@@ -31,3 +32,23 @@ def _labelled(reply: Reply) -> None:
             others.append((name, f"{len(ids):,}: {cell(ids[:_SHOWN_IDS])}{', …' * (len(ids) > _SHOWN_IDS)}"))
     if others:
         table(None, others)
+
+
+def streams(options: Namespace) -> None:
+    if options.stream is None and (options.offset is not None or options.delete):
+        raise Misuse("--offset and --delete need --stream, the stream's name.")
+    path = model_path(options, "streams" if options.stream is None else f"streams/{options.stream}")
+    with connect(options) as client:
+        if options.delete:
+            client.call("DELETE", path)
+            report(options, {"deleted": options.stream}, lambda _: say(f"Forgot {options.stream}."))
+        elif options.offset is not None:
+            report(options, client.call("PUT", path, json={"offset": options.offset}), _positions)
+        else:
+            report(options, client.call("GET", path), _positions)
+
+
+def _positions(reply: Reply) -> None:
+    table(["stream", "offset"], [[each["name"], each["offset"]] for each in reply.get("streams", [reply])])
+    if reply.get("last_error"):
+        say(reply["last_error"])

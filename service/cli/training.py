@@ -89,7 +89,7 @@ def learn(options: Namespace) -> None:
     if options.offset is not None and options.stream is None:
         raise Misuse("--offset needs --stream, the name of the stream that it counts in.")
     with connect(options) as client, rows_of(options) as source, model_for(client, options):
-        query = given(options, *_ROLES, "stream", "offset", "on_error")
+        query = given(options, *_ROLES, "stream", "offset", "end", "on_error")
         if source.size is not None and options.stream is None:
             query |= {"stream": source.content_name(options.sheet), "offset": 0}
         try:

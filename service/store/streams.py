@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from algorithms.data.rows import Rows
-from algorithms.numerics.errors import Conflict, LimitExceeded, NotFound, RowError
+from algorithms.numerics.errors import Conflict, InvalidInput, RowError
 from service.formats.reading import LeftOut, Piece, piece_length
-from service.store.digests import Sampled, row_digest
+from service.store.digests import Sampled
 from service.store.draft import Change, Draft
-from service.store.journal import Journal
+from service.store.positions import NEW, check_last_row, keep_error, last_digest, position_for
 from service.store.record import Columns, Position, Record, Step
 from service.store.run import Run
 
@@ -19,8 +19,6 @@ More: TypeAlias = Callable[[], list[Piece]]
 
 _MANY_CELLS = 50_000
 _SECONDS_A_BYTE, _LONGEST = 4e-8, 0.4
-_ERROR = "stream_error"
-_NEW = Position(0, b"", 0, 0)
 
 
 @dataclass
@@ -60,12 +58,12 @@ class LearnBlock(Change[Passed]):
     """If the request names no offset, its rows before this block. Only what they show to be a resend is passed over."""
 
     def work(self, record: Record) -> float:
-        return sum(10_000 + (record.learning_work(piece) if isinstance(piece, Rows) else 0) for piece in self.pieces)
+        return _work(record, self.pieces)
 
     def apply(self, draft: Draft) -> Passed:
         before = draft.same_model(self.seen)
         done = Passed(before, self.on_error == "skip", resent=self.resent or Sampled())
-        position = _NEW if self.stream is None else _position(draft, self.stream, self.offset)
+        position = NEW if self.stream is None else position_for(draft, self.stream, self.offset)
         known, sampled = position.offset - self.offset, Sampled(position.first or 0, position.sampled or 0)
         for piece in self._arriving(done):
             if (repeated := min(known - done.rows, piece_length(piece))) > 0:
@@ -83,12 +81,12 @@ class LearnBlock(Change[Passed]):
         if done.error is not None and self.on_error == "refuse":
             raise done.error
         if done.rows > done.duplicates and (self.stream is not None or done.learned):
-            after = Position(self.offset + done.rows, _last_row(done), *(() if position.first is None else sampled))
+            after = Position(self.offset + done.rows, last_digest(done), *(() if position.first is None else sampled))
             _finish(draft, done, self.stream, after, self.columns)
         if self.stream is not None and (error := done.error or done.last_error):
             # An error that stopped the stream is over once the stream gets past it.
             stuck = str(self.offset + done.rows) if done.error else ""
-            _keep_error(draft, self.stream, stuck, f"At offset {self.offset + error.index}: {error.detail}")
+            keep_error(draft, self.stream, stuck, f"At offset {self.offset + error.index}: {error.detail}")
         return done
 
     def _arriving(self, done: Passed) -> Iterator[Piece]:
@@ -122,46 +120,53 @@ class LearnBlock(Change[Passed]):
             if differs:
                 raise not_a_resend(self.stream, position.offset)
         if at_end and isinstance(piece, Rows):
-            _check_last_row(self.stream, position, piece, count - 1)
+            check_last_row(self.stream, position, piece, count - 1)
 
 
-def not_a_resend(stream: str, offset: int) -> Conflict:
-    return Conflict(
-        f"The stream {stream!r} is at offset {offset}. Without `offset` a body starts at 0, and this one is not seen "
-        f"to repeat the rows that were learned. Send new rows with offset={offset}, or under another stream name.",
-        code="stream_mismatch",
-        offset=offset,
-    )
+@dataclass
+class LearnRange(Change[Passed]):
+    """Rows at some of the offsets from `offset` up to `end`. Nothing says at which, so they are learned all or none."""
+
+    seen: Record
+    pieces: list[Piece]
+    skip: bool
+    stream: str
+    offset: int
+    end: int
+    columns: Columns | None = None
+
+    def work(self, record: Record) -> float:
+        return _work(record, self.pieces)
+
+    def apply(self, draft: Draft) -> Passed:
+        done = Passed(draft.same_model(self.seen), self.skip, any_cause=self.skip)
+        position, count = position_for(draft, self.stream, self.offset), sum(map(piece_length, self.pieces))
+        if count > self.end - self.offset:
+            raise InvalidInput(f"The body has {count:,} rows, more than there are offsets from `offset` up to `end`.")
+        if position.offset >= self.end:
+            if position.offset == self.end and self.pieces and isinstance(last := self.pieces[-1], Rows) and len(last):
+                check_last_row(self.stream, position, last, len(last) - 1)
+            done.rows = done.duplicates = count
+            return done
+        if position.offset > self.offset:
+            raise Conflict(
+                f"The stream {self.stream!r} is at offset {position.offset}, inside this range, so some of its rows "
+                f"may have been learned. Send it from offset {position.offset}.",
+                code="stream_overlap",
+                offset=position.offset,
+            )
+        for piece in self.pieces:
+            done.take(piece)
+            if done.error is not None:
+                raise done.error
+        _finish(draft, done, self.stream, Position(self.end, last_digest(done)), self.columns)
+        if (error := done.last_error) is not None:
+            keep_error(draft, self.stream, "", f"At row {error.index + 1} from offset {self.offset}: {error.detail}")
+        return done
 
 
-def _position(draft: Draft, stream: str, offset: int) -> Position:
-    """That of a stream which is to go on from this offset."""
-    streams, most = draft.record.streams, draft.settings.max_streams
-    position = streams.get(stream, _NEW)
-    if offset > position.offset:
-        raise Conflict(
-            f"The stream {stream!r} is at offset {position.offset}, so {offset} would leave a gap. "
-            f"Send it from offset {position.offset}.",
-            code="stream_gap",
-            offset=position.offset,
-        )
-    if stream not in streams and len(streams) >= most:
-        raise LimitExceeded(f"The model has {most:,} named streams. Delete some, or raise VERMIS_MAX_STREAMS.")
-    return position
-
-
-def _check_last_row(stream: str, position: Position, rows: Rows, index: int) -> None:
-    if position.last_row and row_digest(rows, index) != position.last_row:
-        raise Conflict(
-            f"The row at offset {position.offset - 1} is not the one that {stream!r} learned there. "
-            "Send other data under another stream name.",
-            code="stream_mismatch",
-            offset=position.offset,
-        )
-
-
-def _last_row(run: Run) -> bytes:
-    return b"" if run.last is None else row_digest(run.last, len(run.last) - 1)
+def _work(record: Record, pieces: list[Piece]) -> float:
+    return sum(10_000 + (record.learning_work(piece) if isinstance(piece, Rows) else 0) for piece in pieces)
 
 
 def _finish(draft: Draft, run: Run, stream: str | None, position: Position, columns: Columns | None) -> None:
@@ -171,24 +176,10 @@ def _finish(draft: Draft, run: Run, stream: str | None, position: Position, colu
     draft.advance(run.record, run.steps)
 
 
-def _keep_error(draft: Draft, stream: str, stuck: str, detail: str) -> None:
-    draft.put(_ERROR, stream, stuck, detail.encode())
-    draft.keep[_ERROR] = draft.settings.max_streams
-
-
-@dataclass
-class ForgetStream(Change[None]):
-    name: str
-    frees = True
-
-    def apply(self, draft: Draft) -> None:
-        if self.name not in draft.record.streams:
-            raise NotFound(f"The model has no stream {self.name!r}.", code="stream_not_found")
-        draft.step(Step(forget=self.name))
-        draft.remove(_ERROR, self.name)
-
-
-def last_error(journal: Journal, record: Record, name: str) -> str | None:
-    item = journal.items(record.uid, _ERROR, [name]).get(name)
-    current = item is not None and item.note in ("", str(record.streams.get(name, Position()).offset))
-    return item.body.decode() if item is not None and current else None
+def not_a_resend(stream: str, offset: int) -> Conflict:
+    return Conflict(
+        f"The stream {stream!r} is at offset {offset}. Without `offset` a body starts at 0, and this one is not seen "
+        f"to repeat the rows that were learned. Send new rows with offset={offset}, or under another stream name.",
+        code="stream_mismatch",
+        offset=offset,
+    )

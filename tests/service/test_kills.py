@@ -29,7 +29,10 @@ def write(url, models, writer, done, acknowledged):
                 if batch % 2
                 else {"content": ndjson(x, y), "headers": {"content-type": NDJSON}}
             )
-            params = {"stream": f"w{writer}", "offset": len(sent_y)}
+            # Every other writer has a broker's offsets, with as many gaps as rows.
+            spread = 1 + writer % 2
+            params = {"stream": f"w{writer}", "offset": spread * len(sent_y)}
+            params |= {"end": spread * (len(sent_y) + len(y))} if spread > 1 else {}
             for model in models:
                 response = persist(client, "POST", f"{model}/learn", params=params, **body)
                 # A gap would mean that acknowledged rows were lost.

@@ -5,14 +5,17 @@ from collections.abc import AsyncIterator
 
 from fastapi import APIRouter, Response
 from fastapi.responses import StreamingResponse
+from pydantic import Field
 
 from algorithms.numerics.errors import VermisError
+from algorithms.numerics.options import Options
 from service.api import schemas
 from service.api.call import Call, Reader, Writer
+from service.api.documenting import example
 from service.api.problems import problem
-from service.api.queries import ModelId, StreamName
+from service.api.queries import Count, ModelId, StreamName
 from service.api.replies import described, encode, reply
-from service.store import streams
+from service.store import positions
 from service.store.draft import existing
 from service.store.record import Position
 from service.threads import off_loop
@@ -22,6 +25,11 @@ router = APIRouter(prefix="/v1/models/{model_id}", tags=["Streams"])
 _POLL = 0.1
 _POLLS_TO_KEEP_ALIVE = 150
 _EVENT_FIELDS = ("id", "version", "n_samples", "classes", "metrics", "drift")
+
+
+class NewPosition(Options):
+    offset: Count = Field(description="Where the stream goes on from.")
+    expected: Count | None = Field(None, description="Move it only from this offset, so that a retry is safe.")
 
 
 @router.get("/streams", response_model=schemas.Streams)
@@ -36,15 +44,22 @@ async def read_stream(call: Reader, model_id: ModelId, name: StreamName) -> Resp
     """Where to send a stream from, which is 0 for a new one, and the last row that it refused."""
     record = existing(model_id, await call.store.refresh(model_id))
     # An error quotes its row, which the read-only token may not see.
-    error = await off_loop(streams.last_error, call.store.journal, record, name)
+    error = await off_loop(positions.last_error, call.store.journal, record, name)
     shown = error if call.may_write or error is None else error.partition(":")[0]
     return reply({"name": name, "offset": record.streams.get(name, Position()).offset, "last_error": shown})
+
+
+@router.put("/streams/{name}", response_model=schemas.Stream, openapi_extra=example({"offset": 50}))
+async def set_stream(call: Writer, model_id: ModelId, name: StreamName, position: NewPosition) -> Response:
+    """Set a stream's position, forwards or back. What the model has learned stays."""
+    await call.store.submit(model_id, positions.SetPosition(name, position.offset, position.expected))
+    return reply({"name": name, "offset": position.offset, "last_error": None})
 
 
 @router.delete("/streams/{name}", status_code=204)
 async def forget_stream(call: Writer, model_id: ModelId, name: StreamName) -> Response:
     """Forget a stream's position. What it taught stays."""
-    await call.store.submit(model_id, streams.ForgetStream(name))
+    await call.store.submit(model_id, positions.ForgetStream(name))
     return Response(status_code=204)
 
 

@@ -9,3 +9,14 @@ def test_a_window_from_creation_to_labels(vermis, name, line):
     shown = [row.split() for row in vermis("labels", name, "labels.csv", "--id", "a").out.splitlines()]
     assert (shown[-2][0], shown[-2][-1], shown[-1]) == ("held", "1", ["unknown", "1:", "99"])
     assert ["waiting", "predictions", "40"] in [row.split() for row in vermis("show", name).out.splitlines()]
+
+
+def test_positions_are_set_listed_and_forgotten(vermis, name, line):
+    vermis("create", name, "--algorithm", "linear_regression")
+    assert vermis("streams", name, "--offset", 5).code == 2
+    assert vermis("streams", name, "--stream", "p", "--offset", 50).code == 0
+    assert vermis("learn", name, line, "--target", "y", "--stream", "p", "--offset", 50, "--end", 150).code == 0
+    assert vermis("streams", name).out.split()[-2:] == ["p", "150"]
+    assert vermis("streams", name, "--stream", "p", "--delete").code == 0
+    assert vermis("streams", name, "--json").json() == {"streams": []}
+    assert vermis("streams", name).code == 0
