@@ -10,8 +10,7 @@ from algorithms.objectives.penalty import Penalty
 from algorithms.predictors.gaussians import Gaussians
 from algorithms.predictors.kernels import KernelExpansion
 from algorithms.predictors.linear import Linear
-from algorithms.rules.adaptive import Adaptive
-from algorithms.rules.auto import Auto
+from algorithms.rules.auto.rule import Adaptive, Auto
 from algorithms.rules.budget_svm import BudgetSvm
 from algorithms.rules.pegasos import Pegasos
 from algorithms.rules.rls import Rls

@@ -60,8 +60,11 @@ def learn(model: Model, rows: Rows, served: Sequence[Served] = ()) -> Learned:
             return _learn_in_two(model, rows, served, turn)
         if any(is_changed(state.schema, name, verdict) for name, verdict in verdicts.items()):
             model = _started_again(model, draft, verdicts, notices)
+    before = model.state.online
     model, outcomes = _learn_block(model, rows, served, verdicts, notices)
     state = model.state
+    if state.online is not None:
+        notices += model.config.rule.notices(before.shared if before else {}, state.online.shared)
     if draft is not None:
         y = outcomes[:, 1:] + rows.y if rows.is_error and rows.y is not None else rows.y
         state.draft = draft.holding(replace(rows, y=y, is_error=False, ids=None))

@@ -9,8 +9,12 @@ from typing import Any
 import numpy as np
 
 from algorithms.metrics import histogram
+from algorithms.model import first_rules
+from algorithms.model.config import shared_config
 from algorithms.numerics.errors import InvalidInput
 from algorithms.numerics.limits import Limits
+from algorithms.rules.auto.rule import Auto
+from algorithms.rules.online_state import OnlineState
 from algorithms.specs.spec import Spec
 
 LAYOUT = 2
@@ -49,4 +53,9 @@ def upgraded(state: dict[str, Any], spec: Spec, layout: int, revision: int, limi
             # Scores were not kept, so the ranking metrics cover the rows from here on.
             classes = len(state["classes"]["labels"]) if state["classes"] else 0
             state["progress"]["bins"] = histogram.blank(spec.loss_family, min(classes, limits.max_classes))
+    rule = shared_config(spec, limits, state["l2"]).rule
+    if isinstance(rule, Auto) and revision < 2 and (online := state["online"]) is not None:
+        arrays = online["shared"] | ({} if online["table"] is None else {"terms": online["table"]})
+        fitted = first_rules.as_fitted(arrays, online["outputs"], spec.loss_family)
+        state["online"] = OnlineState.resumed(rule, fitted, len(fitted.mean), online["outputs"], limits)
     return state

@@ -81,6 +81,11 @@ def without_waiting(entry: F) -> F:
     return entry if _built[entry]() else cast(F, inspect.unwrap(entry))
 
 
+def compiled_lean(function: F) -> F:
+    """A `compiled` function that is `lean` itself: it makes no array, and counts no references."""
+    return _lazy(function, exact=False, _nrt=False, fastmath=_REORDER - {"reassoc"})
+
+
 def compile_all(pause: float = 0.0) -> None:
     """Compile, or load from the cache, every entry point imported so far.
 
@@ -93,7 +98,7 @@ def compile_all(pause: float = 0.0) -> None:
         build()
 
 
-def _lazy(function: F, exact: bool) -> F:
+def _lazy(function: F, exact: bool, **options: Any) -> F:
     built: Any = None
 
     def build() -> Any:
@@ -101,7 +106,7 @@ def _lazy(function: F, exact: bool) -> F:
         with _lock:
             if built is None:
                 numba.config.CACHE_DIR = str(_cache_root() / _fingerprint(function))
-                built = numba.njit(_signature(function), cache=True, nogil=True, **_options(exact))(function)
+                built = numba.njit(_signature(function), cache=True, nogil=True, **_options(exact) | options)(function)
         return built
 
     @functools.wraps(function)

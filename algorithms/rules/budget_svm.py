@@ -20,8 +20,8 @@ from algorithms.numerics.arrays import Floats, Matrix, OutMatrix, OutVector, Vec
 from algorithms.numerics.compiled import compiled, subroutine
 from algorithms.numerics.errors import require
 from algorithms.predictors.kernels import TILE_VALUES, Kernel, KernelExpansion, overflow, squared_norms
-from algorithms.rules.moments import MAX_SCORE, more_classes
-from algorithms.rules.rule import Batch, Fitted, Rule, State
+from algorithms.rules.classes import more_classes
+from algorithms.rules.rule import MAX_SCORE, Batch, Fitted, Rule, State
 from algorithms.specs.classifiers import SvmSpec
 from algorithms.specs.spec import PEGASOS_L2
 

@@ -52,11 +52,11 @@ class OnlineState(Struct):
         shared = {name: array.copy() for name, array in self.shared.items()}
         if self.table is None:
             return OnlineState(shared, None, self.width, self.outputs), rule.learn(shared, batch)
-        table, shared["terms"] = self.table.edit(
-            self.width, None if isinstance(batch.x, np.ndarray) else batch.x.indices
-        )
+        table, terms = self.table.edit(self.width, None if isinstance(batch.x, np.ndarray) else batch.x.indices)
+        shared["terms"] = terms
         scores = rule.learn(shared, batch)
-        del shared["terms"]
+        if (learned := shared.pop("terms")) is not terms:
+            table = TermTable(learned)
         return OnlineState(shared, table, self.width, self.outputs), scores
 
     def narrowed(self, rule: Rule, x: Terms) -> tuple[Predictor, Terms] | None:

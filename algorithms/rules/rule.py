@@ -5,11 +5,14 @@ from typing import NamedTuple, TypeAlias
 from msgspec import Struct
 
 from algorithms.numerics.arrays import NO_FLOATS, NO_INDICES, Array, Floats, Ints, Terms
-from algorithms.numerics.errors import require
+from algorithms.numerics.errors import Notice, require
 from algorithms.predictors.linear import Predictor, Spread
 
 MAX_FACTOR_WIDTH = 2_048
 """The widest design for which least squares leaves its factor, and so the widest that `rls` takes."""
+
+MAX_SCORE = 1e150
+"""Past this a score's square overflows."""
 
 State: TypeAlias = dict[str, Array]
 """Named arrays. A rule that costs O(non-zeros) keeps all that it knows of each term in `state["terms"]`, a
@@ -96,7 +99,8 @@ class Rule:
     def learn(self, state: State, batch: Batch) -> Floats:
         """Update `state` in place, and return each row's scores before its update, rows × outputs.
 
-        Arrays outside `terms` may be replaced instead. Raises `RowError`, with code `diverged`, at a row whose
+        Arrays may be replaced instead, as `terms` must be to change a row that the batch does not hold.
+        Raises `RowError`, with code `diverged`, at a row whose
         update would wreck the weights; the model then discards `state`.
         """
         raise NotImplementedError
@@ -104,6 +108,10 @@ class Rule:
     def predictor(self, state: State) -> Predictor:
         """Scores as the next `learn` would. It may share memory with `state`, and does not change it."""
         raise NotImplementedError
+
+    def notices(self, before: State, after: State) -> list[Notice]:
+        """What the user should know of the rows between two states. `before` may be empty, and both lack `terms`."""
+        return []
 
     def spread(self, state: State) -> Spread | None:
         """The weights' uncertainty, for a rule that knows it but leaves it out of `predictor` as too costly."""

@@ -17,7 +17,7 @@ from algorithms.numerics.errors import RowError, require
 from algorithms.objectives.family import ClassFamily
 from algorithms.objectives.losses import Loss, loss_of, row_loss
 from algorithms.predictors.linear import Linear
-from algorithms.rules.moments import more_classes
+from algorithms.rules.classes import more_classes
 from algorithms.rules.rule import Batch, Fitted, Rule, State
 from algorithms.specs.spec import Spec
 

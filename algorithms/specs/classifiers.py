@@ -8,6 +8,7 @@ from algorithms.numerics.options import NonNegative, Options, Positive
 from algorithms.objectives.hinge import Hinge
 from algorithms.objectives.logistic import Logistic
 from algorithms.objectives.perceptron import Perceptron
+from algorithms.specs.horizon import DEFAULT_HORIZON, Horizon
 from algorithms.specs.spec import L1, L2, ClassifierSpec, MaxIter, Rate, Tolerance
 
 
@@ -19,6 +20,7 @@ class LogisticRegressionSpec(ClassifierSpec):
 
     algorithm: Literal["logistic_regression"]
     rule: Literal["auto", "sgd", "adaptive"] = "auto"
+    horizon: Horizon = DEFAULT_HORIZON
     l2: L2 = None
     l1: L1 = 0.0
     learning_rate: Rate = 0.01
@@ -54,6 +56,7 @@ class SvmSpec(ClassifierSpec):
 
     algorithm: Literal["svm"]
     rule: Literal["auto", "pegasos"] = "auto"
+    horizon: Horizon = DEFAULT_HORIZON
     l2: Annotated[
         Positive | Literal["auto"] | None,
         Field(

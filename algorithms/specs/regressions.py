@@ -8,6 +8,7 @@ from algorithms.numerics.options import NonNegative
 from algorithms.objectives.catalog import REGRESSIONS
 from algorithms.objectives.family import Family
 from algorithms.objectives.gaussian import Gaussian
+from algorithms.specs.horizon import DEFAULT_HORIZON, Horizon
 from algorithms.specs.spec import L1, L2, Rate, Spec
 
 if TYPE_CHECKING:
@@ -33,6 +34,7 @@ class LinearRegressionSpec(Spec):
         None, gt=0, lt=1, description="For `quantile`: the share of targets below the prediction. By default 0.5."
     )
     rule: Literal["auto", "rls", "sgd", "adaptive"] = "auto"
+    horizon: Horizon = DEFAULT_HORIZON
     l2: L2 = None
     l1: L1 = 0.0
     learning_rate: Rate = 0.01

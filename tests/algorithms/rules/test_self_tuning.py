@@ -9,8 +9,7 @@ from sklearn.svm import SVC
 from algorithms.numerics.errors import InvalidInput, RowError
 from algorithms.objectives.losses import losses
 from algorithms.predictors.linear import Linear
-from algorithms.rules.adaptive import Adaptive
-from algorithms.rules.auto import Auto
+from algorithms.rules.auto.rule import Adaptive, Auto
 from algorithms.rules.rule import Batch, Fitted
 from algorithms.specs.classifiers import LogisticRegressionSpec, SvmSpec
 from algorithms.specs.regressions import LinearRegressionSpec

@@ -4,6 +4,7 @@ import contextlib
 import gzip
 import json
 import sqlite3
+from statistics import median
 
 import pytest
 
@@ -24,6 +25,19 @@ def assert_holds(found, expected, path):
         assert found == (pytest.approx(expected, rel=1e-6, abs=1e-9) if type(expected) is float else expected), path
 
 
+def assert_learns_as_well(found, expected, path):
+    """Where a new rule has replayed the journal: the same rows, terms and streams, and losses about as low."""
+    for part in "streams", "restore":
+        assert_holds(found[part], expected[part], f"{path}/{part}")
+    for key in "spec", "n_samples", "n_terms", "features":
+        assert_holds(found["summary"][key], expected["summary"][key], f"{path}/summary/{key}")
+    for part in "labels", "learn":
+        assert_holds(found[part], {key: expected[part][key] for key in ("learned", "n_samples")}, f"{path}/{part}")
+    # Twelve rows tell only a large difference.
+    now, then = (median(each["learn"]["losses"]) for each in (found, expected))
+    assert now <= 1.5 * then + 0.05, (path, now, then)
+
+
 @pytest.mark.parametrize("version", range(1, FORMAT + 1))
 def test_a_released_data_folder_opens_and_learns_on(version, tmp_path):
     stored, expected = (
@@ -35,4 +49,6 @@ def test_a_released_data_folder_opens_and_learns_on(version, tmp_path):
         assert db.execute("SELECT count(DISTINCT uid) FROM entries").fetchone() == (len(models),)
     with Server("--data-dir", tmp_path) as server:
         for model, state in models.items():
-            assert_holds(observe(server, model), state, model)
+            spec = state["summary"]["spec"]
+            is_replaced = spec["rule"] in ("auto", "adaptive") and not spec.get("kernel")
+            (assert_learns_as_well if is_replaced else assert_holds)(observe(server, model), state, model)

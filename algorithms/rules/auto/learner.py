@@ -1,0 +1,130 @@
+"""The part of `auto` that learns every row it is given."""
+
+import math
+
+import numpy as np
+
+from algorithms.numerics.arrays import Floats, Ints, dense, flat
+from algorithms.numerics.errors import RowError
+from algorithms.objectives.losses import loss_of
+from algorithms.predictors.linear import Linear, Spread
+from algorithms.rules.auto import carry, drift, exact, loop
+from algorithms.rules.auto.state import (
+    AGED,
+    SETTLED,
+    TALLY,
+    TERM,
+    TRACKED,
+    Settings,
+    layers_of,
+    outputs_of,
+    owned,
+    scratch,
+    shapes,
+    sums_of,
+    table_of,
+    tally_of,
+    terms_of,
+    triangle,
+)
+from algorithms.rules.rule import Batch, Fitted, Rule, State
+from algorithms.specs.classifiers import LogisticRegressionSpec, SvmSpec
+from algorithms.specs.regressions import LinearRegressionSpec
+
+SHORT_HORIZON = 8
+"""Below this, two of the trackers are Kalman filters, which cost O(terms²) a row."""
+_BANDS = np.array([[1.0, 0.0, 0.0], [-1.0, 1.0, 0.0], [0.0, -1.0, 1.0]])
+"""Each band, as a sum of trackers."""
+
+
+class Learner(Rule):
+    most_sums = 140_000
+    """The most numbers in the Gram matrices, and so about the work of a row: 527 terms, or 165 with ten classes."""
+
+    def __init__(self, spec: LinearRegressionSpec | LogisticRegressionSpec | SvmSpec) -> None:
+        self.family = family = spec.loss_family
+        # Basis functions other than powers have a height of 1, however small their tails have been so far.
+        least = 0.0 if spec.basis is None or spec.basis.type == "polynomial" else 1.0
+        self.settings = Settings(loss_of(family), family.smooth, spec.bias, spec.penalty or 0.0, least, spec.horizon)
+
+    def start(self, width: int, outputs: int) -> State:
+        return {name: np.zeros(shape) for name, shape in self._shapes(width, outputs).items()}
+
+    def resume(self, fitted: Fitted) -> State:
+        assert isinstance(fitted.predictor, Linear)
+        state = self.start(*fitted.predictor.weights.shape)
+        carry.from_fit(state, fitted, self.family, self.settings)
+        return state
+
+    def grow(self, state: State, width: int, outputs: int) -> State:
+        grown = self.start(width, outputs)
+        carry.from_smaller(grown, state, self.family)
+        return grown
+
+    def run(
+        self, state: State, batch: Batch, start: int, stop: int, scores: Floats, fenced: bool, watchful: bool
+    ) -> tuple[int, int]:
+        """`loop.learn_rows`, with the weights solved for whenever they are due."""
+        table, x, why = table_of(state), batch.x, loop.DUE
+        if not isinstance(x, np.ndarray) and "gram" in state and not x.has_sorted_indices:
+            # The same rows may come dense in another block, and their sums must round alike.
+            x = x.sorted_indices()
+        values, indices, indptr = flat(x)
+        numeric = self._admit(state, batch, start, stop)
+        longest = len(table) if "gram" in state else min(len(table), len(values) + len(numeric))
+        given = (
+            self.settings, table, table.view(TERM), state["bias"], outputs_of(state), state["tally"].view(TALLY),
+            sums_of(state), *scratch(longest, scores.shape[1]),
+            values, indices, indptr, batch.y, batch.weight, numeric, batch.is_error, fenced, watchful,
+        )  # fmt: skip
+        while why == loop.DUE:
+            start, why = loop.learn_rows(*given, start, stop, scores)
+            if why == loop.DUE:
+                exact.solve(state, self.settings, self.family)
+        if why == loop.MIXED:
+            # The caution taken for a sorted file is undone.
+            tally = tally_of(state)
+            exact.discount(owned(state), tally["curvature"] / (tally["curvature"] + tally["inflation"]))
+            tally["inflation"] = 0.0
+            return self.run(state, batch, start, stop, scores, fenced, watchful)
+        if why == loop.DIVERGED:
+            detail = "its values are too far from those of the rows before it to be scored. Check their units."
+            raise RowError(detail, start, code="diverged")
+        return start, why
+
+    def _admit(self, state: State, batch: Batch, start: int, stop: int) -> Ints:
+        """The numeric terms. A new one was missing so far, and is centred on its first value."""
+        tally, numeric = tally_of(state), batch.numeric
+        if len(numeric) != tally["numeric"]:
+            terms = terms_of(state)
+            new = terms["place"][numeric] == 0
+            weighted = np.flatnonzero(batch.weight[start:stop]) if len(batch.weight) else [0]
+            if len(weighted):
+                row = dense(batch.x[start + weighted[0] :][:1])[0, numeric[new]]
+                terms["origin"][numeric[new]] = terms["center"][numeric[new]] = row * self.settings.bias
+            else:
+                numeric = numeric[~new]
+            terms["place"][numeric], tally["numeric"] = 1 + np.arange(len(numeric)), len(numeric)
+        return numeric
+
+    def predictor(self, state: State) -> Linear:
+        trust, weights, bias = outputs_of(state)["trust"], layers_of(table_of(state)), layers_of(state["bias"])[0]
+        served, level = weights[:, :, SETTLED].copy(), bias[:, SETTLED].copy()
+        if np.count_nonzero(trust) and not tally_of(state)["sorted"]:
+            shares = trust @ _BANDS
+            served += np.vecdot(weights[:, :, TRACKED:AGED], shares)
+            level += np.vecdot(bias[:, TRACKED:AGED], shares)
+        return Linear(terms_of(state)["center"].copy(), served, level)
+
+    def spread(self, state: State) -> Spread | None:
+        return exact.spread(state, self.settings, self.family) if "gram" in state and self.family.quadratic else None
+
+    def size(self, width: int, outputs: int) -> int:
+        return 8 * sum(map(math.prod, self._shapes(width, outputs).values()))
+
+    def _shapes(self, width: int, outputs: int) -> dict[str, tuple[int, ...]]:
+        grams = 1 if self.family.quadratic else outputs
+        filters = len(drift.WALKS) if self.settings.horizon < SHORT_HORIZON else 0
+        numbers = grams * triangle(width + 1)
+        fits = numbers <= self.most_sums and filters * outputs * (width + 1) ** 2 <= 4 * self.most_sums
+        return shapes(width, outputs, grams * fits, filters)

@@ -1,0 +1,93 @@
+"""`auto`: one rule for every family, with nothing to tune. It has three parts, each for one kind of stream.
+
+- Steady rows: `settled` weights that never forget. In a narrow model they are solved for from `exact` sums.
+- Gradual change: trackers, which serve only as far as they have helped `horizon` rows ahead. See `drift`.
+- Glitches and sudden change: `trials`, which `watch` and the fence on each value open.
+"""
+
+import numpy as np
+
+from algorithms.numerics.arrays import Floats
+from algorithms.numerics.errors import Notice, require
+from algorithms.objectives.losses import losses
+from algorithms.rules.auto import events, kept, loop
+from algorithms.rules.auto.learner import Learner
+from algorithms.rules.auto.state import table_of, tally_of, terms_of
+from algorithms.rules.auto.trials import FORMER, MOST_KEPT, TRIAL_ROWS, Trial, dormant
+from algorithms.rules.rule import Batch, State
+
+_KEPT = "trial ", "held "
+_NEVER = 1 << 62
+
+
+class Auto(Learner):
+    revision = 2
+
+    def grow(self, state: State, width: int, outputs: int) -> State:
+        grown = super().grow(state, width, outputs)
+        others = (*_KEPT, "events", FORMER)
+        return grown | {name: array for name, array in state.items() if name.startswith(others)}
+
+    def learn(self, state: State, batch: Batch) -> Floats:
+        scores, done = np.empty((len(batch.y), len(state["outputs"]))), 0
+        while done < len(scores):
+            done = self._advance(state, batch, done, scores)
+        return scores
+
+    def _advance(self, state: State, batch: Batch, start: int, scores: Floats) -> int:
+        """Learn as far as the next row at which something has to be decided."""
+        tally, trial = tally_of(state), kept.load(state, "trial", batch.y.shape[1])
+        rows, overruled, asleep = int(tally["rows"]), tally["overruled"], FORMER + "tally" in state
+        # What is held back or dormant is heard again each time the rows have doubled, and halfway there.
+        pace = max(1 << rows.bit_length() >> 2, 32) if asleep or "held 0" in state else _NEVER
+        count = due = pace - rows % pace
+        if trying := bool(trial) or rows == 0 or (asleep and due == pace):
+            count = 1 if trial and trial[-1].place else min(due, TRIAL_ROWS - len(trial) % TRIAL_ROWS)
+        stop, why = self.run(state, batch, start, min(start + count, len(scores)), scores, True, not trying)
+        if tally["overruled"] > overruled:
+            events.note(state, events.Event.SORTED)
+        first = start if trying else stop - (why == loop.LEAPT)
+        stop += why == loop.WILD
+        if first < stop:
+            y = batch.y[first:stop] + (self.family.link.mean(scores[first:stop]) if batch.is_error else 0.0)
+            opening = rows == len(trial) and why != loop.WILD and not any(row.place for row in trial)
+            misses = np.zeros(len(y)) if opening else losses(self.family, y, scores[first:stop])
+            if new := kept.from_batch(state, batch, range(first, stop), y, misses):
+                judge = Trial(self, state)
+                new[-1] = judge.wild(new[-1]) if why == loop.WILD else new[-1]
+                tally["calm"] = tally["calm"] if trial else tally["record"]
+                kept.store(state, "trial", judge.judge(trial + new))
+        if "held 0" in state and tally_of(state)["rows"] == rows + due:
+            Trial(self, state).hear([])
+        return stop
+
+    def notices(self, before: State, after: State) -> list[Notice]:
+        return events.between(before, after)
+
+    def check(self, state: State, width: int, outputs: int) -> None:
+        rows = {name: array for name, array in state.items() if name.startswith(_KEPT)}
+        require(len(rows) <= MOST_KEPT + TRIAL_ROWS, "the kept rows")
+        for row in rows.values():
+            classes = max(outputs, 2) * self.family.classifies
+            kept.check(row, width, 1 if classes else outputs, classes)
+        own = {name: array for name, array in state.items() if name not in rows and not name.startswith(FORMER)}
+        require("events" not in own or own.pop("events").shape == (len(events.Event),), "the rule's events")
+        self._check_own(own, width, outputs)
+        if former := dormant(state):
+            shape = len(table_of(former)), len(former["outputs"])
+            require(shape[0] <= width and 0 < shape[1] <= outputs, "the former model")
+            self._check_own(former, *shape)
+
+    def _check_own(self, state: State, width: int, outputs: int) -> None:
+        super().check(state, width, outputs)
+        tally, places = tally_of(state), terms_of(state)["place"]
+        require(np.isfinite(state["tally"]).all(), "the rule's tallies")
+        require(0 <= tally["rows"] < _NEVER and tally["rows"] % 1 == 0, "the rows")
+        places = np.sort(places[places != 0])
+        require(np.array_equal(places, 1 + np.arange(min(tally["numeric"], len(table_of(state))))), "the numeric terms")
+
+
+class Adaptive(Auto):
+    """`auto` as it is for a wide model, at any width."""
+
+    most_sums = 0

@@ -1,1 +1,0 @@
-"""The bank of Kalman filters behind `auto`."""
