@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import lightgbm
 import numpy as np
 import pandas as pd
+from interpret.glassbox import ExplainableBoostingRegressor
 from river import forest, preprocessing, tree
 
 from algorithms.data.rows import Rows, coded
@@ -23,7 +24,10 @@ from algorithms.model.learning import learn
 from algorithms.model.model import Model
 from algorithms.numerics.arrays import Array, Floats
 from algorithms.numerics.partitions import LocalPartitions
+from benchmarks import servers
 from benchmarks.harness import Result, attempt, best_time, reference_data, wanted
+from benchmarks.load import load
+from benchmarks.wire import timed_post
 
 TUNED = {"adult", "ames", "bike", "concrete", "ctg", "german", "kin8nm", "sonar", "wine"}
 TUNED |= {"elec2", "phishing", "pollution", "trump_approval"}
@@ -77,6 +81,9 @@ class Table(NamedTuple):
 def run(quick: bool) -> Iterator[Result]:
     for count in (1_000,) if quick else (1_000, 10_000, 100_000, 1_000_000):
         yield from attempt(f"Time of `fit`, {count:,} rows", _fit_time, _made_up(count))
+    if not quick:
+        yield from attempt("Time of `fit` beside EBM, 1,000 rows", _additive_time, _made_up(1_000))
+    yield from attempt("`predict` over HTTP, 1 row, 64 connections", _served, _made_up(300 if quick else 10_000), quick)
     yield from attempt("Speed of `learn`", _learn_speed, _made_up(300 if quick else 100_000))
     if (folder := reference_data()) is None:
         return
@@ -169,6 +176,24 @@ def _fit_time(case: str, table: Table) -> Iterator[Result]:
     _fitted(table, table.take(slice(200)).rows())
     ours = best_time(partial(_fitted, table, table.rows()))[0]
     yield Result(case, "s", ours, best_time(folds)[0], "LightGBM, four folds stopped early", "2x")
+
+
+def _additive_time(case: str, table: Table) -> Iterator[Result]:
+    ours = best_time(partial(_fitted, table, table.rows()))[0]
+    theirs = best_time(partial(ExplainableBoostingRegressor().fit, table.x, table.y))[0]
+    yield Result(case, "s", ours, theirs, "interpret's EBM", "20x")
+
+
+def _served(case: str, table: Table, quick: bool) -> Iterator[Result]:
+    x, rates = table.x.to_numpy().tolist(), []
+    with servers.vermis() as server, servers.app("boosted") as peer:
+        model = server.model(basis={"type": "auto"})
+        requests = [(f"{model}/predict", json.dumps({"X": [row]}).encode()) for row in x[:256]]
+        for url in server.url, peer:
+            timed_post(url, f"{model}/fit", json.dumps({"X": x, "y": table.y.tolist()}).encode())
+            timed_post(url, *requests[0])
+            rates.append(load(url, requests, 1 if quick else 4, 64).rate)
+    yield Result(case, "requests/s", rates[0], rates[1], "LightGBM behind FastAPI", "5x")
 
 
 def our_stream(table: Table) -> float:
