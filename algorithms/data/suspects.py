@@ -17,7 +17,10 @@ _STUDIED_CELLS = 1 << 17
 """The search takes a sort of each column, so it is bounded."""
 _LEVEL_ROWS = 20
 """A value needs this many rows for their mean target to say anything."""
-_MIN_LEVELS = 6
+_MIN_LEVELS = 10
+"""With fewer values, one bend in a curve looks like disorder."""
+_DISORDER = 0.6
+"""The least ratio that counts as jagged. It is 1 for effects in no order, and near 0 for a smooth curve."""
 _DEVIATIONS = 6.0
 """Of the statistic in `_is_jagged`, so that chance does not raise a warning even in a wide table."""
 
@@ -72,7 +75,9 @@ def _is_jagged(x: Floats, y: Floats) -> bool:
     if kept.sum() < _MIN_LEVELS:
         return False
     means = np.bincount(inverse, y) / counts
-    noise = np.square(y - means[inverse])[kept[inverse]].mean() / counts[kept]
+    squares = np.bincount(inverse, np.square(y - means[inverse]))[kept]
+    # A value's own variance counts where it is the larger, as where a rare class gathers.
+    noise = np.maximum(squares / counts[kept], squares.sum() / counts[kept].sum()) / counts[kept]
     means = means[kept]
     steps, chance = np.square(np.diff(means)), noise[1:] + noise[:-1]
     if not chance.all():
@@ -81,4 +86,4 @@ def _is_jagged(x: Floats, y: Floats) -> bool:
     is_real = (steps / chance).sum() > len(steps) + _DEVIATIONS * np.sqrt(3 * len(steps))
     step = np.average(steps - chance, weights=1 / chance) / 2
     spread = np.average(np.square(means - np.average(means, weights=1 / noise)) - noise, weights=1 / noise)
-    return bool(is_real and step > spread / 2)
+    return bool(is_real and step > _DISORDER * spread)
