@@ -57,9 +57,12 @@ def shared_name(name: str, owner: str | None, buckets: int) -> str:
 
 def levels(name: str, column: Coded, is_known: Callable[[str], bool], adding: bool, blanks: bool) -> Entries:
     """An indicator `name=level` for each row. With `blanks`, a row that has no level gets the last name."""
-    typed, names = column.readings is None, []
+    typed, names = column.readings is None, list[str]()
     for text, value in zip(column.levels, column.values(), strict=True):
         level = f"{name}={_level(text, value)}"
+        if TAGS in level and len(uses := np.flatnonzero(column.codes == len(names))):
+            detail = f"{name!r:.80} holds a list, but is a category. For lists, give it as `tags` in `kinds`."
+            raise RowError(detail, int(uses[0]))
         # A text table writes the code 7 as 7.0 in a column with gaps. In a typed one, "7.0" is a word of its own.
         if level.endswith("0") and _WHOLE.fullmatch(spell(text)) and not (typed and adding) and not is_known(level):
             level = level.rpartition(".")[0] if isinstance(text, str) else level

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from algorithms.data.rows import tag_set
 from algorithms.model import learning
 from algorithms.model.summary import summary
 from algorithms.model.weights import weights
@@ -99,6 +100,13 @@ def test_codes_and_row_counters_are_named(train):
 def test_a_fit_with_no_terms_is_refused_with_the_remedy():
     with pytest.raises(InvalidInput, match=r"no terms.*'note' was left out.*`kinds`"):
         fit(create(), [{"note": f"word {n}"} for n in range(60)], A)
+
+
+def test_a_list_is_no_level():
+    model = fit(create(), [{"g": level} for level in "ab" * 30], A)
+    with pytest.raises(RowError, match="`tags`") as refusal:
+        scores(model, [{"g": "a"}, {"g": tag_set("ab")}])
+    assert refusal.value.index == 1
 
 
 def test_a_misspelt_name_is_reported():

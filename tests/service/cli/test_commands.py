@@ -11,6 +11,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import onnx
+import pandas as pd
 import pyarrow.csv
 import pyarrow.parquet
 import pytest
@@ -226,3 +227,14 @@ def test_a_missing_extra_is_named(vermis, line, words, packages, extra):
     assert (done.returncode, done.stderr.count("\n")) == (1, 1)
     assert "pip install" in done.stderr
     assert f"[{extra}]" in done.stderr
+
+
+def test_each_sheet_is_its_own_stream_and_columns_are_kept(vermis, name, line):
+    with pd.ExcelWriter("book.xlsx") as book:
+        pd.read_csv(line)[:25].to_excel(book, sheet_name="May", index=False)
+        pd.read_csv(line)[25:].to_excel(book, sheet_name="June", index=False)
+    for sheet, count in ("June", 15), ("May", 25):
+        reply = vermis("learn", name, *REGRESSION, "book.xlsx", "--sheet", sheet, "--json").json()
+        assert reply["learned"] == count
+    header, first = vermis("predict", name, "book.xlsx", "--sheet", "June", "--keep", "a").out.splitlines()[:2]
+    assert (header, first[:4]) == ('"a","prediction"', '"25"')

@@ -263,3 +263,10 @@ def test_no_scheduler_or_no_workers_is_an_error_not_a_hang(monkeypatch):
             fit(f"tcp://127.0.0.1:{deaf.getsockname()[1]}")
     with clusters.local_cluster(0) as empty, pytest.raises(VermisError, match="no workers"):
         fit(empty.scheduler_address)
+
+
+def test_libsvm_files_all_count_from_zero_if_one_does(cluster, tmp_path):
+    (tmp_path / "a.libsvm").write_text("3 0:1\n2 0:1 1:1\n")
+    (tmp_path / "b.libsvm").write_text("0 1:1\n-1 1:2\n")
+    _, found = fit_files(REGRESSION, sorted(map(str, tmp_path.iterdir())), {}, cluster.scheduler_address)
+    assert found["weights"] == pytest.approx({"x1": 2, "x2": -1})
