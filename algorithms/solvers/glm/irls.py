@@ -83,7 +83,7 @@ class Irls:
         problem, objective = self._problem, self._problem.objective
         one_row = objective.worth / objective.targets.reach / objective.targets.reach / design.rows
         exact, unpenalised = self._last is not None and not self._l2, np.inf
-        l2 = self._l2 or one_row * (1 if exact else design.width**0.5 or 1)
+        l2 = self._l2 or one_row * max(1.0, design.width**0.5)
         for turn in range(_MAX_ROUNDS):
             design.announce("Choosing the penalty")
             if turn or self._last is None or spec.loss_family.robust:

@@ -35,6 +35,8 @@ _WHOLE = 1_024
 _INNER_SHARE = 1e-3
 """Each quadratic model is solved to this share of the gain that counts."""
 _ROUNDING = 1e-14
+_VISIBLE = 1e-15
+"""A line search cannot see a smaller gain."""
 _EXACT = 1e-18
 """The gain that counts where that model is the objective itself."""
 
@@ -75,7 +77,7 @@ class LassoProblem(Problem):
 
     def descend(self, theta: Floats | None, tol: float | None, pairs: Floats | None = None) -> Outcome:
         """Until a step promises less than tol²."""
-        gap = _EXACT if self._constant else (tol or self.tol or _TOLERANCE) ** 2
+        gap = _EXACT if self._constant else max((tol or self.tol or _TOLERANCE) ** 2, _VISIBLE)
         point = self._at(self.objective.origin()[0] if theta is None else theta)
         trace = [point.value]
         for turn in range(self.max_iter or _MAX_ITER):

@@ -18,8 +18,10 @@ _FALL = 0.2
 """The least ratio of one scale to the last. Past it, the last optimum is a poor start."""
 _WITHIN = 0.01
 """Each round ends within this share of its scale from its optimum, or nearer."""
+_FAINT = 0.01
+"""Noise below this share of the targets' size, as when there are rows enough to match them all, counts as that much."""
 _NEGLIGIBLE = 1e-9
-"""Noise below this share of the targets' size is none."""
+"""The least scale, as a share of that size."""
 _MAX_ROUNDS = 100
 _SAMPLE_BLOCKS = 8
 """The noise is measured on this many blocks' worth of rows, at most."""
@@ -46,7 +48,8 @@ def settle(
         trace += outcome.trace
         theta = outcome.point.theta
         noise = noise_at(theta)
-        if abs(scale - family.smooth * noise) <= max(precision * noise, _NEGLIGIBLE * reach):
+        settled = abs(scale - family.smooth * noise) <= precision * max(noise, _FAINT * reach)
+        if settled or outcome.ending == "unfinished":
             break
         scale = max(family.smooth * noise, _FALL * scale)
     return outcome._replace(trace=trace), noise

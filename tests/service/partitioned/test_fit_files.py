@@ -56,6 +56,7 @@ def table_of(count):
             "site": pa.array(site, mask=rng.random(count) < 0.05),
             "w": rng.uniform(0.5, 2, count),
             "y": pa.array(y, mask=untaught),
+            "count": pa.array(np.floor(np.exp(y / 3)), mask=untaught),
             "up": pa.array(y > 0, mask=untaught),
             "kind": pa.array(kind, mask=untaught),
         }
@@ -82,7 +83,11 @@ def as_parquet(table):
 
 
 def roles_for(target):
-    return {"target": [target], "ignore": [name for name in ("y", "up", "kind") if name != target], "weight": "w"}
+    return {
+        "target": [target],
+        "ignore": [name for name in ("y", "count", "up", "kind") if name != target],
+        "weight": "w",
+    }
 
 
 def assert_close(found, expected, rtol=1e-8):
@@ -112,6 +117,8 @@ def assert_same_fit(found, expected):
     [
         (REGRESSION | {"basis": {"type": "polynomial", "degree": 3}}, "y", 3000),
         (REGRESSION | {"basis": {"type": "rbf", "centers": 8}, "l2": "auto"}, "y", 9000),
+        (REGRESSION | {"family": "poisson"}, "count", 3000),
+        (REGRESSION | {"l1": 0.05}, "y", 3000),
         ({"algorithm": "logistic_regression", "basis": {"type": "polynomial", "degree": 2}}, "up", 60_000),
         ({"algorithm": "logistic_regression", "l2": 0.01, "class_weight": "balanced"}, "kind", 3000),
         ({"algorithm": "gaussian_bayes", "basis": {"type": "fourier", "order": 2}}, "kind", 3000),
@@ -131,7 +138,7 @@ def test_equals_one_machine_and_learn_carries_on(server, cluster, tmp_path, spec
     losses = [server.post(f"{model}/learn", more, PARQUET)["loss"] for model in (partitioned, single)]
     scores = [server.post(f"{model}/predict", more, PARQUET) for model in (partitioned, single)]
     assert losses[0] == pytest.approx(losses[1], rel=1e-6)
-    key = "predictions" if target == "y" else "probabilities"
+    key = "predictions" if target in ("y", "count") else "probabilities"
     np.testing.assert_allclose(scores[0][key], scores[1][key], atol=1e-6)
 
 
