@@ -1,17 +1,20 @@
 """`fit` over HTTP, upload included, beside scikit-learn. The limit is the upload to an empty app."""
 
 import functools
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import sklearn
+from glum import GeneralizedLinearRegressor
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.metrics import log_loss
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, PolynomialFeatures, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, PolynomialFeatures, StandardScaler
 from sklearn.svm import SVC
 
 from algorithms.numerics.arrays import Floats
@@ -22,6 +25,7 @@ from benchmarks.wire import JSON, best_post, timed_post
 from tests.server import Server
 
 FIT = "fit?target=y"
+LEVELS = (5, 10, 20, 50, 100, 300, 1_000)
 SAME = 1e-8
 """How near in log loss the peer must come to count as at the same optimum."""
 
@@ -46,6 +50,8 @@ def run(quick: bool) -> Iterator[Result]:
             yield from attempt(f"{name} from Arrow, 1M × 50, peak memory", _peak, bench, classes)
         _large.cache_clear()
         yield from attempt("Least squares from JSON, 100k × 20", _json, bench)
+        yield from attempt("Default logistic from CSV, 25k × 400", _csv, bench, 25_000, ())
+        yield from attempt("Default logistic from CSV, 300k × 7 categories", _csv, bench, 300_000, LEVELS)
         yield from _pipelines(bench)
 
 
@@ -107,6 +113,34 @@ def _json(case: str, bench: Bench) -> Iterator[Result]:
     note = f"weights within {np.abs(_weights(reply) - peer['weights']).max():.0e}"
     limit = best_post(bench.empty, "/", file)[0]
     yield Result(case, "s", seconds, peer_seconds, "Cholesky `Ridge` behind FastAPI", "5x", limit, note)
+
+
+def _csv(case: str, bench: Bench, rows: int, levels: tuple[int, ...]) -> Iterator[Result]:
+    """Each side reads the file and fits under its defaults. Levels have Zipf's frequencies."""
+    rng, rows = np.random.default_rng(0), max(rows // bench.shrink, 1_000)
+    if levels:
+        codes = [(count ** rng.random(rows)).astype(int) for count in levels]
+        frame = pd.DataFrame({f"c{j}": np.char.add("v", each.astype(str)) for j, each in enumerate(codes)})
+        score = sum(rng.normal(0, 0.5, count)[each] for count, each in zip(levels, codes, strict=True))
+    else:
+        frame = pd.DataFrame(rng.normal(size=(rows, 400)).round(5)).add_prefix("x")
+        score = frame.to_numpy() @ rng.normal(0, 0.07, 400)
+    file = bench.folder / "body.csv"
+    frame.assign(y=(score + rng.logistic(size=rows) > 0).astype(int)).to_csv(file, index=False)
+    seconds, reply, _ = servers.train(bench.server, LOGISTIC, FIT, file, "text/csv")
+
+    def read_and_fit(model: Any) -> None:
+        table = pd.read_csv(file, engine="pyarrow", dtype=dict.fromkeys(frame if levels else (), "category"))
+        model.fit(table.drop(columns="y"), table["y"])
+
+    peers = {
+        "scikit-learn": make_pipeline(*[OneHotEncoder()] * bool(levels), LogisticRegression()),
+        "glum": GeneralizedLinearRegressor(family="binomial", alpha=1 / rows, l1_ratio=0),
+    }
+    with warnings.catch_warnings(action="ignore"):
+        taken, name = min((best_time(functools.partial(read_and_fit, peer))[0], name) for name, peer in peers.items())
+    limit, note = best_post(bench.empty, "/", file)[0], f"{reply['n_terms']:,} terms, l2 {reply['l2']:.2g}"
+    yield Result(case, "s", seconds, taken, f"pandas and {name} in process", "2x", limit, note)
 
 
 def _pipelines(bench: Bench) -> Iterator[Result]:
