@@ -127,7 +127,7 @@ def _csv(case: str, bench: Bench, rows: int, levels: tuple[int, ...]) -> Iterato
         score = frame.to_numpy() @ rng.normal(0, 0.07, 400)
     file = bench.folder / "body.csv"
     frame.assign(y=(score + rng.logistic(size=rows) > 0).astype(int)).to_csv(file, index=False)
-    seconds, reply, _ = servers.train(bench.server, LOGISTIC, FIT, file, "text/csv")
+    seconds, reply, _ = servers.train(bench.server, LOGISTIC, FIT, file, inputs.CSV)
 
     def read_and_fit(model: Any) -> None:
         table = pd.read_csv(file, engine="pyarrow", dtype=dict.fromkeys(frame if levels else (), "category"))

@@ -23,6 +23,8 @@ from algorithms.solvers.glm.objective import Neuron, Objective, Point, curvature
 
 _JUDGED_SHARE, _LEAST_JUDGED = 0.15, 2_000
 """On large data, a sample that costs less than the Hessian did tells what leaving out adds to the training loss."""
+_FEW_CONTRASTS = 3
+"""Past this the sample shrinks, since a row costs the square of the contrasts."""
 _PIECE_VALUES = 1 << 20
 
 
@@ -66,7 +68,7 @@ def leave_one_out(objective: Objective, point: Point, factors: Floats) -> Path:
     on_terms = np.zeros((design.width + 1, count, objective.size))
     on_terms[objective.free] = axes.reshape(count, len(objective.free), -1).transpose(1, 0, 2)
     on_terms = on_terms.reshape(design.width + 1, -1) * np.r_[1.0, objective.frame.shrink][:, None]
-    judged = min(1.0, max(_JUDGED_SHARE / count, _LEAST_JUDGED / design.rows))
+    judged = min(1.0, max(_JUDGED_SHARE, _LEAST_JUDGED / design.rows) / max(1, count / _FEW_CONTRASTS))
     shape = objective.neuron(point.theta), objective.contrasts, objective.mixing
     found = _Axes(*shape, on_terms, gains, steps, design.rows, judged, max(mean_loss, 1e-300))
     held_out = fitted + design.reduce(functools.partial(_excess, found), operator.add) / design.rows
@@ -84,7 +86,7 @@ def _excess(found: _Axes, block: Block) -> Floats:
     surprise = losses(targets.family, targets.of(block), scores) * targets.importance(block) / found.mean_loss
     chance = np.minimum(found.judged * np.maximum(surprise, 1.0), 1.0)
     rows = np.flatnonzero(scatter(block.start, len(chance)) < chance)
-    step, total = max(16, _PIECE_VALUES // (len(found.contrasts) * found.axes.shape[1])), np.zeros(found.gains.shape[1])
+    step, total = max(1, _PIECE_VALUES // (len(found.contrasts) * found.axes.shape[1])), np.zeros(found.gains.shape[1])
     for some in np.split(rows, range(step, len(rows), step)) if len(rows) else ():
         total += (1 / chance[some]) @ _row_excess(found, block.take(some), scores[some])
     return total
