@@ -110,6 +110,9 @@ def solve(spec: Spec, job: Job) -> Chosen:
     """Run the algorithm's solver, and report what it chose."""
     chosen = ALGORITHMS[spec.algorithm].solver(spec, job)
     statistics = chosen.solution.statistics
+    if spec.is_glm and (curve := chosen.l1_curve or chosen.curve) is not None:
+        # Where terms rival the rows, the training loss would make `learn` too sure of the fit.
+        chosen.solution.held_out_loss = float(curve.loss.min())
     if spec.penalty is None:
         statistics["l2"] = chosen.penalty.l2
     if spec.lasso:

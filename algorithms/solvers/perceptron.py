@@ -27,12 +27,14 @@ _MOST_EPOCHS = 10_000
 _EPOCH_WORK = 2e8
 """Multiplications that the default number of epochs may take."""
 _SHUFFLED_WORK = 2e7
+"""The same for the shuffled epochs."""
 _FIRST_DOUBT = 3
 """The epoch after which it pays to ask whether the classes can be separated at all."""
 _PIECE_VALUES = 1 << 18
 _TIE = 2.0**-36
 """The share of a step below which scores tie. A power of two, so that adding steps to it loses nothing."""
 _RATE_BITS = 40
+"""The rate is rounded to this many bits, so that small multiples of it are exact and ties stay ties."""
 
 
 class _Pocket:

@@ -1,7 +1,8 @@
 """Means and scatter of the columns of [x, y], in one pass, in forms that combine exactly.
 
 Each block is shifted by a typical row of its own before anything is squared, so offsets cost no digits. Two
-summaries then combine as S = S₁ + S₂ + (W₁W₂/W)·δδᵀ, with δ the difference of their means.
+summaries then combine as S = S₁ + S₂ + (W₁W₂/W)·δδᵀ, with δ the difference of their means
+(Chan, Golub and LeVeque, 1979).
 """
 
 import functools

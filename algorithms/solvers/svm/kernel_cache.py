@@ -11,6 +11,7 @@ from algorithms.solvers.design import Design
 
 _MAX_BYTES = 1 << 30
 _MIN_ROWS = 16
+"""The cache takes a quarter of the memory limit within these bounds. A working set needs some rows to choose from."""
 
 
 class KernelCache:

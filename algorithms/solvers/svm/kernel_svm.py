@@ -18,6 +18,7 @@ from algorithms.solvers.svm.machines import Machine, costs_of, one_against_rest,
 from algorithms.specs.classifiers import SvmSpec
 
 _TOL = 1e-4
+"""The duality gap that may be left, as a share of the objective."""
 _MAX_KERNEL = 1e250
 """Leaves room for sums of kernel values."""
 

@@ -1,5 +1,7 @@
 """The linear SVM: minimise the weighted mean of max(0, 1 − y(w·φ + b)), plus ½·l2·‖w‖², with b free.
 
+That is Cortes and Vapnik's (1995) soft margin. φ is a row's terms, and y is ±1 for each class against the rest.
+
 Wide data goes to coordinate descent first. Narrow data, and whatever that leaves unfinished, goes to Newton's method.
 """
 
@@ -16,7 +18,9 @@ from algorithms.solvers.svm.table import Shift, Table
 from algorithms.specs.classifiers import SvmSpec
 
 _WIDE = 256
+"""Past this many terms, a Newton step costs more than many sweeps of coordinate descent."""
 _TOL, _WIDE_TOL = 1e-6, 1e-4
+"""The duality gap that may be left, as a share of the objective. Coordinate descent gains its last digits slowly."""
 _MAX_ITER = 1_000
 
 

@@ -20,6 +20,7 @@ from algorithms.solvers.svm.table import Table
 
 _MAX_RANK = 1_000
 _MAX_BYTES = 1 << 28
+"""Bounds on L. Past them, K has no low rank to make use of."""
 _MAX_ITER = 500
 
 

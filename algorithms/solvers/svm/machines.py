@@ -17,6 +17,7 @@ from algorithms.predictors.linear import Predictor
 from algorithms.solvers.solution import Solution
 
 MAX_LISTED_SUPPORT = 10_000
+"""Keeps the reply to a large fit small."""
 
 
 @dataclass

@@ -19,6 +19,7 @@ from algorithms.solvers.svm.problem import Problem
 from algorithms.solvers.svm.table import Table
 
 _WIDEST = 2.0
+"""The least first band: it spans both margins."""
 _HANDOVER = 0.2
 """The band at which a sample's solution is handed to all the rows."""
 _NARROWING, _QUICK_NARROWING = 3.0, 10.0

@@ -16,6 +16,7 @@ from algorithms.predictors.kernels import squared_norms
 from algorithms.solvers.svm.problem import Problem
 
 MAX_FACTOR = 1_500
+"""The side of the largest matrix that is factored at every step."""
 _MAX_HEAVY = 256
 
 

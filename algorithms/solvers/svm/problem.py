@@ -10,6 +10,7 @@ from algorithms.solvers.svm.machines import Machine
 from algorithms.solvers.svm.table import Table
 
 _ROUNDING = 1e-12
+"""The share of a sum over rows that may be rounding."""
 
 
 class Problem(NamedTuple):

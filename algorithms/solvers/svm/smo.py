@@ -13,7 +13,9 @@ from algorithms.solvers.svm.kernel_cache import KernelCache
 from algorithms.solvers.svm.machines import Machine
 
 _WORKING_ROWS = 512
+"""Their kernel values stay in the processor's cache while pairs among them are optimised."""
 _STEPS_A_ROW = 20
+"""After this many, a new working set gains more than polishing this one."""
 
 
 def ascend(

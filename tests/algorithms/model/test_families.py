@@ -10,7 +10,8 @@ from sklearn.metrics import mean_pinball_loss
 
 from algorithms.model import intervals, summary
 from algorithms.numerics.errors import RowError
-from tests.algorithms.blocks import create, dump, fit, load, named, rows_of, scores
+from algorithms.objectives.losses import losses
+from tests.algorithms.blocks import create, dump, fit, learn, load, named, rows_of, scores
 
 LOG = sm.families.links.Log()
 LOG_LINKS = {
@@ -116,6 +117,16 @@ def test_intervals_hold_their_share_and_keep_to_the_range(family):
     # A target of 0 that is likely must be inside, so nothing then falls below.
     assert 0.87 < np.mean((lower <= y) & (y <= upper)) < (0.97 if y.min() == 0 else 0.93)
     assert family not in LOG_LINKS or lower.min() >= 0
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson", "gamma", "tweedie", "huber", "quantile"])
+@pytest.mark.parametrize("first", [30, 300])
+def test_learn_carries_on_from_a_penalised_or_an_exact_fit(family, first):
+    x, y = draw(family, 1_600, 20)
+    begun, whole = (fit(create(family=family), named(x[:rows]), y[:rows]) for rows in (first, 1_000))
+    later = learn(load(dump(begun)), named(x[first:1_000]), y[first:1_000])
+    held = [losses(whole.config.family, y[1_000:, None] * 1.0, scores(it, named(x[1_000:]))) for it in (later, whole)]
+    assert held[0].mean() < 1.05 * held[1].mean()
 
 
 @pytest.mark.parametrize("family", ["poisson", "huber"])
