@@ -25,6 +25,7 @@ from service.api.front import Front
 from service.api.openapi import completed
 from service.api.problems import problem_reply
 from service.api.routes import (
+    challengers,
     docs,
     effects,
     examples,
@@ -48,6 +49,7 @@ from service.threads import all_compiled
 
 _ROUTE_MODULES = (
     models,
+    challengers,
     inspection,
     rows,
     progress,
@@ -63,7 +65,7 @@ _ROUTE_MODULES = (
     docs,
     dashboard,
 )
-_ROUTERS = (*(module.router for module in _ROUTE_MODULES), models.cleaning_up)
+_ROUTERS = (*(module.router for module in _ROUTE_MODULES), challengers.promoting, models.cleaning_up)
 """In the order of /docs, whose examples work from top to bottom."""
 _COMPILER_PAUSE = 0.25
 """Longer than a script takes between two requests."""

@@ -42,6 +42,7 @@ class Settings(BaseSettings):
     max_models: PositiveInt = 1_000_000
     max_streams: PositiveInt = 10_000
     max_checkpoints: PositiveInt = 100
+    max_challengers: PositiveInt = 8
     max_pending: PositiveInt = 1_000_000
     max_pending_age: PositiveFloat = 30 * 86_400.0
     max_during_fit: PositiveInt = 256 << 20

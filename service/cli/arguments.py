@@ -31,7 +31,15 @@ def parse(argv: list[str] | None = None) -> Namespace:
     _add_connection(parser)
     parser.set_defaults(url=os.environ.get("VERMIS_URL") or DEFAULT_URL, json=False)
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for add in (_add_serve, _add_training, _add_predicting, _add_streaming, _add_managing, _add_migrate):
+    for add in (
+        _add_serve,
+        _add_training,
+        _add_predicting,
+        _add_streaming,
+        _add_challenging,
+        _add_managing,
+        _add_migrate,
+    ):
         add(commands)
     options, rest = parser.parse_known_args(argv)
     # argparse takes no optional positional once an option has come between.
@@ -161,6 +169,18 @@ def _add_streaming(commands: Any) -> None:
     change = streams.add_mutually_exclusive_group()
     change.add_argument("--offset", type=_count, metavar="N", help="go on from there")
     change.add_argument("--delete", action="store_true", help="forget its position")
+
+
+def _add_challenging(commands: Any) -> None:
+    add = _model_command(commands, "challenge", "challenging.challenge", "add a model that learns beside a live one")
+    compare = _model_command(commands, "challengers", "challenging.challengers", "compare those with the live model")
+    compare.add_argument("--interval", metavar="LEVEL", help="the bounds' coverage (default: 0.95)")
+    promote = _model_command(commands, "promote", "challenging.promote", "serve a challenger in the model's place")
+    restore = _model_command(commands, "restore", "challenging.restore", "go back to a checkpoint")
+    for parser, what in (add, "challenger"), (promote, "challenger"), (restore, "checkpoint"):
+        parser.add_argument("name", metavar="NAME", type=_model_id, help=f"the {what}'s name")
+    add.add_argument("--delete", action="store_true", help="remove it")
+    _add_spec(add)
 
 
 def _add_managing(commands: Any) -> None:

@@ -12,6 +12,7 @@ from algorithms.model.learning import Learned
 from algorithms.numerics.errors import Conflict, LimitExceeded, NotFound
 from service.settings import Settings
 from service.store import files
+from service.store.challenger import unlike
 from service.store.journal import DURING_FIT, Item, Journal, Write
 from service.store.record import Record, Step
 from service.store.recovery import Head, damaged
@@ -79,9 +80,7 @@ class Draft:
     def same_model(self, seen: Record) -> Record:
         """The record, if it is still the model that a request read its rows for."""
         record = self.record
-        if record.uid != seen.uid or (
-            record.model.config is not seen.model.config and record.model.spec != seen.model.spec
-        ):
+        if record.uid != seen.uid or (record.model.config is not seen.model.config and not _goes_on(seen, record)):
             raise Conflict(f"{self.id!r} was replaced while this request ran. Send it again.", code="model_replaced")
         return record
 
@@ -150,25 +149,44 @@ class Draft:
         blocks = [step.rows for step in self.steps if step.rows is not None]
         # Where a row is far more work than it is bytes, that counts too, so that a replay is never long.
         work = 0 if base.snapshot_bytes < MIN_ENTRY_BYTES else _replay_bytes(record, blocks)
-        # A basis is never grown twice: that is slow, and another machine might round differently.
-        grew = base.record is not None and base.record.model.state.grown != record.model.state.grown
-        if not (self.whole or grew or base.inherited) and work + sum([8 * rows.cells for rows in blocks]) < room:
+        repeatable = base.record is not None and (self.frees or _is_repeatable(base.record, record))
+        if repeatable and not (self.whole or base.inherited) and work + sum([8 * rows.cells for rows in blocks]) < room:
             write.entry = files.seal(files.Entry(follows, record.model.config.rule.revision, self.steps))
             if len(write.entry) < room:
                 return write, Head(
                     record.uid, record, "", base.snapshot_bytes, base.entry_bytes + work + len(write.entry)
                 )
-        write.entry, write.snapshot = None, snapshot(record)
+        write.entry = None
+        write.snapshot, record = snapshot(record)
         return write, Head(record.uid, record, "", len(write.snapshot))
 
 
-def snapshot(record: Record) -> bytes:
+def _goes_on(seen: Record, record: Record) -> bool:
+    """A challenger has learned the same rows all along, so its promotion disturbs no request."""
+    before, now = seen.model.spec, record.model.spec
+    return before == now or (record.promoted > seen.version and unlike(before, now) is None)
+
+
+def snapshot(record: Record) -> tuple[bytes, Record]:
+    """The file, and the record that it holds: challengers give way if there is no room for them."""
     file = files.dump(record)
-    if len(file) > MAX_SNAPSHOT:
-        raise LimitExceeded(
-            f"The model would take {len(file):,} bytes, and the journal holds {MAX_SNAPSHOT:,} at most."
-        )
-    return file
+    if len(file) <= MAX_SNAPSHOT:
+        return file, record
+    error = LimitExceeded(f"The model would take {len(file):,} bytes, and the journal holds {MAX_SNAPSHOT:,} at most.")
+    if len(record.models()) == 1:
+        raise error
+    failed = {name: each.failed(error) if each.model else each for name, each in record.challengers.items()}
+    return snapshot(replace(record, challengers=failed))
+
+
+def _is_repeatable(before: Record, after: Record) -> bool:
+    """Whether a replay may be left to do the same again.
+
+    Not if a basis grew: that is slow, and another machine might round differently. Nor if a challenger failed.
+    """
+    if not before.challengers:
+        return before.model.state.grown == after.model.state.grown
+    return [model.state.grown for model in before.models()] == [model.state.grown for model in after.models()]
 
 
 def _replay_bytes(record: Record, blocks: list[Rows]) -> int:

@@ -9,13 +9,15 @@ import zlib
 from itertools import chain
 from typing import Any, TypeVar
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from algorithms.model import codec
 from algorithms.model.migration import LAYOUT
+from algorithms.model.model import Model
 from algorithms.model.snapshot import Snapshot, restored, stored_fields
 from algorithms.numerics.errors import InvalidInput, Notice, require
 from algorithms.numerics.limits import Limits
+from service.store.challenger import Challenger, Standing
 from service.store.label_counts import LabelCounts
 from service.store.record import Columns, Position, Record, Step
 from service.store.same_spec import as_written, without_first_defaults
@@ -29,6 +31,11 @@ MEDIA_TYPE = "application/vnd.vermis.model"
 _HEADER = struct.Struct("<6sHI")
 
 
+class _SavedChallenger(Struct):
+    snapshot: Snapshot | None
+    standing: Standing
+
+
 class _Saved(Snapshot, kw_only=True):
     version: int
     streams: dict[str, Position]
@@ -39,9 +46,11 @@ class _Saved(Snapshot, kw_only=True):
     taught: int = 0
     undone: tuple[tuple[int, int], ...] = ()
     labels: LabelCounts = LabelCounts()
+    promoted: int = 0
+    challengers: dict[str, _SavedChallenger] = field(default_factory=dict)
 
 
-_AS_THEY_ARE = ("uid", "version", "streams", "columns", "notices", "taught", "undone", "labels")
+_AS_THEY_ARE = ("uid", "version", "streams", "columns", "notices", "taught", "undone", "labels", "promoted")
 """The fields that `Record` and `_Saved` share."""
 
 
@@ -74,9 +83,15 @@ def unseal(data: bytes, kind: type[T]) -> T:
 
 
 def dump(record: Record, *, sample: bool = True) -> bytes:
+    """Without `sample` it is a file for others: just the live model, and none of its rows that can be left out."""
     state = record.model.state if sample else record.model.state.without_rows()
     fields = stored_fields(record.model, state)
     fields |= {name: getattr(record, name) for name in _AS_THEY_ARE}
+    fields["challengers"] = {
+        name: _SavedChallenger(each.model and Snapshot(**stored_fields(each.model, each.model.state)), each.standing)
+        for name, each in record.challengers.items()
+        if sample
+    }
     return seal(_Saved(**fields, written=record.written or as_written(record.model.spec)))
 
 
@@ -89,7 +104,7 @@ def load(data: bytes, uid: str, limits: Limits, *, trusted: bool) -> Record:
 
 
 def load_dated(data: bytes, uid: str, limits: Limits, *, trusted: bool) -> tuple[Record, bool]:
-    """The record, and whether an earlier release stored it."""
+    """The record, and whether loading changed it, as it does what an earlier release stored."""
     saved = unseal(data, _Saved)
     counts = (
         saved.version,
@@ -102,5 +117,21 @@ def load_dated(data: bytes, uid: str, limits: Limits, *, trusted: bool) -> tuple
     model = restored(saved, limits, trusted=trusted)
     written = saved.written or without_first_defaults(saved.spec)
     fields: dict[str, Any] = {name: getattr(saved, name) for name in _AS_THEY_ARE} | {"uid": uid or saved.uid}
-    record = Record(**fields, model=model, written=written)
-    return record, (saved.layout, saved.revision) != (LAYOUT, model.config.rule.revision)
+    stored = saved.challengers if trusted else {}
+    challengers = {name: _challenger(each, limits) for name, each in stored.items()}
+    record = Record(**fields, model=model, written=written, challengers=challengers)
+    pairs = [(saved, model), *((each.snapshot, challengers[name].model) for name, each in stored.items())]
+    return record, any(_is_changed(snapshot, loaded) for snapshot, loaded in pairs if snapshot is not None)
+
+
+def _challenger(saved: _SavedChallenger, limits: Limits) -> Challenger:
+    try:
+        return Challenger(saved.snapshot and restored(saved.snapshot, limits, trusted=True), saved.standing)
+    except MemoryError:
+        raise
+    except Exception as error:
+        return Challenger(None, saved.standing).failed(error)
+
+
+def _is_changed(snapshot: Snapshot, model: Model | None) -> bool:
+    return model is None or (snapshot.layout, snapshot.revision) != (LAYOUT, model.config.rule.revision)

@@ -64,6 +64,8 @@ class Refit(Change[Replaced]):
 
     def apply(self, draft: Draft) -> Replaced:
         record, model = draft.same_model(self.seen), self.model
+        if self.seen.model.spec != record.model.spec:
+            raise _replaced(draft)
         if self.mark is not None:
             try:
                 for step in _since(draft, self.mark):
@@ -71,7 +73,7 @@ class Refit(Change[Replaced]):
                     model = learn(model, step.rows, step.served).model
             except InvalidInput as error:
                 raise _overtaken(f"learned a row that the fitted model refuses ({error.detail})") from None
-        done = supersede(draft, replace(record, model=model, columns=self.columns, notices=()))
+        done = supersede(draft, replace(record.with_live(model, record.challengers), columns=self.columns))
         if self.mark is not None:
             EndFit(self.mark).apply(draft)
         return done

@@ -51,6 +51,8 @@ class Remember(Change[None]):
         labelled, window, default = unexpired(draft, LABELLED, ids), record.model.spec.labels, _default(record)
         new: dict[str, bytes] = {}
         for rows, scores in self.blocks:
+            # By the version that was served, so that the challengers know no more than the live model did.
+            others = {each.standing.key: each.would_serve(rows) for each in self.seen.challengers.values()}
             for index, (name, score) in enumerate(zip(rows.ids or (), scores, strict=True)):
                 row = replace(rows[index : index + 1], ids=None, weight=None)
                 digest = row_digest(row, 0).hex()
@@ -63,7 +65,8 @@ class Remember(Change[None]):
                 done = labelled.get(name)
                 if done is None or not done.note.startswith(digest) or not (done.body or is_learned(record, done)):
                     served = Served(score if isinstance(score, list) else [score], self.classes)
-                    new[name] = files.seal(Pending(row, served, default))
+                    unserved = {key: each[index] for key, each in others.items() if each is not None}
+                    new[name] = files.seal(Pending(row, served, default, unserved))
         if is_time_to_trim(draft, len(new)):
             if window is None:
                 draft.keep[PENDING] = draft.settings.max_pending
@@ -114,7 +117,7 @@ class LearnLabels(Change[Labelled]):
         done.skipped = len(done.causes)
         found = self._sort(draft, done)
         # A label that is only held is tried all the same, since its sender can be told of a fault now and not later.
-        _, held = self._try(record, [each for each in found if each[1].kind == WAITING], done)
+        _, held = self._try(replace(record, challengers={}), [each for each in found if each[1].kind == WAITING], done)
         run, learned = self._try(record, [each for each in found if each[1].kind != WAITING], done)
         for item, kept in held:
             draft.update(item._replace(note=item.note + HELD, body=files.seal(kept)))

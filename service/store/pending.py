@@ -34,6 +34,8 @@ class Pending(Struct, array_like=True):
     """A classifier's scores, or a regression's predictions."""
     default: Label | list[float] | None = None
     """Under a window. A row keeps its own, as it does its end, whatever becomes of the spec."""
+    unserved: dict[str, Served] = {}
+    """The challengers' scores, by their keys."""
 
     def with_target(self, target: Rows) -> "Pending":
         return replace(self, row=replace(self.row, y=target.y, labels=target.labels, weight=target.weight))
@@ -57,7 +59,7 @@ def is_time_to_trim(draft: Draft, added: int) -> bool:
 
 def teach(run: Run, remembered: list[Pending]) -> None:
     """Learn rows that have their targets, in order and in as few blocks as their forms allow."""
-    for _, alike in groupby(remembered, lambda each: form(each.row)):
+    for _, alike in groupby(remembered, lambda each: (form(each.row), tuple(each.unserved))):
         some = list(alike)
         rows = merge([each.row for each in some])
         if (rows.labels is None) == run.record.model.config.family.classifies:
@@ -66,7 +68,8 @@ def teach(run: Run, remembered: list[Pending]) -> None:
                 len(some), RowError("Its target is not of the kind that the model learns.", code="wrong_target")
             )
         else:
-            run.learn(Step(rows, [_as_scores(run.record, each.served) for each in some]))
+            unserved = {key: [each.unserved[key] for each in some] for key in some[0].unserved}
+            run.learn(Step(rows, [_as_scores(run.record, each.served) for each in some], unserved=unserved))
 
 
 def _as_scores(record: Record, served: Served) -> Served:

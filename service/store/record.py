@@ -9,6 +9,7 @@ from algorithms.data.rows import Rows
 from algorithms.model.learning import Learned, Served, learn
 from algorithms.model.model import Model
 from algorithms.numerics.errors import Notice
+from service.store.challenger import Challenger
 from service.store.label_counts import LabelCounts
 
 _STEP_BYTES = 256
@@ -44,6 +45,10 @@ class Step(Struct, omit_defaults=True):
     forget: str | None = None
     """A stream whose position goes."""
     labels: LabelCounts | None = None
+    unserved: dict[str, list[Served]] = {}
+    """Beside `served`: what challengers would have served, by their keys."""
+    dismiss: str | None = None
+    """A challenger that goes."""
 
     @property
     def size(self) -> int:
@@ -53,7 +58,8 @@ class Step(Struct, omit_defaults=True):
     def cut(self, rows: slice) -> "Step":
         """Some of its rows, and nothing else."""
         assert self.rows is not None
-        return Step(self.rows[rows], self.served[rows])
+        unserved = {key: each[rows] for key, each in self.unserved.items()}
+        return Step(self.rows[rows], self.served[rows], unserved=unserved)
 
 
 class Record(Struct):
@@ -74,9 +80,23 @@ class Record(Struct):
     undone: tuple[tuple[int, int], ...] = ()
     """For each restore that led here, the version that it went back to and the one that it made."""
     labels: LabelCounts = LabelCounts()
+    challengers: dict[str, Challenger] = {}
+    promoted: int = 0
+    """The version at which a challenger last became the model, unless a restore or import has followed."""
+
+    def models(self) -> list[Model]:
+        """The live one, and the challengers that have not failed."""
+        return [self.model, *(each.model for each in self.challengers.values() if each.model is not None)]
+
+    def with_live(self, model: Model, challengers: dict[str, Challenger]) -> "Record":
+        """For the next version, with another model in the live one's place. Comparisons start again."""
+        anew = {name: each.anew(f"{name}@{self.version + 1}") for name, each in challengers.items()}
+        return replace(self, model=model, challengers=anew, notices=())
 
     def learning_work(self, rows: Rows) -> float:
-        return self.model.learning_work(rows)
+        if not self.challengers:
+            return self.model.learning_work(rows)
+        return sum(model.learning_work(rows) for model in self.models())
 
     def includes(self, version: int) -> bool:
         """Whether what was learned at an earlier version is still part of this one."""
@@ -91,4 +111,13 @@ class Record(Struct):
         model = self.model if learned is None else learned.model
         after = replace(self, version=version, model=model, streams=streams, taught=self.taught + step.size)
         after.columns, after.labels = step.columns or self.columns, step.labels or self.labels
+        if self.challengers:
+            kept = (pair for pair in self.challengers.items() if pair[0] != step.dismiss)
+            after.challengers = {name: _following(each, step, learned) for name, each in kept}
         return after, learned
+
+
+def _following(challenger: Challenger, step: Step, live: Learned | None) -> Challenger:
+    if step.rows is None or live is None:
+        return challenger
+    return challenger.after(step.rows, live, step.unserved.get(challenger.standing.key) if step.served else ())

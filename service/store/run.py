@@ -6,10 +6,9 @@ from algorithms.data.rows import Rows
 from algorithms.numerics.arrays import Floats
 from algorithms.numerics.errors import InvalidInput, Notice, RowError
 from service.store.record import Record, Step
+from service.store.skipping import refusals
 
 MAX_CAUSES = 10
-_AFTER_AN_ERROR = 8
-"""Rows to try at once after a bad one. It doubles with each success, so many bad rows still cost linear time."""
 
 
 @dataclass
@@ -35,23 +34,15 @@ class Run:
     """The rows learned last, unless one has been passed over since."""
 
     def learn(self, step: Step) -> None:
-        assert step.rows is not None
-        start, count, total = 0, len(step.rows), len(step.rows)
-        while start < total and self.error is None:
-            count = min(count, total - start)
-            try:
-                self.step(step if count == total else step.cut(slice(start, start + count)))
-            except InvalidInput as error:
-                if not (self.any_cause or isinstance(error, RowError)):
-                    raise
-                if before := error.index if isinstance(error, RowError) else count // 2:
-                    # Learn up to it. That may find an earlier fault, of a kind that is checked later.
-                    count = before
-                    continue
-                self.fail(error)
-                start, count = start + 1, _AFTER_AN_ERROR
-            else:
-                start, count = start + count, 2 * count
+        if step.rows is None or self.error is not None:
+            return
+        whole = slice(0, len(step.rows))
+        for error in refusals(
+            whole.stop, lambda part: self.step(step if part == whole else step.cut(part)), self.any_cause
+        ):
+            self.fail(error)
+            if not self.skip:
+                return
 
     def step(self, step: Step) -> None:
         self.record, learned = self.record.after(step, self.record.version + (not self.steps))
@@ -65,7 +56,8 @@ class Run:
 
     def fail_all(self, count: int, error: InvalidInput) -> None:
         for _ in range(count):
-            self.fail(error)
+            if self.error is None:
+                self.fail(error)
 
     def fail(self, error: InvalidInput) -> None:
         """The next row is bad."""

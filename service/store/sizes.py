@@ -29,6 +29,7 @@ def shape(head: Head) -> Hashable:
         len(state.schema.features),
         state.size,
         state.rows * bool(state.kept),
+        sum(each.config.rule.size(each.state.width(), each.state.outputs) for each in head.record.models()[1:]),
     )
     return *(int(4 * math.log2(1 + count)) for count in counts), model.spec.rule, state.warm_up is None
 

@@ -63,7 +63,7 @@ class Install(Change[Replaced]):
 
     def apply(self, draft: Draft) -> Replaced:
         if draft.head.uid is None:
-            draft.replace(replace(self.record, uid=new_uid(), taught=0, undone=()))
+            draft.replace(replace(self.record, uid=new_uid(), taught=0, undone=(), promoted=0))
             return Replaced(draft.record, True)
         if not self.overwrite:
             raise Conflict(
@@ -156,7 +156,7 @@ def _found(name: str, items: dict[str, Item]) -> Item:
 def _keep(draft: Draft, name: str) -> Item:
     record = draft.record
     note = json.dumps({"version": record.version, "n_samples": record.model.state.rows})
-    return draft.put(_kind(name), name, note, snapshot(record))
+    return draft.put(_kind(name), name, note, snapshot(record)[0])
 
 
 def _go_back(draft: Draft, record: Record) -> Replaced:
@@ -166,7 +166,7 @@ def _go_back(draft: Draft, record: Record) -> Replaced:
     own = record.uid == old.uid
     undone = (*record.undone[-_MAX_UNDONE:], (record.version, version)) if own else ((-1, version),)
     # The step in `taught` is a gap to a fit that is running, which cannot then go on top.
-    return supersede(draft, replace(record, undone=undone, taught=old.taught + 1))
+    return supersede(draft, replace(record, undone=undone, promoted=0, taught=old.taught + 1))
 
 
 def supersede(draft: Draft, record: Record) -> Replaced:

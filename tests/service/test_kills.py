@@ -69,6 +69,15 @@ def serve_and_label(url, model, done):
     return sent_x, sent_y
 
 
+def promote_in_turn(url, model, names, done):
+    """A promotion whose reply was lost is 404 when it is sent again."""
+    with httpx.Client(base_url=url, timeout=60, trust_env=False) as client:
+        for name in names:
+            done.wait(0.3 * KILLS)
+            path = f"{model}/challengers/{name}/promote"
+            eventually(lambda path=path: persist(client, "POST", path).status_code in (200, 404), 300)
+
+
 def assert_least_squares(server, model, x, y):
     found = server.get(f"{model}/weights")
     exact = np.linalg.lstsq(np.column_stack([np.ones(len(x)), x]), y)[0]
@@ -80,8 +89,14 @@ def test_every_acknowledged_row_is_there_once(tmp_path):
     rng, done, acknowledged = random.Random(0), threading.Event(), threading.Semaphore(0)
     with Server("--data-dir", tmp_path) as server, ThreadPoolExecutor(WRITERS + 3) as pool:
         shared, own = server.model(rule="rls"), [server.model() for _ in range(WRITERS)]
-        writers = [pool.submit(write, server.url, (own[i], shared), i, done, acknowledged) for i in range(WRITERS)]
         windowed = server.model(rule="rls", labels={"window": 0.3, "default": -5})
+        # Each learns every row that the live model does, so whichever is served must end at the same weights.
+        seeds = range(1, min(2 * KILLS, 8) + 1)
+        for model, seed in itertools.product((shared, windowed), seeds):
+            spec = {"algorithm": "linear_regression", "rule": "rls", "seed": seed}
+            server.client.put(f"{model}/challengers/{seed}", json=spec).raise_for_status()
+        promotions = [pool.submit(promote_in_turn, server.url, model, seeds, done) for model in (shared, windowed)]
+        writers = [pool.submit(write, server.url, (own[i], shared), i, done, acknowledged) for i in range(WRITERS)]
         serving = pool.submit(serve_and_label, server.url, windowed, done)
         try:
             for _ in range(KILLS):
@@ -94,6 +109,9 @@ def test_every_acknowledged_row_is_there_once(tmp_path):
         finally:
             done.set()
         sent = [writer.result() for writer in writers]
+        for model, promotion in zip((shared, windowed), promotions, strict=True):
+            promotion.result()
+            assert server.get(model)["spec"]["seed"] == seeds[-1]
 
         for model, (x, y) in zip(own, sent, strict=True):
             undisturbed = server.model()

@@ -20,3 +20,17 @@ def test_positions_are_set_listed_and_forgotten(vermis, name, line):
     assert vermis("streams", name, "--stream", "p", "--delete").code == 0
     assert vermis("streams", name, "--json").json() == {"streams": []}
     assert vermis("streams", name).code == 0
+
+
+def test_a_challenger_is_compared_promoted_and_undone(vermis, name, line):
+    vermis("create", name, "--algorithm", "linear_regression", "--rule", "sgd", "--learning-rate", 1e-5)
+    assert vermis("challenge", name, "exact", "--rule", "rls").code == 0
+    assert "exact" in vermis("challengers", name).out
+    vermis("learn", name, line, "--target", "y")
+    rows = [row.split() for row in vermis("challengers", name).out.splitlines()]
+    assert [row[-1] for row in rows if row[:4] == ["exact", "overall", "40", "mae"]] == ["challenger"]
+    undo = vermis("promote", name, "exact").out.split()[-3:]
+    assert vermis("show", name, "--json").json()["spec"]["rule"] == "rls"
+    assert vermis(*undo, "--json").json()["spec"]["rule"] == "sgd"
+    assert vermis("challenge", name, "exact", "--delete").code == 0
+    assert vermis("challengers", name).out.startswith("No challengers")
