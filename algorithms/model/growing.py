@@ -1,7 +1,7 @@
 """The `auto` basis under `fit`: it is grown from the rows in place of a solver's run, and its terms get weight 1."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -92,13 +92,11 @@ def grown(
     return growth
 
 
-def _metrics(config: Config, state: ModelState, rows: Block, scores: Floats) -> dict[str, float]:
-    """Those that are one number each."""
+def _metrics(config: Config, state: ModelState, rows: Block, scores: Floats) -> dict[str, Any]:
     family, weight = config.family, NO_FLOATS if rows.weight is None else rows.weight
     tally, bins = tallies.blank(family, state.size), histogram.blank(family, state.size)
     tallies.add(family, rows.y, tallies.outcomes_of(family, rows.y, scores, weight, bins), weight, tally)
-    found = Model(config, state).scoring.report(tally, histogram.rankings(family, bins))
-    return {name: value for name, value in found.items() if isinstance(value, int | float) and name != "positive"}
+    return Model(config, state).scoring.report(tally, histogram.rankings(family, bins))
 
 
 def _groups(schema: Schema) -> Groups:

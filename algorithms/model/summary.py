@@ -16,6 +16,8 @@ MAX_LISTED_FEATURES = 1_000
 def summary(model: Model) -> dict[str, Any]:
     state, progress = model.state, _progress(model)
     report, found = state.report, progress.metrics(model.scoring)
+    fitted = {"fit": report and report.metrics, "cv": report and report.held_out}
+    fitted["held_out"] = report and report.statistics.get("held_out")
     return {
         "spec": model.spec.model_dump(mode="json"),
         "n_samples": state.rows,
@@ -23,7 +25,7 @@ def summary(model: Model) -> dict[str, Any]:
         "l2": model.spec.penalty if state.l2 is None else state.l2,
         "classes": None if state.classes is None else state.classes.sorted(),
         "features": feature_kinds(model),
-        "metrics": found | {"fit": report and report.metrics, "cv": report and report.held_out},
+        "metrics": found | fitted,
         "drift": progress.drift(),
         "warnings": [notice._asdict() for notice in state.notices + id_notices(state.schema, model.spec)],
     }

@@ -92,6 +92,7 @@ class ProgressiveMetrics(Metrics):
     recent: Metrics = Field(description="Over the latest 200 rows.")
     fit: Metrics | None = Field(description="On the rows of the last `fit`.")
     cv: HeldOutMetrics | None = Field(description="Of the last `fit`, if it was asked for `cv`.")
+    held_out: dict[str, Metrics] | None = Field(description="As in the `statistics` of the last `fit`.")
 
 
 class Drift(BaseModel):
@@ -163,7 +164,7 @@ class Statistics(Significance):
     residual_sd: Values = None
     r2: Values = None
     log_likelihood: Values = None
-    held_out: dict[str, dict[str, float]] | None = Field(
+    held_out: dict[str, Metrics] | None = Field(
         None, description="Under the `auto` basis: its metrics on held-out rows (`auto`), and a line's (`linear`)."
     )
 

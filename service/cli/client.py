@@ -8,16 +8,9 @@ from typing import Any
 
 import httpx
 
-from service.cli.failures import Misuse, Refused, Unreachable
+from service.cli.failures import Misuse, Refused, Unreachable, in_options
 
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
-_OPTIONS = {
-    **{f"?{name}=": f"--{name}" for name in ("target", "ignore", "weight", "id")},
-    "?replace=true": "--replace",
-    "?on_error=skip": "--on-error skip",
-    " With curl, use --data-binary: -d strips line ends.": "",
-}
-"""The service's advice, in this command's terms."""
 
 
 class Client:
@@ -78,9 +71,7 @@ class Client:
         problem = _document(response) or {}
         if "code" not in problem or "detail" not in problem:
             return Unreachable(f"{self._shown} answered {response.status_code}, not as Vermis does. Check the address.")
-        detail = str(problem.pop("detail"))
-        for parameter, option in _OPTIONS.items():
-            detail = detail.replace(parameter, option)
+        detail = in_options(str(problem.pop("detail")))
         if response.status_code == 401:
             detail = "The token is missing or wrong. Set VERMIS_TOKEN to the service's token."
         return Refused(detail, **problem)

@@ -3,7 +3,7 @@
 import contextlib
 import json
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -32,8 +32,11 @@ _FIELDS = (
 
 
 @contextlib.contextmanager
-def model_for(client: Client, options: Namespace) -> Iterator[Reply]:
-    """The model's summary. A new model that learns nothing is removed, so that it cannot block a second try."""
+def model_for(client: Client, options: Namespace, complete: Callable[[Reply], Reply] | None = None) -> Iterator[Reply]:
+    """The model's summary. A new model that learns nothing is removed, so that it cannot block a second try.
+
+    `complete` gives an algorithm to a new model's spec that has none.
+    """
     path, spec = model_path(options), spec_of(options)
     try:
         present = client.call("GET", path)
@@ -50,6 +53,8 @@ def model_for(client: Client, options: Namespace) -> Iterator[Reply]:
             )
         yield present
         return
+    if "algorithm" not in spec and complete is not None:
+        spec = complete(spec)
     if "algorithm" not in spec:
         raise Misuse(
             f"There is no model {options.model!r} yet. To make it, pass --algorithm linear_regression for a target "
@@ -58,7 +63,7 @@ def model_for(client: Client, options: Namespace) -> Iterator[Reply]:
     created = client.call("PUT", path, json=spec)
     try:
         yield created
-    except VermisError:
+    except (VermisError, KeyboardInterrupt):
         with contextlib.suppress(VermisError):
             if client.call("GET", path)["version"] == 0:
                 client.call("DELETE", path)

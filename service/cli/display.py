@@ -3,19 +3,23 @@
 import contextlib
 import json
 import sys
+import threading
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from rich import box
 from rich.console import Console
-from rich.progress import BarColumn, DownloadColumn, Progress, SpinnerColumn, TimeElapsedColumn
+from rich.progress import BarColumn, DownloadColumn, Progress, SpinnerColumn, Task, TextColumn, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
 
-from service.cli.failures import printable, tell
+from service.cli.failures import in_options, printable, tell
 
 Reply = dict[str, Any]
+Stage = Callable[[], Reply | None]
+"""Asks the service for the `stage` of its work, and the `share` of that which is done."""
+_STAGE_SECONDS = 0.3
 _UNWRAPPED = 10_000
 
 
@@ -29,7 +33,7 @@ def report(options: Namespace, reply: Reply, for_people: Callable[[Reply], None]
 
 def warn(warnings: Iterable[Reply]) -> None:
     for warning in warnings:
-        tell(f"Warning ({warning['code']}): {warning['detail']}")
+        tell(f"Warning ({warning['code']}): {in_options(warning['detail'])}")
 
 
 def say(text: str) -> None:
@@ -64,21 +68,51 @@ def _text(value: object) -> Text:
     return Text(printable(cell(value)))
 
 
+class _Amount(DownloadColumn):
+    """The bytes sent, and later the share of the service's stage that is done."""
+
+    def render(self, task: Task) -> Text:
+        if not task.fields.get("staged"):
+            return super().render(task)
+        return Text(f"{task.percentage:.0f}%" if task.total else "")
+
+
 @contextlib.contextmanager
-def progress(doing: str, size: int | None = None) -> Iterator[Callable[[Iterable[bytes]], Iterator[bytes]]]:
+def progress(
+    doing: str, size: int | None = None, stage: Stage | None = None
+) -> Iterator[Callable[[Iterable[bytes]], Iterator[bytes]]]:
     """A bar, if standard error is a terminal. It counts the bytes that pass through the function that it gives."""
     # The spinner and the clock go on after the last byte, while the service works.
-    columns = SpinnerColumn(), doing, BarColumn(), DownloadColumn(), TimeElapsedColumn()
+    columns = (
+        SpinnerColumn(),
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        _Amount(),
+        TimeElapsedColumn(),
+    )
     bar = Progress(
         *columns, console=Console(stderr=True), transient=True, redirect_stdout=False, disable=not sys.stderr.isatty()
     )
-    task = bar.add_task(doing, total=size)
+    task, done = bar.add_task(doing, total=size), threading.Event()
+
+    def follow(stage: Stage) -> None:
+        while not done.wait(_STAGE_SECONDS):
+            if now := stage():
+                # Short of the whole, at which rich would stop the spinner and the clock.
+                share = min(now["share"] or 0, 0.99)
+                bar.tasks[0].total = None if now["share"] is None else 1
+                bar.update(task, description=printable(now["stage"]), completed=share, staged=True)
 
     def counted(pieces: Iterable[bytes]) -> Iterator[bytes]:
         for piece in pieces:
             yield piece
             bar.advance(task, len(piece))
         bar.tasks[0].total = bar.tasks[0].finished_time = None
+        if stage is not None and not bar.disable:
+            threading.Thread(target=follow, args=[stage], daemon=True).start()
 
     with bar:
-        yield counted
+        try:
+            yield counted
+        finally:
+            done.set()

@@ -7,6 +7,13 @@ from collections.abc import Iterator
 from algorithms.numerics.errors import VermisError
 
 REFUSED, USAGE, UNREACHABLE, INTERRUPTED, BROKEN_PIPE = 1, 2, 3, 130, 141
+_OPTIONS = {
+    **{f"?{name}=": f"--{name}" for name in ("target", "ignore", "weight", "id", "sheet", "keep")},
+    "`kinds`": "--kinds",
+    "?replace=true": "--replace",
+    "?on_error=skip": "--on-error skip",
+    " With curl, use --data-binary: -d strips line ends.": "",
+}
 
 
 class Misuse(VermisError):
@@ -23,6 +30,13 @@ class Refused(VermisError):
 
 def exit_code(error: VermisError) -> int:
     return USAGE if isinstance(error, Misuse) else UNREACHABLE if isinstance(error, Unreachable) else REFUSED
+
+
+def in_options(detail: str) -> str:
+    """The service's advice, in this command's terms."""
+    for parameter, option in _OPTIONS.items():
+        detail = detail.replace(parameter, option)
+    return detail
 
 
 def printable(text: str) -> str:

@@ -6,6 +6,7 @@ import os
 import secrets
 import stat
 import sys
+import tempfile
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
 from io import BufferedReader
@@ -13,7 +14,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from algorithms.numerics.errors import InvalidInput
-from service.cli.display import progress
+from service.cli.display import Stage, progress
 from service.cli.failures import Misuse
 from service.formats.media_types import MEDIA_TYPES, format_of
 
@@ -29,10 +30,19 @@ class Source:
         status = os.fstat(file.fileno())
         self.size = status.st_size if stat.S_ISREG(status.st_mode) and not is_standard_input else None
         self.media_type = "application/octet-stream"
+        self.closing = contextlib.ExitStack()
 
     def guess_format(self) -> str:
         start = self._file.peek().lstrip()
         return next((name for first, name in _BY_FIRST_BYTES.items() if start.startswith(first)), "csv")
+
+    def keep(self) -> None:
+        """Read a pipe to its end and hold it on disk, so that it can be sent twice."""
+        if self.size is None:
+            kept = self.closing.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+            with progress("Reading") as counted:
+                kept.writelines(counted(self._pieces()))
+            self._file, self.size = cast(BufferedReader, kept), kept.tell()
 
     def content_name(self, sheet: str | None) -> str:
         digest = hashlib.sha256((sheet or "").encode())
@@ -42,12 +52,14 @@ class Source:
         return f"file-{digest.hexdigest()[:32]}"
 
     @contextlib.contextmanager
-    def body(self, doing: str, accept: str = "application/json") -> Iterator[dict[str, Any]]:
+    def body(
+        self, doing: str, accept: str = "application/json", stage: Stage | None = None
+    ) -> Iterator[dict[str, Any]]:
         """The arguments of a request that sends it, under a progress bar."""
         headers = {"content-type": self.media_type, "accept": accept}
         if self.size is not None:
             headers["content-length"] = str(self.size)
-        with progress(doing, self.size) as counted:
+        with progress(doing, self.size, stage) as counted:
             yield {"content": counted(self._pieces()), "headers": headers}
 
     def _pieces(self) -> Iterator[bytes]:
@@ -81,7 +93,7 @@ def rows_of(options: Namespace) -> Iterator[Source]:
     path, *others = options.files or ["-"]
     if others:
         raise Misuse("Name one FILE. Only `fit --scheduler local` takes several.")
-    with opened(path) as source:
+    with opened(path) as source, source.closing:
         name = options.format or format_of(path) or (source.guess_format() if source.size is None else None)
         if name is None:
             raise Misuse(

@@ -7,11 +7,13 @@ import os
 import secrets
 from argparse import Namespace
 from collections.abc import Iterator
+from functools import partial
 from time import sleep
 from typing import Any
 
 from algorithms.numerics.errors import VermisError
 from service.cli import views
+from service.cli.choosing import completed
 from service.cli.client import Client, connect, given, model_path
 from service.cli.creating import model_for
 from service.cli.display import Reply, progress, report
@@ -20,6 +22,7 @@ from service.cli.files import Source, rows_of
 
 _ROLES = "target", "ignore", "weight", "sheet"
 _FIRST_WAIT, _LONGEST_WAIT = 0.25, 10.0
+_STAGE_WAIT = 2.0
 
 
 def fit(options: Namespace) -> None:
@@ -29,11 +32,19 @@ def fit(options: Namespace) -> None:
         with (
             connect(options) as client,
             rows_of(options) as source,
-            model_for(client, options),
-            source.body("Fitting") as body,
+            model_for(client, options, partial(completed, client, options, source)),
+            source.body("Fitting", stage=partial(_stage, client, options)) as body,
         ):
             reply = client.call("POST", model_path(options, "fit"), given(options, *_ROLES, "cv", "ordered"), **body)
     report(options, reply, views.model)
+
+
+def _stage(client: Client, options: Namespace) -> Reply | None:
+    """The fit itself reports a service that has gone."""
+    with contextlib.suppress(VermisError):
+        fits: list[Reply] = client.call("GET", model_path(options, "progress"), timeout=_STAGE_WAIT)["fits"]
+        return fits[-1] if fits else None
+    return None
 
 
 def _fit_on_dask(options: Namespace) -> Reply:

@@ -18,7 +18,9 @@ def models(reply: Reply) -> None:
 def _listed(model: Reply) -> list[Any]:
     if "error" in model:
         return [model["id"], model["error"]["code"], None, None, None, None]
-    loss = (model["metrics"] if model["metrics"]["n"] else model["metrics"]["fit"] or {}).get("loss")
+    metrics = model["metrics"]
+    fitted = metrics["cv"] or (metrics["held_out"] or {}).get("auto") or metrics["fit"] or {}
+    loss = (metrics if metrics["n"] else fitted).get("loss")
     return [model["id"], model["spec"]["algorithm"], model["version"], model["n_samples"], model["n_terms"], loss]
 
 
@@ -30,10 +32,19 @@ def model(reply: Reply) -> None:
     facts |= {name: value for name, value in spec.items() if name not in ("seed", "keep_sample", "classes")}
     facts |= {f"{name} predictions": count or None for name, count in reply.get("labels", {}).items()}
     facts |= {name: value for name, value in statistics.items() if isinstance(value, int | float)}
-    table(None, [(name, value) for name, value in facts.items() if value not in (None, [])])
+    table(None, [(name, value) for name, value in facts.items() if value not in (None, [], {})])
     learned = reply["metrics"]
-    _metrics({"fit": learned["fit"], "held out": learned["cv"], "online": learned, "recent": learned["recent"]})
-    if reply.get("weights"):
+    if grown := learned["held_out"]:
+        # A grown basis fits its own rows closely, so its metrics on them would only mislead.
+        first = {"held out: auto basis": grown["auto"], "held out: linear": grown["linear"]}
+        first["cross-validated"] = learned["cv"]
+    else:
+        first = {"fit": learned["fit"], "held out": learned["cv"]}
+    _metrics(first | {"online": learned, "recent": learned["recent"]})
+    if (spec["basis"] or {}).get("type") == "auto":
+        print()
+        say(f"`vermis effects {reply['id']}` shows what it makes of each column.")
+    elif reply.get("weights"):
         _weights(reply, reply.get("std_errors") or statistics.get("std_errors"))
 
 

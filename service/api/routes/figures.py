@@ -102,7 +102,7 @@ def _over_inputs(model: Model, sample: Rows) -> dict[str, Any]:
     found = {"grid": {"axes": axes} | predict(model, grid, [], Asked(0.95 if banded else None))}
     if model.spec.algorithm == "svm":
         found["scored"] = predict(model, sample, [])
-    if model.spec.basis is not None:
+    if model.spec.basis is not None and not model.spec.grows:
         axes, grid = _grid(sample, _BASIS_STEPS)
         with contextlib.suppress(InvalidInput):
             found["basis"] = {"axes": axes} | term_values(model, grid, _BASIS_TERMS, [])

@@ -11,13 +11,16 @@ import { parameters } from "./figures/weights.js";
 import { ALGORITHMS, counted, number } from "./format.js";
 import { empty, notice, tile, warning } from "./parts.js";
 import { showFigures } from "./plot.js";
-import { scoreTiles, shownMetrics } from "./scores.js";
+import { comparison, scoreTiles, shownMetrics } from "./scores.js";
 
 const MAX_NAMED = 5;
 const LIST = new Intl.ListFormat("en-GB");
 
 export function chips({ spec, version }) {
-  const [basis, kernel] = [spec.basis && `${spec.basis.type} basis`, spec.kernel && `${spec.kernel.type} kernel`];
+  const [basis, kernel] = [
+    spec.basis && `${spec.basis.type === "auto" ? "learned" : spec.basis.type} basis`,
+    spec.kernel && `${spec.kernel.type} kernel`,
+  ];
   const texts = [ALGORITHMS[spec.algorithm], basis, kernel, `${spec.rule} rule`, `version ${version}`];
   return texts.filter(Boolean).map((text) => h("span.chip", {}, text));
 }
@@ -66,7 +69,7 @@ export function report() {
     about.hidden = tiles.hidden = figures.hidden = !summary.n_samples;
     about.textContent = purpose(summary);
     fill(tiles, tile("Rows", number(summary.n_samples), counted(summary.n_terms, "term")), scoreTiles(view.metrics));
-    fill(messages, notices(view));
+    fill(messages, notices(view), comparison(summary));
     spec.textContent = JSON.stringify(summary.spec, null, 2);
     draw();
   }

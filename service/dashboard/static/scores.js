@@ -1,6 +1,7 @@
-// A model's metrics, as tiles.
+// A model's metrics, as tiles and beside those of a plain linear model.
+import { h } from "./dom.js";
 import { counted, number, percent } from "./format.js";
-import { tile } from "./parts.js";
+import { table, tile } from "./parts.js";
 
 const REGRESSION = [
   ["r2", "R²"],
@@ -20,9 +21,10 @@ const measures = (metrics) => [...("accuracy" in metrics ? CLASSIFICATION : REGR
 
 /** `covers` says which rows were scored. Rows that were learned since the last fit come first, and then held-out ones. */
 export function shownMetrics({ metrics }) {
-  const { n, fit, cv } = metrics;
+  const { n, fit } = metrics;
+  const heldOut = metrics.cv ?? metrics.held_out?.auto;
   if (n || !fit) return { ...metrics, covers: `on ${counted(n, "row")} learned${fit ? " since the fit" : ""}` };
-  if (cv) return { ...cv, covers: `on ${counted(cv.n, "held-out row")}` };
+  if (heldOut) return { ...heldOut, covers: `on ${counted(heldOut.n, "held-out row")}` };
   return { ...fit, covers: `on the ${counted(fit.n, "fitted row")}` };
 }
 
@@ -34,4 +36,18 @@ export function scoreTiles(metrics) {
       recent?.n < metrics.n && recent[name] != null ? `; ${write(recent[name])} on the last ${recent.n}` : "";
     return tile(title, write(metrics[name]), whose + covers + lately);
   });
+}
+
+/** What the learned basis gained, where the last fit had one. */
+export function comparison({ metrics: { held_out: heldOut } }) {
+  if (!heldOut) return null;
+  const { linear, auto } = heldOut;
+  const rows = measures(auto).map(([name, title, write = number]) => [title, write(linear[name]), write(auto[name])]);
+  const head = [["Measure"], ["Plain linear model", "number"], ["Learned basis", "number"]];
+  const note = h(
+    "p.muted",
+    {},
+    `From the last fit, on the same ${counted(auto.n, "row")}, each scored without having been learned.`,
+  );
+  return h("div.card.compact.comparison", {}, h("h2", {}, "Held-out scores"), note, table(head, rows));
 }

@@ -99,7 +99,9 @@ def test_a_spec_comes_from_a_file_and_options_and_must_not_contradict_the_model(
 @pytest.mark.parametrize(
     ("words", "code", "message"),
     [
-        (["line.csv", "--target", "y"], 2, "--algorithm logistic_regression"),
+        (["line.csv"], 1, "with --target. The columns are 'a', 'b', 'y'"),
+        (["line.csv", "--target", "z"], 1, "no column 'z'"),
+        (["line.csv", "--target", "y", "--scheduler", "local"], 2, "--algorithm logistic_regression"),
         (["line.csv", "--algorithm", "svm"], 1, "with --target. The columns are 'a', 'b', 'y'"),
         (["line.csv", "--spec", "{oops"], 2, "--spec takes a JSON object"),
         (["line.csv", *REGRESSION, "--l2", "nan"], 1, "l2"),

@@ -85,7 +85,7 @@ def test_a_file_is_fitted_drawn_followed_and_asked(firefox, server, tmp_path):
     firefox.shows("Predicts y from x.")
     firefox.element("vermis-plot .scatterlayer path")
     firefox.click("form button.primary")
-    firefox.shows("95% interval")
+    firefox.shows("A usual row")
     server.post("/v1/models/in-firefox/learn", {"x": {"x": 1}, "y": 3})
     firefox.shows("on 1 row learned since the fit")
     firefox.click("nav a[href='#/playground']")

@@ -3,6 +3,7 @@
 import gzip
 import io
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -24,6 +25,7 @@ def test_a_file_is_fitted_after_a_readable_error(tab, server, scratch):
     assert server.client.get("/v1/models/house-prices").status_code == 404
 
     tab.page.get_by_label("Target").select_option("price")
+    tab.page.get_by_label("Basis").select_option("")
     tab.page.get_by_label("Read note as").select_option("Leave out")
     tab.button("Fit").click()
     expect(tab.page.locator("h1")).to_have_text("house-prices")
@@ -185,3 +187,20 @@ def test_how_a_column_is_read_can_be_changed(tab, server):
     tab.button("Fit").click()
     expect(tab.page.get_by_role("link", name="Open the model").or_(tab.button("Export"))).to_be_visible()
     assert server.get("/v1/models/zones")["features"] == {"zone": "category", "day": "date_dmy"}
+
+
+def test_a_file_and_its_target_are_enough_for_held_out_scores_side_by_side(tab, server):
+    a, b = np.random.default_rng(0).uniform(-2, 2, (2, 300)).tolist()
+    tab.open("fit")
+    tab.upload("saddle.csv", ("y,a,b\n" + "".join(f"{p * q},{p},{q}\n" for p, q in zip(a, b, strict=True))).encode())
+    tab.page.get_by_label("Target").select_option("y")
+    tab.button("Fit").click()
+    cells = tab.page.get_by_role("row", name="R²").get_by_role("cell")
+    expect(cells).to_have_count(2, timeout=120_000)
+    plain, learned = map(float, cells.all_inner_texts())
+    assert plain < 0.1 < 0.9 < learned
+    expect(tab.note("R²")).to_have_text("on 300 held-out rows")
+    column = tab.page.get_by_label("Column", exact=True)
+    column.select_option(column.locator("option").last.inner_text())
+    corners = np.array(tab.figure("Effect of a column")["data"][0]["z"])[[0, 0], [0, -1]]
+    assert corners[0] > 1 > -1 > corners[1]

@@ -1,6 +1,6 @@
 // Values by name, for each of a model's classes or outputs: as dots where those are few, and as shades where many.
 import { number } from "../format.js";
-import { axis, dots, namedAxis, text } from "./marks.js";
+import { axis, diverging, dots, namedAxis, text } from "./marks.js";
 
 export const MAX_NAMES = 16;
 // More dots than this in one row cannot be told apart.
@@ -33,7 +33,7 @@ const shades = (names, series) => (c) => {
     z: cells(({ values }, at) => values[at] / peaks[at]),
     zmin: -1,
     zmax: 1,
-    colorscale: [c.series(1), c.line, c.series(0)].map((colour, at) => [at / 2, colour]),
+    colorscale: diverging(c),
     showscale: false,
     xgap: 2,
     ygap: 2,

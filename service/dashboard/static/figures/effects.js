@@ -3,7 +3,7 @@ import { fill, h } from "../dom.js";
 import { number, scoreName } from "../format.js";
 import { field, options } from "../forms.js";
 import { MAX_NAMES, byName, labelled } from "./by-name.js";
-import { axis, columns, line, namedAxis, outputName, text } from "./marks.js";
+import { axis, columns, diverging, line, namedAxis, outputName, text } from "./marks.js";
 
 const CYCLES = { day: "hour of the day", week: "day of the week, from Monday", year: "day of the year" };
 
@@ -71,6 +71,29 @@ function levels(summary, byLevel) {
   });
 }
 
+function pair(summary, { columns: [first, second], x, y, effect }) {
+  const several = Array.isArray(effect[0][0]);
+  const named = (values) => values.map((value) => number(value));
+  const heatmap = {
+    type: "heatmap",
+    z: y.map((_, j) => x.map((_, i) => [effect[i][j]].flat()[0])),
+    zmid: 0,
+    colorbar: { thickness: 10, outlinewidth: 0, exponentformat: "e" },
+    hovertemplate: "%{z:.4~g}<extra></extra>",
+  };
+  return {
+    note: `This is what the two add beyond their own effects${several ? `, for ${outputName(summary, 0, effect[0][0].length)}` : ""}.`,
+    draw: (c) => ({
+      data: [{ ...heatmap, colorscale: diverging(c) }],
+      layout: {
+        xaxis: namedAxis(named(x), c, axis(first)),
+        yaxis: namedAxis(named(y), c, axis(second)),
+        uirevision: null,
+      },
+    }),
+  };
+}
+
 /** Each thing that can be drawn, by its label. A date has a trend and its cycles, and any column may have gaps. */
 function offered({ summary, effects }) {
   const of = ({ column, curve: own, cycles, levels: byLevel }) => [
@@ -84,7 +107,9 @@ function offered({ summary, effects }) {
       () => levels(summary, byLevel),
     ],
   ];
-  return new Map(effects?.effects.flatMap(of).filter(Boolean));
+  const pairs = (effects?.pairs ?? []).filter(({ effect }) => effect);
+  const together = pairs.map((each) => [each.columns.join(" × "), () => pair(summary, each)]);
+  return new Map([...(effects?.effects ?? []).flatMap(of).filter(Boolean), ...together]);
 }
 
 /** Makes the figure, which stays on the column that is picked. `redraw` is called when another is. */

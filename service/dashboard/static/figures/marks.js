@@ -7,6 +7,9 @@ export const text = (value, most = 40) =>
 
 export const faded = (colour, alpha) => colour.replace("rgb(", "rgba(").replace(")", `, ${alpha})`);
 
+/** A colour scale from orange for low to blue for high. */
+export const diverging = (c) => [c.series(1), c.line, c.series(0)].map((colour, at) => [at / 2, colour]);
+
 export const axis = (title, more) => ({ title: { text: text(title, 48) }, ...more });
 
 /** An axis of names at 0, 1, 2…, so that plotly never reads one as a number or a date. */

@@ -3,7 +3,13 @@ import { h } from "../dom.js";
 import { ALGORITHMS } from "../format.js";
 import { field, options, parsed } from "../forms.js";
 
-const BASES = [["", "None"], ..."rbf polynomial fourier random granule cmac".split(" ").map((type) => [type, type])];
+const BASES = [
+  ["auto", "Learned"],
+  ["", "None"],
+  ..."rbf polynomial fourier random granule cmac".split(" ").map((type) => [type, type]),
+];
+
+const GROWING = ["linear_regression", "logistic_regression", "svm"];
 
 export function nameField(file) {
   const stem = file.name
@@ -33,16 +39,30 @@ export function specFields() {
     field("Folds", folds, "Fits this many times more, for scores on held-out rows.", "cv"),
     field("Other spec fields", others, "A JSON object."),
   ];
-  let suggested = null;
+  let [suggested, picked] = [null, "auto"];
+  basis.addEventListener("change", () => (picked = basis.value));
+  algorithm.addEventListener("change", offerBases);
+
+  function offerBases() {
+    basis.options[0].disabled = !GROWING.includes(algorithm.value);
+    basis.value = picked === "auto" && basis.options[0].disabled ? "" : picked;
+  }
+
   return {
     main: [
       field("Algorithm", algorithm, why, "algorithm"),
-      field("Basis", basis, "For curves. Try rbf first.", "basis"),
+      field(
+        "Basis",
+        basis,
+        "A learned one finds curves and interactions, and is compared with the plain model.",
+        "basis",
+      ),
     ],
     more: h("details", {}, h("summary", {}, "More options"), h("div.fields", {}, more)),
     /** From `inspect`'s view of the target. The user's own choice stands while the suggestion is the same. */
     suggest(target) {
       if (target.algorithm !== suggested) algorithm.value = suggested = target.algorithm;
+      offerBases();
       why.textContent = `${ALGORITHMS[target.algorithm]} suits ${target.name ?? "the target"}: ${target.reason}.`;
     },
     query: () => ({ cv: folds.value || null }),

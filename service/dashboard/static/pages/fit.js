@@ -11,6 +11,7 @@ import { counted } from "../format.js";
 import { onSubmit, superseding } from "../forms.js";
 import { mayLeave } from "../leaving.js";
 import { failure, heading, notice, warning } from "../parts.js";
+import { comparison } from "../scores.js";
 import { isReadOnly } from "../token.js";
 
 function showOutcome(output, fitted) {
@@ -18,7 +19,7 @@ function showOutcome(output, fitted) {
   // Warnings about the file are in this reply alone, so they are shown before moving on.
   const open = h("a.button", { href: modelLink(fitted.id) }, "Open the model");
   const rows = notice(`Fitted to ${counted(fitted.n_samples, "row")}.`);
-  fill(output, rows, fitted.warnings.map(warning), h("div.row", {}, open));
+  fill(output, rows, comparison(fitted), fitted.warnings.map(warning), h("div.row", {}, open));
   open.focus();
 }
 
