@@ -21,6 +21,8 @@ _AMPLE = 40
 """Rows a weight at which no penalty could gain more than about 2.5%, so none is looked for."""
 _WORTHWHILE = 1.02
 """The exact fit stays unless its held-out loss is this many times a penalised one's."""
+_COMPARABLE = 20
+"""With less deviance than this a weight, classes nearly separate, and leave-one-out flatters the exact fit."""
 _HANDFUL, _FEW = 5, 12
 """A model as small as a textbook's table is read for its weights, which must be the classical ones. That holds for a
 handful of weights whenever they are determined, and for a few given the rows below."""
@@ -56,8 +58,10 @@ def by_default(fitter: Fitter, design: Design, family: Family, bias: bool, penal
     terms = design.width + bias - implied
     outputs = max(1, design.outputs - 1) if family.classifies else 1
     separable = bool(implied or design.sparse) and has_telltale(design, family)
-    exact = None
-    if not separable and design.rows >= terms * (_AMPLE if design.width > MAX_FACTOR_WIDTH else terms > _FEW):
+    exact, rank = None, terms
+    # With fewer rows a term than this, an exact fit would not be kept.
+    least = _AMPLE if design.width > MAX_FACTOR_WIDTH else _COMPARABLE * outputs if family.classifies else 1
+    if not separable and (terms <= _FEW or design.rows >= least * terms):
         exact = fitter.solve(penalty)
         rank = exact.statistics.get("rank") or terms
         separable = any(notice.code == "separable" for notice in exact.notices)
@@ -76,7 +80,9 @@ def by_default(fitter: Fitter, design: Design, family: Family, bias: bool, penal
             return _explained(Chosen(solution, light), design, separable)
     curve = fitter.curve(penalty)
     if exact is not None and curve.unpenalised <= _WORTHWHILE * curve.loss.min():
-        return Chosen(exact, penalty)
+        comparable = _evidence(exact, design, family) >= _COMPARABLE * rank * outputs
+        if comparable or not family.classifies:
+            return Chosen(exact, penalty)
     # Leaving one of a handful of rows out changes the problem, and would have the fit ignore them all.
     tiny = separable and terms <= _FEW and design.rows < _AMPLE
     penalty = penalty._replace(l2=min(curve.best, _WEAK / design.rows if tiny else np.inf))
