@@ -32,6 +32,7 @@ TENFOLD: list[tuple[str, dict[str, Any], str, Shape, Shape, int]] = [
 def run(quick: bool) -> Iterator[Result]:
     shrink = 100 if quick else 1
     # First, since a server that has had to compile holds more memory.
+    yield from attempt("First start, to the first prediction", _first_start)
     yield from attempt("Second start", _second_start)
     yield from attempt("A stream of 100M rows", _stream, 100_000_000 // shrink**2)
     yield from attempt("10,000 models of 20 features", _models, 10_000 // shrink)
@@ -97,6 +98,22 @@ def _each(server: Server, numbers: range, work: Callable[[Connection, str], Any]
 
     with ThreadPoolExecutor(clients) as pool:
         return list(pool.map(share, range(clients)))
+
+
+def _first_start(case: str) -> Iterator[Result]:
+    with servers.scratch() as cache, servers.durable_folder() as folder:
+        start = time.perf_counter()
+        with servers.service(folder, cache_dir=cache) as server:
+            model, row = server.model(), {"theta": 0.1, "theta_dot": 0}
+            server.post(f"{model}/fit", server.get("/v1/examples/arm"))
+            server.post(f"{model}/learn", {"x": row, "y": -4.9})
+            server.post(f"{model}/predict", {"x": row}, interval=0.95)
+            seconds = time.perf_counter() - start
+            server.compiled()
+            note = (
+                f"the README's arm: fit, learn and predict; all is compiled after {time.perf_counter() - start:.0f} s"
+            )
+    yield Result(case, "s", seconds, target="≤ 15", note=note)
 
 
 def _second_start(case: str) -> Iterator[Result]:

@@ -49,17 +49,17 @@ def durable_folder() -> Iterator[Path]:
         yield Path(folder)
 
 
-def service(folder: Path) -> Server:
+def service(folder: Path, **settings: object) -> Server:
     """It runs from an environment of its own where there is one: among the peers, Arrow would import their pandas."""
     environment = os.environ.get("VERMIS_BENCH_SERVICE")
     python = Path(environment, "bin", "python") if environment else sys.executable
-    return Server("--data-dir", folder, command=(python, "-m", "service")).compiled()
+    return Server("--data-dir", folder, command=(python, "-m", "service"), **settings)
 
 
 @contextlib.contextmanager
 def vermis() -> Iterator[Server]:
     """The service with its default settings, durability included."""
-    with durable_folder() as folder, service(folder) as server:
+    with durable_folder() as folder, service(folder).compiled() as server:
         yield server
 
 

@@ -40,7 +40,7 @@ def _soak(case: str, seconds: int) -> Iterator[Result]:
             except Exception as error:
                 errors.append(f"{name}: {error!r}")
 
-    with servers.durable_folder() as folder, servers.service(folder) as server:
+    with servers.durable_folder() as folder, servers.service(folder).compiled() as server:
         jobs = _jobs(server, done, min(10, max(1, seconds // 20)))
         with ThreadPoolExecutor(len(jobs)) as pool:
             for name, job in jobs.items():

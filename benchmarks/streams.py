@@ -1,65 +1,85 @@
-"""Streams to `learn` over HTTP, beside Vowpal Wabbit on a local file and River in process.
+"""Streams to `learn` over HTTP, beside Vowpal Wabbit on a local file.
 
 The limit is the service's own parser for the format, alone and in process.
 """
 
 import functools
-import math
-import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import vowpalwabbit
-from river import linear_model, preprocessing
 
 from algorithms.data.rows import Rows
-from benchmarks import inputs, servers
+from benchmarks import inputs, servers, vowpal
 from benchmarks.harness import Result, attempt, best_time
-from benchmarks.inputs import ENCODINGS, LINEAR, Encoding, gaussian, lines, saved, table_of
+from benchmarks.inputs import ENCODINGS, LINEAR, LOGISTIC, Encoding, gaussian, lines, saved, table_of
 from service.formats.catalog import open_stream
 from service.formats.reading import BLOCK, Reading, Roles
 from tests.server import Server
 
-ADAPTIVE = LINEAR | {"rule": "adaptive"}
-VOWPAL = "Vowpal Wabbit"
+ADAPTIVE = {"rule": "adaptive"}
+VALUES = 20_000_000
+"""In a dense stream, whatever its width."""
+TARGETS = {8: ("3x", "5x"), 24: ("2x", "3x"), 100: ("1x", "2x"), 240: ("1x", "1x")}
+"""By width: as CSV, and as Arrow."""
+LEVELS = (2, 3, 5, 8, 12, 24, 50, 100, 300, 1_000)
+PANDAS = Encoding(inputs.CSV, lambda table: table.to_pandas().to_csv(index=False).encode())
 
 
 def run(quick: bool) -> Iterator[Result]:
-    rows = 2_000 if quick else 1_000_000
+    shrink = 500 if quick else 1
     with servers.vermis() as server, servers.scratch() as folder:
-        for name, target in ("Arrow", "5x"), ("CSV", "2x"), ("NDJSON", "1x"):
-            yield from attempt(f"`adaptive`, 20 features, {name}", _dense, server, folder, rows, name, target)
+        for width, targets in TARGETS.items():
+            table = functools.partial(_numbers, min(VALUES // width, 1_000_000) // shrink, width)
+            for name, target in zip(("CSV", "Arrow"), targets, strict=True):
+                case = f"Default rule, {width} columns, {name}"
+                yield from attempt(case, _logistic, server, folder, table, {}, ENCODINGS[name], target)
+        table = functools.partial(_numbers, VALUES // 24 // shrink, 24)
+        yield from attempt(
+            "Default rule, 24 columns, NDJSON", _logistic, server, folder, table, {}, ENCODINGS["NDJSON"], "1x"
+        )
+        yield from attempt(
+            "`adaptive`, 24 columns, CSV from pandas", _logistic, server, folder, table, ADAPTIVE, PANDAS, "2x"
+        )
+        table = functools.partial(_categories, 1_000_000 // shrink)
+        yield from attempt(
+            "Default rule, ten categories, CSV", _logistic, server, folder, table, {}, ENCODINGS["CSV"], "2x"
+        )
         for name in "LIBSVM", "NDJSON":
-            for count in rows // 5, rows:
-                case = f"`adaptive`, sparse, 50 of 100k, {count:,} rows, {name}"
-                yield from attempt(case, _sparse, server, folder, count, name)
-        yield from attempt("`auto`, 20 features, CSV", _auto, server, folder, rows)
+            case = f"Default rule, regression, 50 of 100k sparse features, {name}"
+            yield from attempt(case, _sparse, server, folder, 500_000 // shrink, name)
 
 
-@functools.cache
-def _table(rows: int) -> pa.Table:
-    return table_of(*gaussian(rows, 20))
+@functools.lru_cache(1)
+def _numbers(rows: int, width: int) -> tuple[pa.Table, list[Any]]:
+    """The table, and its features for the peer: without names, which it reads fastest, as there is nothing to hash."""
+    table = table_of(*gaussian(rows, width, 2))
+    return table, inputs.interleaved(table, lambda *_: " :")
 
 
-def _dense(case: str, server: Server, folder: Path, rows: int, name: str, target: str) -> Iterator[Result]:
-    encoding, text = ENCODINGS[name], _vowpal_text(folder, rows)
-    ours, mse, limit = _ours(server, ADAPTIVE, encoding, saved(folder / "body", encoding.encode(_table(rows))), rows)
-    peer, peer_mse = _vowpal(text)
-    note = f"progressive MSE {mse:.4f}, peer {peer_mse:.4f}"
-    yield Result(case, "rows/s", ours, peer, VOWPAL, target, limit, note)
-    if name == "Arrow":
-        note = "The peer rereads the binary cache that an earlier, untimed pass wrote"
-        yield Result(case, "rows/s", ours, _vowpal(text, cached=True)[0], f"{VOWPAL}, cached", "", limit, note)
+def _categories(rows: int) -> tuple[pa.Table, list[Any]]:
+    """Levels have Zipf's frequencies."""
+    random = np.random.default_rng(0)
+    codes = [((count + 1) ** random.random(rows)).astype(int) - 1 for count in LEVELS]
+    odds = sum(random.normal(0, 0.5, count)[each] for count, each in zip(LEVELS, codes, strict=True))
+    columns = {f"c{j}": np.char.add("v", each.astype(str)) for j, each in enumerate(codes)}
+    table = pa.table(columns | {"y": (odds > random.logistic(size=rows)).astype(int)})
+    return table, inputs.interleaved(table, lambda _, name: f" {name}")
 
 
-@functools.cache
-def _vowpal_text(folder: Path, rows: int) -> Path:
-    """Features without names, which it reads fastest: there is nothing to hash."""
-    table = _table(rows)
-    return saved(folder / "dense.vw", lines(table["y"], " |", *inputs.interleaved(table, lambda *_: " :")))
+def _logistic(
+    case: str, server: Server, folder: Path, make: Any, spec: dict[str, Any], encoding: Encoding, target: str
+) -> Iterator[Result]:
+    table, features = make()
+    if not (text := folder / f"{table.shape}.vw").exists():
+        saved(text, lines(2 * table["y"].to_numpy() - 1, " |", *features))
+    file = saved(folder / "body", encoding.encode(table))
+    ours, metrics, limit = _ours(server, LOGISTIC | spec, encoding, file, len(table))
+    peer, peer_loss = vowpal.rate(text, loss="logistic")
+    note = f"progressive log loss {metrics['log_loss']:.4f}, peer {peer_loss:.4f}"
+    yield Result(case, "rows/s", ours, peer, vowpal.NAME, target, limit, note)
 
 
 @functools.cache
@@ -90,33 +110,23 @@ def _sparse(case: str, server: Server, folder: Path, rows: int, name: str) -> It
         pairs, y = _sparse_columns(rows)
         features = [part for index, value in pairs for part in (",", '"', index, '":', value)]
         file = saved(folder / "body", lines('{"x":{', *features[1:], '},"y":', y, "}"))
-    ours, mse, limit = _ours(server, ADAPTIVE | {"sparse": True}, ENCODINGS[name], file, rows)
+    ours, metrics, limit = _ours(server, LINEAR | {"sparse": True}, ENCODINGS[name], file, rows)
     # It takes a number as its own hash, so 17 bits hold these features with no collision.
-    peer, peer_mse = _vowpal(_sparse_text(folder, rows, " |"), bits=17)
-    yield Result(case, "rows/s", ours, peer, VOWPAL, "1x", limit, f"progressive MSE {mse:.4f}, peer {peer_mse:.4f}")
+    peer, peer_mse = vowpal.rate(_sparse_text(folder, rows, " |"), bits=17)
+    yield Result(
+        case,
+        "rows/s",
+        ours,
+        peer,
+        vowpal.NAME,
+        "1x",
+        limit,
+        f"progressive MSE {metrics['mse']:.4f}, peer {peer_mse:.4f}",
+    )
 
 
-def _auto(case: str, server: Server, folder: Path, rows: int) -> Iterator[Result]:
-    table, encoding, few = _table(rows), ENCODINGS["CSV"], rows // 20
-    ours, _, limit = _ours(server, LINEAR, encoding, saved(folder / "body", encoding.encode(table)), rows)
-    mse = _ours(server, LINEAR, encoding, saved(folder / "body", encoding.encode(table[:few])), few)[1]
-    records = list(zip(table[:few].drop_columns("y").to_pylist(), table["y"][:few].to_pylist(), strict=True))
-
-    def river(score: bool) -> float:
-        model, total = preprocessing.StandardScaler() | linear_model.LinearRegression(), 0.0
-        for x, y in records:
-            if score:
-                total += (model.predict_one(x) - y) ** 2
-            model.learn_one(x, y)
-        return total / few
-
-    note = f"progressive MSE over {few:,} rows {mse:.4f}, peer {river(True):.4f}; "
-    note += "the peer is timed on parsed rows, and does not score them"
-    yield Result(case, "rows/s", ours, few / best_time(lambda: river(False))[0], "River", "10x", limit, note)
-
-
-def _ours(server: Server, spec: dict[str, Any], encoding: Encoding, file: Path, rows: int) -> tuple[float, ...]:
-    """Rows a second over HTTP, the progressive MSE, and rows a second through the parser."""
+def _ours(server: Server, spec: dict[str, Any], encoding: Encoding, file: Path, rows: int) -> tuple[Any, ...]:
+    """Rows a second over HTTP, the progressive metrics, and rows a second through the parser."""
     seconds, reply, model = servers.train(server, spec, f"learn{encoding.query}", file, encoding.content_type, 3)
     if reply["learned"] != rows:
         raise RuntimeError(f"{reply['learned']} rows of {rows} were learned")
@@ -130,20 +140,4 @@ def _ours(server: Server, spec: dict[str, Any], encoding: Encoding, file: Path, 
             return sum(len(piece) for block in blocks for piece in decoder.feed(block) if isinstance(piece, Rows))
 
     parsing, parsed = best_time(parse, patience=1)
-    return rows / seconds, server.get(model)["metrics"]["mse"], parsed / parsing
-
-
-@functools.cache
-def _vowpal(file: Path, bits: int = 18, cached: bool = False) -> tuple[float, float]:
-    """Rows a second at the best length of the queue between its parser and learner, and the progressive MSE."""
-    options = ["--quiet", "--data", str(file), "--bit_precision", str(bits), *["--cache"] * cached]
-    if cached:
-        vowpalwabbit.Workspace(arg_list=options).finish()
-    best = math.inf
-    for queue in 256, 1_024, 8_192:
-        start = time.perf_counter()
-        workspace = vowpalwabbit.Workspace(arg_list=[*options, "--example_queue_limit", str(queue)])
-        best = min(best, time.perf_counter() - start)
-        rows, loss = workspace.get_weighted_examples(), workspace.get_sum_loss()
-        workspace.finish()
-    return rows / best, loss / rows
+    return rows / seconds, server.get(model)["metrics"], parsed / parsing

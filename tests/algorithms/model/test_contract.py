@@ -167,6 +167,8 @@ def test_learn_carries_on_from_fit(case):
 
 def term(name, record):
     """A term's value, from its name alone."""
+    if name.startswith("missing("):
+        return float(record.get(name[len("missing(") : -1]) is None)
     if "=" in name:
         feature, level = name.split("=")
         return float(record[feature] == level)
