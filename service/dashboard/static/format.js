@@ -39,5 +39,5 @@ const LOG_LINKED = ["poisson", "gamma", "tweedie"];
 export function scoreName({ spec, classes }) {
   if (!classes) return LOG_LINKED.includes(spec.family) ? "the logarithm of the prediction" : "the prediction";
   if (classes.length !== 2) return "the score";
-  return `the ${["svm", "perceptron"].includes(spec.algorithm) ? "score" : "log-odds"} of ${classes[1]}`;
+  return `the ${["svm", "perceptron"].includes(spec.algorithm) ? "score" : "log-odds"} of “${classes[1]}”`;
 }

@@ -16,14 +16,24 @@ import { comparison, scoreTiles, shownMetrics } from "./scores.js";
 const MAX_NAMED = 5;
 const LIST = new Intl.ListFormat("en-GB");
 
-export function chips({ spec, version }) {
+const chip = (text) => h("span.chip", {}, text);
+
+export function specChips(spec) {
   const [basis, kernel] = [
     spec.basis && `${spec.basis.type === "auto" ? "learned" : spec.basis.type} basis`,
     spec.kernel && `${spec.kernel.type} kernel`,
   ];
-  const texts = [ALGORITHMS[spec.algorithm], basis, kernel, `${spec.rule} rule`, `version ${version}`];
-  return texts.filter(Boolean).map((text) => h("span.chip", {}, text));
+  const texts = [
+    ALGORITHMS[spec.algorithm],
+    spec.family !== "gaussian" && spec.family,
+    basis,
+    kernel,
+    `${spec.rule} rule`,
+  ];
+  return texts.filter(Boolean).map(chip);
 }
+
+export const chips = ({ spec, version }) => [specChips(spec), chip(`version ${version}`)];
 
 /** What the model predicts, and from what. */
 function purpose({ target, classes, features, n_terms: terms }) {

@@ -31,7 +31,7 @@ export function shownMetrics({ metrics }) {
 export function scoreTiles(metrics) {
   const { recent, covers, positive } = metrics;
   return measures(metrics).map(([name, title, write = number]) => {
-    const whose = OF_A_CLASS.includes(name) && positive != null ? `of ${positive}, ` : "";
+    const whose = OF_A_CLASS.includes(name) && positive != null ? `of “${positive}”, ` : "";
     const lately =
       recent?.n < metrics.n && recent[name] != null ? `; ${write(recent[name])} on the last ${recent.n}` : "";
     return tile(title, write(metrics[name]), whose + covers + lately);

@@ -17,6 +17,11 @@ const REWRITES = [
   [/\bInput should\b/g, "it should"],
   [/\bThe body\b/g, "The file"],
 ];
+// A model's page repeats the warnings of its fit, away from the fields that they speak of.
+const ON_FIT_PAGE = new Map([
+  ["kinds", "Read as"],
+  ["missing", "Missing values"],
+]);
 // The start of a validation fault, such as "cell_counts.2: ".
 const FAULT = /(^|; )([a-z]\w*)((?:\.\w+)*): /g;
 
@@ -30,10 +35,15 @@ function place(whole, start, name, steps) {
     : whole;
 }
 
+function named(name) {
+  const label = labelOf(name);
+  return !label && ON_FIT_PAGE.has(name) ? `“${ON_FIT_PAGE.get(name)}” on the page Fit a file` : `“${label ?? name}”`;
+}
+
 export function forPeople(detail) {
   const text = detail.replace(/^The body: /, "").replaceAll(FAULT, place);
   return REWRITES.reduce((rest, [said, instead]) => rest.replaceAll(said, instead), text).replaceAll(
     /`([^`]+)`/g,
-    (_, name) => `“${labelOf(name) ?? name}”`,
+    (_, name) => named(name),
   );
 }

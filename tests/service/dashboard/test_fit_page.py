@@ -138,7 +138,7 @@ def test_a_warnings_advice_can_be_followed_by_fitting_again(tab, server, scratch
     tab.page.get_by_label("Missing values").fill("-999")
     tab.button("Fit").click()
     expect(tab.page.locator("h1")).to_have_text("coded")
-    assert server.get("/v1/models/coded/weights")["weights"] == pytest.approx({"x": 1})
+    assert server.get("/v1/models/coded/weights")["weights"] == pytest.approx({"x": 1, "missing(x)": -4.5})
     assert len(server.get("/v1/models/coded/checkpoints")["checkpoints"]) == 1
     assert scratch() == []
 

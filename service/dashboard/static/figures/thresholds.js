@@ -21,7 +21,7 @@ export function calibration({ metrics: { calibration: bins, positive, covers } }
   };
   return {
     title: "Calibration",
-    note: `Of ${positive ?? "all classes"}, ${covers}. On the diagonal, a probability comes true as often as it says.`,
+    note: `Of ${positive == null ? "all classes" : `“${positive}”`}, ${covers}. On the diagonal, a probability comes true as often as it says.`,
     draw: (c) => ({
       data: [
         line("Ideal", [0, 1], [0, 1], c.edge, { width: 1, dash: "dash" }, { hoverinfo: "skip", hovertemplate: "" }),
@@ -65,7 +65,7 @@ export function thresholdFigure(redraw) {
     const [x, ...curves] = ["threshold", "precision", "recall"].map((name) => table.map((row) => row[name]));
     return {
       title: "Precision and recall",
-      note: `Of predicting ${metrics.positive} from a threshold up, ${metrics.covers}.`,
+      note: `Of predicting “${metrics.positive}” from a threshold up, ${metrics.covers}.`,
       control,
       draw: (c) => ({
         data: ["Precision", "Recall"].map((name, k) => line(name, x, curves[k], c.series(k))),

@@ -1,4 +1,4 @@
-// The fields that make a new model's name and spec.
+// The fields that make a new model's name and spec. Those of `ofRows` are of no use to a challenger.
 import { h } from "../dom.js";
 import { ALGORITHMS } from "../format.js";
 import { field, options, parsed } from "../forms.js";
@@ -32,12 +32,14 @@ export function specFields() {
   const positive = h("input", { placeholder: "The later of two", autocomplete: "off" });
   const folds = h("input", { type: "number", min: 2, placeholder: "None" });
   const others = h("textarea", { rows: 2, placeholder: '{"max_iter": 500}' });
-  const more = [
-    field("Missing values", missing, "Values that mean missing, with commas between.", "missing"),
+  const tuning = [
     field("Penalty", penalty, "A number that shrinks the weights, or auto.", "l2"),
+    field("Other spec fields", others, "A JSON object."),
+  ];
+  const ofRows = [
+    field("Missing values", missing, "Values that mean missing, with commas between.", "missing"),
     field("Positive class", positive, "The class that precision, recall and thresholds are about.", "positive"),
     field("Folds", folds, "Fits this many times more, for scores on held-out rows.", "cv"),
-    field("Other spec fields", others, "A JSON object."),
   ];
   let [suggested, picked] = [null, "auto"];
   basis.addEventListener("change", () => (picked = basis.value));
@@ -58,12 +60,14 @@ export function specFields() {
         "basis",
       ),
     ],
-    more: h("details", {}, h("summary", {}, "More options"), h("div.fields", {}, more)),
+    ofRows,
+    tuning,
     /** From `inspect`'s view of the target. The user's own choice stands while the suggestion is the same. */
     suggest(target) {
       if (target.algorithm !== suggested) algorithm.value = suggested = target.algorithm;
       offerBases();
-      why.textContent = `${ALGORITHMS[target.algorithm]} suits ${target.name ?? "the target"}: ${target.reason}.`;
+      if (target.reason)
+        why.textContent = `${ALGORITHMS[target.algorithm]} suits ${target.name ?? "the target"}: ${target.reason}.`;
     },
     query: () => ({ cv: folds.value || null }),
     read(kinds) {

@@ -88,7 +88,7 @@ export function predictForm(signal) {
     if (now !== shape) rebuild(kinds, view.sample);
     shape = now;
     for (const [name, levels] of Object.entries(view.levels ?? {})) offer(inputs.get(name).list, levels);
-    hint.textContent = `An empty field counts as ${summary.spec.sparse ? "0" : "missing, and takes the column's mean"}.`;
+    hint.textContent = `An empty field counts as ${summary.spec.sparse ? "0" : "missing"}.`;
   }
 
   return { element, show };

@@ -11,7 +11,7 @@ export function section(title, content, load) {
   const fail = (error) => fill(problem, failure(error));
 
   async function refresh() {
-    if (element.open) await load(view).then(() => fill(problem), fail);
+    if (element.open && view && !element.hidden) await load(view).then(() => fill(problem), fail);
   }
 
   return { element, refresh, fail, show: (latest) => ((view = latest), refresh()) };

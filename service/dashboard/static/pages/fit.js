@@ -33,7 +33,7 @@ async function fileCards(file, signal) {
     { hidden: true },
     h("div.fields", {}, columns.targetField, spec.main, named),
     columns.element,
-    spec.more,
+    h("details", {}, h("summary", {}, "More options"), h("div.fields", {}, spec.ofRows, spec.tuning)),
     h("div.row", {}, h("button.primary", {}, "Fit")),
     output,
   );

@@ -4,6 +4,7 @@ import { fill, h } from "../dom.js";
 import { pause, watch } from "../events.js";
 import { download } from "../files/drop.js";
 import { ask } from "../forms.js";
+import { challengers } from "../model/challengers.js";
 import { checkpoints } from "../model/checkpoints.js";
 import { predictForm } from "../model/predict-form.js";
 import { scoring } from "../model/scoring.js";
@@ -29,7 +30,14 @@ export async function modelPage(root, { name: id, signal }) {
   if (!first.sample) markReadOnly();
   let [drawn, latest, refreshing] = [first.summary.version, null, false];
   const { spec, ...overview } = report();
-  const parts = [overview, predictForm(signal), scoring(signal), weightsTable(id, signal), checkpoints(id, signal)];
+  const parts = [
+    overview,
+    predictForm(signal),
+    scoring(signal),
+    weightsTable(id, signal),
+    challengers(id, signal),
+    checkpoints(id, signal),
+  ];
   const [about, problem] = [h("div.row"), h("div.stack")];
   const state = h("span.chip", {}, "connecting");
   const fail = (error) => fill(problem, failure(error));
