@@ -2,15 +2,19 @@
 
 import numpy as np
 from msgspec.structs import replace
-from scipy.special import stdtrit
 
 from algorithms.data.rows import Rows
+from algorithms.metrics import coverage
 from algorithms.model.model import Model
 from algorithms.model.weights import spread_of
 from algorithms.numerics.arrays import Floats
-from algorithms.objectives.family import Link
+from algorithms.objectives.family import Family, Link
+from algorithms.objectives.log_link import LogLinkFamily
 from algorithms.predictors.linear import Linear
 from algorithms.terms.auto.generation import Generation
+
+_FEW_ERRORS = 40
+"""Fewer say little of a tail."""
 
 
 def bounds(model: Model, rows: Rows, scores: Floats, level: float) -> tuple[Floats, Floats]:
@@ -26,24 +30,46 @@ def bounds(model: Model, rows: Rows, scores: Floats, level: float) -> tuple[Floa
     if isinstance(line, Linear) and line.spread is not None and not isinstance(newest, Generation):
         leverage = np.concatenate([line.leverages(x) for x in model.terms(rows)])
         return model.config.family.interval(scores, leverage, line.spread.noise, line.spread.dof, level)
-    reach = _reach(model, rows, level)
+    below, above = _learned(model, rows, scores, level)
     if isinstance(newest, Generation) and link is Link.IDENTITY:
-        reach = reach * newest.noise_at(model.columns(rows))
-    return link.mean(scores - reach), link.mean(scores + reach)
+        noise = newest.noise_at(model.columns(rows))
+        return scores + (below - scores) * noise, scores + (above - scores) * noise
+    return below, above
 
 
-def _reach(model: Model, rows: Rows, level: float) -> Floats:
-    """Half the width of each prediction interval. NaN, which is sent as null, while too few rows are known."""
-    predictor, progress = model.predictor, model.state.progress
-    if isinstance(predictor, Linear) and (spread := spread_of(model)) is not None:
-        deviations = np.concatenate([replace(predictor, spread=spread).deviations(x) for x in model.terms(rows)])
-        reach: Floats = stdtrit(spread.dof, 0.5 + level / 2) * deviations
-        return reach
-    # Without a covariance, the recent errors are the evidence: each was made before its row was learned.
-    errors = np.empty((0, model.state.outputs))
-    if progress is not None:
-        y, outcomes, _ = progress.latest()
-        errors = y - outcomes[:, 1:]
+def _learned(model: Model, rows: Rows, scores: Floats, level: float) -> tuple[Floats, Floats]:
+    """Under `learn` the recent errors are the evidence, since each was made before its row was learned.
+
+    A rule's covariance assumes steady, normal noise. It gives the interval while those errors are few or bear it out,
+    and otherwise only widens the interval for an unusual row. NaN, which is sent as null, while too few rows are known.
+    """
+    family, state, line = model.config.family, model.state, model.predictor
+    errors = np.empty((0, state.outputs))
+    if state.progress is not None and state.online is not None:
+        y, outcomes, weight = state.progress.latest()
+        # A stream's first errors are no guide to its next.
+        recent = (weight > 0) & (np.arange(len(y))[::-1] < max(state.rows * 3 // 4, 2))
+        errors = ((y - outcomes[:, 1:]) / _typical_size(family, outcomes[:, 1:]))[recent]
+        errors = model.config.rule.late_errors(state.online.shared, errors)
+    widening: Floats | float = 1.0
+    if isinstance(line, Linear) and (spread := spread_of(model)) is not None:
+        leverage = np.concatenate([replace(line, spread=spread).leverages(x) for x in model.terms(rows)])
+        usual = min(len(line.weights) + 1, state.rows) / max(state.rows, 1)
+        reach = family.interval(np.zeros((1, state.outputs)), np.full((1, 1), usual), spread.noise, spread.dof, level)[
+            1
+        ]
+        if len(errors) < _FEW_ERRORS or coverage.bears_out(errors, reach, level):
+            return family.interval(scores, leverage, spread.noise, spread.dof, level)
+        widening = np.sqrt((1 + leverage) / (1 + usual))
     if len(errors) < 2:
-        return np.full(errors.shape[1], np.nan)
-    return np.asarray(stdtrit(len(errors), 0.5 + level / 2) * np.hypot.reduce(errors, axis=0) / np.sqrt(len(errors)))
+        return scores + np.nan, scores + np.nan
+    means, least = family.link.mean(scores), family.link.mean(np.full(1, -np.inf))
+    below, above = (
+        coverage.limits(errors, level, symmetric=family.quadratic)[:, None] * _typical_size(family, means) * widening
+    )
+    return np.maximum(means + below, least), np.maximum(means + above, least)
+
+
+def _typical_size(family: Family, means: Floats) -> Floats:
+    """Of an error, up to a factor: the root of the family's variance at these means."""
+    return np.maximum(means, 1e-100) ** (family.power / 2) if isinstance(family, LogLinkFamily) else np.ones_like(means)

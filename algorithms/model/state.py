@@ -89,7 +89,8 @@ class ModelState(Struct):
     def without_rows(self) -> "ModelState":
         """For those who may have the model but not its data."""
         kept = self.kept and KeptRows(self.kept.grown, self.kept.changed)
-        return replace(self, sample=None, residuals=None, draft=None, kept=kept)
+        online = self.online and self.online.without_rows()
+        return replace(self, sample=None, residuals=None, draft=None, kept=kept, online=online)
 
     def width(self) -> int:
         """The number of terms."""

@@ -8,7 +8,7 @@ from algorithms.numerics.arrays import NO_INDICES, Floats, Ints, Terms, dense
 from algorithms.numerics.errors import require
 from algorithms.numerics.limits import Limits
 from algorithms.predictors.linear import Predictor
-from algorithms.rules.rule import Batch, Fitted, Rule, State
+from algorithms.rules.rule import KEPT_ROWS, Batch, Fitted, Rule, State
 from algorithms.rules.term_table import TermTable
 
 
@@ -31,6 +31,10 @@ class OnlineState(Struct):
 
     def state(self, rows: Ints | None = None) -> State:
         return self.shared if self.table is None else {**self.shared, "terms": self.table.take(rows)}
+
+    def without_rows(self) -> "OnlineState":
+        shared = {name: array for name, array in self.shared.items() if not name.startswith(KEPT_ROWS)}
+        return OnlineState(shared, self.table, self.width, self.outputs)
 
     def grown(self, rule: Rule, batch: Batch, outputs: int, limits: Limits) -> "OnlineState":
         """With room for the batch's terms, and for `outputs`."""

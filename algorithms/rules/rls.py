@@ -21,6 +21,7 @@ from algorithms.numerics.givens import absorb, centre, echelon, load, weigh
 from algorithms.numerics.limits import MAX_MAGNITUDE
 from algorithms.numerics.triangular import NEGLIGIBLE, column_squares, inverse, penalised
 from algorithms.predictors.linear import Linear, Spread
+from algorithms.rules.lateness import uncorrected
 from algorithms.rules.rule import MAX_FACTOR_WIDTH, Batch, Fitted, Rule, State
 from algorithms.specs.regressions import LinearRegressionSpec
 
@@ -37,6 +38,7 @@ _FLOOR = 1e-9
 class Rls(Rule):
     def __init__(self, spec: LinearRegressionSpec) -> None:
         self.bias, self.forgetting, self.l2 = spec.bias, spec.forgetting, spec.penalty or 0.0
+        self.horizon = spec.horizon
 
     def size(self, width: int, outputs: int) -> int:
         if width > MAX_FACTOR_WIDTH:
@@ -107,6 +109,9 @@ class Rls(Rule):
         origin, offset = state["columns"][ORIGIN], state["columns"][OFFSET]
         bias = origin[width:] + (offset[width:] - offset[:width] @ weights)
         return Linear(origin[:width], weights, bias)
+
+    def late_errors(self, state: State, errors: Floats) -> Floats:
+        return uncorrected(errors, 1.0 - self.forgetting, self.horizon)
 
     def check(self, state: State, width: int, outputs: int) -> None:
         super().check(state, width, outputs)

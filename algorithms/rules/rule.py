@@ -14,6 +14,9 @@ MAX_FACTOR_WIDTH = 2_048
 MAX_SCORE = 1e150
 """Past this a score's square overflows."""
 
+KEPT_ROWS = "trial ", "held "
+"""An array of a state whose name begins so is one of the user's rows, which the rule can do without."""
+
 State: TypeAlias = dict[str, Array]
 """Named arrays. A rule that costs O(non-zeros) keeps all that it knows of each term in `state["terms"]`, a
 float matrix with a row a term, and nothing else whose size depends on the width. The model then adds zero
@@ -116,6 +119,10 @@ class Rule:
     def spread(self, state: State) -> Spread | None:
         """The weights' uncertainty, for a rule that knows it but leaves it out of `predictor` as too costly."""
         return None
+
+    def late_errors(self, state: State, errors: Floats) -> Floats:
+        """From a regression's latest errors, each made just before its row was learned, to those under late labels."""
+        return errors
 
     def size(self, width: int, outputs: int) -> int:
         """The bytes that state of this shape needs, about, so that it can be refused before it is made."""

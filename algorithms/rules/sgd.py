@@ -18,6 +18,7 @@ from algorithms.objectives.family import ClassFamily
 from algorithms.objectives.losses import Loss, loss_of, row_loss
 from algorithms.predictors.linear import Linear
 from algorithms.rules.classes import more_classes
+from algorithms.rules.lateness import uncorrected
 from algorithms.rules.rule import Batch, Fitted, Rule, State
 from algorithms.specs.spec import Spec
 
@@ -165,6 +166,7 @@ class Sgd(Rule):
         self.loss = loss_of(self.family)
         self.l2 = spec.penalty or 0.0
         self.bias_rate = spec.rates.get("bias", spec.rate) / unit if spec.bias else 0.0
+        self.horizon = getattr(spec, "horizon", 1)
         own = set(spec.rates.values()) - {spec.rate} if self.l2 else set()
         self.levels = np.array([spec.rate, *sorted(own)]) / unit
         """The rate of each clock. The first is that of terms with none of their own."""
@@ -230,6 +232,9 @@ class Sgd(Rule):
             scale, era = state["clocks"][terms[:, -1].astype(np.intp)].T
             terms = terms[:, :outputs] * (scale * _ERA ** (era - terms[:, -2]))[:, None]
         return Linear(np.zeros(len(terms)), terms, state["bias"])
+
+    def late_errors(self, state: State, errors: Floats) -> Floats:
+        return uncorrected(errors, self.bias_rate, self.horizon)
 
     def size(self, width: int, outputs: int) -> int:
         return 8 * (width + 1) * (outputs + 2)

@@ -56,6 +56,7 @@ def from_fit(state: State, fitted: Fitted, family: Family, settings: Settings) -
     # The fit's rows are taken to have come in no order.
     outputs["rises"] = outputs["falls"] = rows / 2
     bias[:, INFORMATION], weights[:, :, INFORMATION] = rows * curvature, np.outer(terms["square"], curvature)
+    tally["sparse"] = "l1" in fitted.carry
     if "gram" not in state:
         return
 
@@ -78,6 +79,9 @@ def from_fit(state: State, fitted: Fitted, family: Family, settings: Settings) -
     state["given"][:] = np.maximum(penalty, prior / np.maximum(inverse, TINY) ** 2 + TINY**3) * (inverse > 0)
     whole = np.vstack([np.zeros(len(outputs)), linear.weights]).T
     pulls = (state["given"] + settings.penalty * rows) * linear.weights.T
+    if "lasso" in state and "l1" in fitted.carry:
+        state["lasso"][:] = fitted.carry["l1"] / rows
+        pulls += fitted.carry["l1"] * np.sign(linear.weights.T)
     state["moment"][:] = (gram @ whole[:, :, None])[:, :, 0]
     outputs["squares"] = (state["moment"] * whole).sum(axis=1) + 2 * (pulls * linear.weights.T).sum(axis=1)
     outputs["squares"] += rows * noise / curvature
@@ -114,7 +118,8 @@ def _curvature(fitted: Fitted, linear: Linear, typical: Floats) -> Floats:
     if "curvature" in fitted.carry:
         return fitted.carry["curvature"][: len(typical)] / fitted.rows
     offset = np.append(1.0, fitted.mean - linear.center)
-    return np.multiply.outer(typical, np.outer(offset, offset) + np.diag(np.append(0.0, fitted.deviation**2)))
+    moments = np.outer(offset, offset) + np.diag(np.append(0.0, fitted.deviation**2))
+    return np.asarray(np.multiply.outer(typical, moments))
 
 
 def from_smaller(state: State, old: State, family: Family) -> None:
@@ -127,7 +132,7 @@ def from_smaller(state: State, old: State, family: Family) -> None:
         for name, part in parts.items():
             if name in ("table", "terms", "bias"):
                 parts[name] = np.hstack([part, part[:, LAYERS:]])
-            elif name not in ("tally", "given"):
+            elif name not in ("tally", "given", "lasso"):
                 parts[name] = np.concatenate([part, part])
     for name, part in parts.items():
         state[name][tuple(map(slice, part.shape))] = part

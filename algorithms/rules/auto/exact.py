@@ -39,6 +39,7 @@ _GROWTH = 0.2
 Between times the steps of `settled` keep up."""
 _FEW_TERMS = 32
 """Up to this width a decomposition costs less than the calls around it."""
+_LASSO_TURNS = 100
 _FADING = 0.25
 """Where the curvature depends on the score, early rows were expanded about poor ones. Row n counts as n to this power,
 which costs 4% of the rows' worth. About a corner an expansion is poorer still, and row n counts as n."""
@@ -56,20 +57,30 @@ class _System(NamedTuple):
     floor: float
 
 
-def solve(state: State, settings: Settings, family: Family) -> None:
+def solve(state: State, settings: Settings, family: Family, l1: float) -> None:
     """Set the settled weights, and when they are next due."""
     tally, terms, outputs = tally_of(state), terms_of(state), outputs_of(state)
     rows, width = float(tally["rows"]), len(terms)
     usual = usual_prior(family.classifies, tally["length"], outputs["curvature"].mean())
     systems, after_fit = _systems(state, settings, family, usual), state["given"].any()
-    if after_fit or not width:
+    if after_fit or l1 or not width:
         tally["prior"] = usual
     elif width <= _FEW_TERMS or rows >= tally["chosen"] * (1.5 if rows < 4 * width else 4.0):
         tally["prior"], tally["chosen"] = _choose(state, systems, usual, settings, family), rows
     weights, biases = layers_of(state["table"])[:, :, SETTLED], layers_of(state["bias"])[0, :, SETTLED]
     for system in systems:
         if width:
-            solved = dpotrs(_factor(system, 0.0 if after_fit else tally["prior"]), system.sides.T, lower=1)[0]
+            prior = 0.0 if after_fit else tally["prior"]
+            if "lasso" in state and (l1 or state["lasso"].any()):
+                # A term that has joined since the fit pays what most do.
+                paid = state["lasso"][state["lasso"] > 0]
+                by_term = np.where(state["lasso"] > 0, state["lasso"], l1 or np.median(paid))
+                start = weights[:, system.outputs] / np.where(system.scales > 0, system.scales, np.inf)[:, None]
+                solved = _lasso(system, prior, by_term * tally["clock"] * system.scales, start)
+                layers_of(state["table"])[:, system.outputs, :INFORMATION] *= (solved != 0)[:, :, None]
+                tally["sparse"] = 1.0
+            else:
+                solved = dpotrs(_factor(system, prior), system.sides.T, lower=1)[0]
             weights[:, system.outputs] = solved * system.scales[:, None]
         level = outputs["origin"][system.outputs] + state["moment"][system.outputs, 0] / system.total
         biases[system.outputs] = level + (terms["center"] - terms["origin"] - system.mean) @ weights[:, system.outputs]
@@ -145,6 +156,19 @@ def _factor(system: _System, prior: float) -> Floats:
         factor.flat[:: len(factor) + 1] += ridge
         (factor, failed), ridge = dpotrf(factor, lower=1, overwrite_a=1), 100.0 * ridge
     return factor
+
+
+def _lasso(system: _System, prior: float, thresholds: Floats, weights: Floats) -> Floats:
+    """Accelerated proximal gradient descent (Beck and Teboulle, 2009) from the last weights, which are near."""
+    matrix = system.matrix + max(prior, system.floor) * np.eye(len(weights))
+    # By Gershgorin's theorem, no step of these lengths overshoots.
+    roots = np.sqrt(np.maximum(matrix.diagonal(), TINY))
+    steps, ahead = (1.0 / np.maximum(roots * (np.abs(matrix) @ (1.0 / roots)), TINY))[:, None], weights
+    for turn in range(_LASSO_TURNS):
+        moved = ahead - steps * (matrix @ ahead - system.sides.T)
+        moved = np.sign(moved) * np.maximum(np.abs(moved) - steps * thresholds[:, None], 0.0)
+        ahead, weights = moved + turn / (turn + 3) * (moved - weights), moved
+    return weights
 
 
 def _choose(state: State, systems: list[_System], usual: float, settings: Settings, family: Family) -> float:

@@ -45,6 +45,9 @@ def store(state: State, name: str, rows: Sequence[Kept]) -> None:
     for key in [key for key in state if key.startswith(f"{name} ")]:
         del state[key]
     state.update({f"{name} {n}": row.packed() for n, row in enumerate(rows)})
+    # In one order, so that the stored bytes do not depend on how the rows were cut.
+    for key in sorted(state):
+        state[key] = state.pop(key)
 
 
 def check(stored: Floats, width: int, targets: int, classes: int) -> None:
@@ -108,13 +111,27 @@ def vouched(rows: Sequence[Kept], others: Sequence[Kept], far: Callable[[Kept], 
     return [far(row) <= FENCE * reach.get(row.place, 1.0) for row in rows]
 
 
-def early_glitch(rows: Sequence[Kept], classifies: bool) -> int | None:
-    """No fence can judge a model's first rows. The one of them that the others show to be wild, if any."""
+def _values(rows: Sequence[Kept], classifies: bool) -> Floats:
+    """Rows × the terms that they hold, and then a regression's targets."""
     columns, cells = np.unique(np.concatenate([row.terms for row in rows]), return_inverse=True)
     values = np.zeros((len(rows), len(columns)))
     owners = np.repeat(np.arange(len(rows)), [len(row.x) for row in rows])
     values[owners, cells] = np.concatenate([row.x for row in rows])
-    values = values if classifies else np.hstack([values, [row.y for row in rows]])
+    return values if classifies else np.hstack([values, [row.y for row in rows]])
+
+
+def after_the_turn(rows: list[Kept], classifies: bool) -> list[Kept]:
+    """A trial's rows, without the first ones whose values, such as lags, are still from before the change."""
+    values, half = _values(rows, classifies), len(rows) // 2
+    far = np.abs(values - values[half:].mean(axis=0))
+    reach = far[half:].max(axis=0)
+    stale = np.flatnonzero(((far[:half] > FENCE * reach) & (reach > 0)).any(axis=1))
+    return rows[1 + stale.max(initial=-1) :]
+
+
+def early_glitch(rows: Sequence[Kept], classifies: bool) -> int | None:
+    """No fence can judge a model's first rows. The one of them that the others show to be wild, if any."""
+    values = _values(rows, classifies)
     far = np.abs(values - np.median(values, axis=0))
     second, first = np.sort(far, axis=0)[-2:]
     # A few rows show little of a tail, so the margin is wider.

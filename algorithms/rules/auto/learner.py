@@ -45,7 +45,10 @@ class Learner(Rule):
         self.family = family = spec.loss_family
         # Basis functions other than powers have a height of 1, however small their tails have been so far.
         least = 0.0 if spec.basis is None or spec.basis.type == "polynomial" else 1.0
-        self.settings = Settings(loss_of(family), family.smooth, spec.bias, spec.penalty or 0.0, least, spec.horizon)
+        self.settings = Settings(
+            loss_of(family), family.smooth, family.robust, spec.bias, spec.penalty or 0.0, least, spec.horizon
+        )
+        self._lasso, self._l1 = spec.lasso, spec.given_l1
 
     def start(self, width: int, outputs: int) -> State:
         return {name: np.zeros(shape) for name, shape in self._shapes(width, outputs).items()}
@@ -80,7 +83,7 @@ class Learner(Rule):
         while why == loop.DUE:
             start, why = loop.learn_rows(*given, start, stop, scores)
             if why == loop.DUE:
-                exact.solve(state, self.settings, self.family)
+                exact.solve(state, self.settings, self.family, self._l1)
         if why == loop.MIXED:
             # The caution taken for a sorted file is undone.
             tally = tally_of(state)
@@ -119,6 +122,11 @@ class Learner(Rule):
     def spread(self, state: State) -> Spread | None:
         return exact.spread(state, self.settings, self.family) if "gram" in state and self.family.quadratic else None
 
+    def late_errors(self, state: State, errors: Floats) -> Floats:
+        tally = tally_of(state)
+        # Labels come anywhere from at once to a horizon late, so this is halfway between.
+        return errors * math.sqrt(max(tally["late"] / tally["prompt"], 1.0)) if tally["prompt"] > 0 else errors
+
     def size(self, width: int, outputs: int) -> int:
         return 8 * sum(map(math.prod, self._shapes(width, outputs).values()))
 
@@ -127,4 +135,4 @@ class Learner(Rule):
         filters = len(drift.WALKS) if self.settings.horizon < SHORT_HORIZON else 0
         numbers = grams * triangle(width + 1)
         fits = numbers <= self.most_sums and filters * outputs * (width + 1) ** 2 <= 4 * self.most_sums
-        return shapes(width, outputs, grams * fits, filters)
+        return shapes(width, outputs, grams * fits, filters, self._lasso)

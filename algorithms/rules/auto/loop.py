@@ -86,6 +86,8 @@ def learn_rows(
         tally.length += (usual - tally.length) * min(1.0, 2.0 * weight / tally.clock)
         for n in range(1, numeric if tally.rows < _SCALED_FROM and not settings.least_scale else 0):
             present.units[n] = 0.0
+        for n in range(1, count if tally.sparse else 0):
+            present.units[n] *= settled.is_free(present.weights, n)
         _differentiate(settings, outputs, scored)
         sparse = _SPARSE_SHARE * count < size
         if slot == PENDING or (slot and sparse):
@@ -195,7 +197,7 @@ def _differentiate(settings: Settings, outputs: Any, scored: Any) -> None:
     for k in range(len(outputs)):
         row = scored[k]
         # The noise's scale, for a robust loss: the mean absolute error of normal noise is 0.8 of it.
-        scale = max(1.25 * outputs[k].miss if outputs[k].miss > 0 else abs(row.score[SETTLED] - row.target), TINY)
+        scale = 1.25 * outputs[k].miss if outputs[k].miss > 0 else abs(row.score[SETTLED] - row.target)
         # A corner has no curvature to go by, so take the mean over a band either side.
         band = _MARGIN_BAND if loss.classifies else 0.5 * scale
         row.score[AGED + 1], row.score[AGED + 2] = row.score[SETTLED] - band, row.score[SETTLED] + band
@@ -203,20 +205,24 @@ def _differentiate(settings: Settings, outputs: Any, scored: Any) -> None:
             found = derivatives_at(loss, row.target, row.score[which], scale if settings.smooth else 0.0)
             _, row.gradient[which], row.curvature[which] = found
         for which in range(0 if settings.smooth else AGED + 1):
-            row.curvature[which] = (row.gradient[AGED + 2] - row.gradient[AGED + 1]) / (2.0 * band)
+            row.curvature[which] = (row.gradient[AGED + 2] - row.gradient[AGED + 1]) / max(2.0 * band, TINY)
 
 
 @lean
 def _watch(settings: Settings, tally: Any, outputs: Any, scored: Any, label: float, served: Any) -> bool:
     """Keep up the trust and the test for sortedness. Returns whether the errors have leapt."""
-    loss, ordered, size, error = settings.loss, False, 0.0, 0.0
+    loss, ordered, size, late, error = settings.loss, False, 0.0, 0.0, 0.0
     classes = len(outputs) if loss.classifies else 0
     for k in range(1 if classes else len(outputs)):
         target = label if loss.classifies else scored[k].target
         ordered |= watch.looks_sorted(tally, outputs[k], target, scored[k], classes)
         error = 0.0 if loss.classifies else mean_of(loss, served[k]) - target
         size += abs(error)
+        late += 0.0 if loss.classifies else abs(mean_of(loss, scored[k].score[AGED]) - target)
+    recent = min(1.0, 4.0 / tally.rows) if tally.rows > 1 else 0.0
     tally.sorted = ordered
+    tally.prompt += recent * (size - tally.prompt)
+    tally.late += recent * (late - tally.late)
     for k in range(len(outputs) if int(tally.rows) % drift.CHECK_ROWS == 0 else 0):
         drift.set_trust(outputs[k], settings.horizon)
         tally.overruled += ordered and outputs[k].trust[1] > 0.5 and outputs[0].rises + outputs[0].falls > 0

@@ -14,9 +14,8 @@ from algorithms.rules.auto import events, kept, loop
 from algorithms.rules.auto.learner import Learner
 from algorithms.rules.auto.state import table_of, tally_of, terms_of
 from algorithms.rules.auto.trials import FORMER, MOST_KEPT, TRIAL_ROWS, Trial, dormant
-from algorithms.rules.rule import Batch, State
+from algorithms.rules.rule import KEPT_ROWS, Batch, State
 
-_KEPT = "trial ", "held "
 _NEVER = 1 << 62
 
 
@@ -25,8 +24,9 @@ class Auto(Learner):
 
     def grow(self, state: State, width: int, outputs: int) -> State:
         grown = super().grow(state, width, outputs)
-        others = (*_KEPT, "events", FORMER)
-        return grown | {name: array for name, array in state.items() if name.startswith(others)}
+        others = (*KEPT_ROWS, "events", FORMER)
+        grown |= {name: array for name, array in state.items() if name.startswith(others)}
+        return dict(sorted(grown.items()))
 
     def learn(self, state: State, batch: Batch) -> Floats:
         scores, done = np.empty((len(batch.y), len(state["outputs"]))), 0
@@ -55,7 +55,6 @@ class Auto(Learner):
             if new := kept.from_batch(state, batch, range(first, stop), y, misses):
                 judge = Trial(self, state)
                 new[-1] = judge.wild(new[-1]) if why == loop.WILD else new[-1]
-                tally["calm"] = tally["calm"] if trial else tally["record"]
                 kept.store(state, "trial", judge.judge(trial + new))
         if "held 0" in state and tally_of(state)["rows"] == rows + due:
             Trial(self, state).hear([])
@@ -64,8 +63,14 @@ class Auto(Learner):
     def notices(self, before: State, after: State) -> list[Notice]:
         return events.between(before, after)
 
+    def late_errors(self, state: State, errors: Floats) -> Floats:
+        if FORMER + "tally" in state:
+            # The errors up to the end of the last trial were another model's.
+            errors = errors[-max(int(tally_of(state)["rows"]) - TRIAL_ROWS, TRIAL_ROWS) :]
+        return super().late_errors(state, errors)
+
     def check(self, state: State, width: int, outputs: int) -> None:
-        rows = {name: array for name, array in state.items() if name.startswith(_KEPT)}
+        rows = {name: array for name, array in state.items() if name.startswith(KEPT_ROWS)}
         require(len(rows) <= MOST_KEPT + TRIAL_ROWS, "the kept rows")
         for row in rows.values():
             classes = max(outputs, 2) * self.family.classifies

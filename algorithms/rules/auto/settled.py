@@ -27,10 +27,10 @@ SURE = 4.0
 """One row moves a classifier's score at most this far past even odds."""
 _SORTED_CURVATURE = 0.7
 """Over SURE + |u|, this is about Jaakkola and Jordan's (2000) global bound on the logistic curvature."""
+_FAR = 4.0
+"""An error counts in the typical one as at most this many of it, once there are rows enough to know that."""
 _WIDE_CREDIT = 0.5
 """A diagonal covariance overrates what a row says of correlated terms, so a wide model counts only this part of it."""
-_ORDERED_CREDIT = 8.0
-"""Where the errors share one sign they add up, so a regression's indicators then take steps this many times shorter."""
 
 
 @lean
@@ -48,11 +48,15 @@ def expand(settings: Settings, tally: Any, output: Any, row: Any, weight: float)
     if loss.classifies or loss.link == Link.LOG:
         # Far from its target such a loss is nearly straight, and a parabola of that curvature would overshoot.
         h = max(h, abs(g) / max(room, 1.0))
+    elif settings.robust and room > 0:
+        h = max(h, abs(g) / (room + 2.0 * output.miss))
     # Row n counts in proportion to n, so the first rows' large errors fade.
     recent = min(1.0, 2.0 * weight / tally.clock)
     output.curvature += recent * (h - output.curvature)
     output.noise += recent * (row.gradient[AGED] ** 2 - output.noise)
-    output.miss += recent * ((min(room, 4.0 * output.miss) if output.miss > 0 else room) - output.miss)
+    output.miss += recent * (
+        (min(room, _FAR * output.miss) if output.miss > 0 and tally.rows > _FAR**2 else room) - output.miss
+    )
     tally.surprise += weight * g * g
     tally.curvature += weight * h
     if loss.classifies and tally.sorted:
@@ -89,12 +93,19 @@ def step(
         weights[k, INFORMATION, n] += credit * h * z[n] * z[n]
     # While a target only rises, errors share one sign, and every term that is not centred would rise with it. So the
     # bias gives back what each adds to the mean score.
-    caution = 1.0 if settings.loss.classifies else _ORDERED_CREDIT
     for n in range(numeric, count if monotone and settings.bias else 0):
-        weights[k, INFORMATION, n] += (caution - credit) * h * z[n] * z[n]
-        mean = weights[k, INFORMATION, n] / (caution * z[n] * max(weights[k, INFORMATION, 0], TINY))
+        mean = weights[k, INFORMATION, n] / (z[n] * max(weights[k, INFORMATION, 0], TINY))
         weights[k, SETTLED, 0] -= push * gain[n] * mean
     return h
+
+
+@lean
+def is_free(weights: Floats, n: int) -> bool:
+    """Under an l1 penalty: whether a term is new, or has a weight that the penalty has not set to 0."""
+    free = False
+    for k in range(len(weights)):
+        free |= weights[k, SETTLED, n] != 0 or weights[k, INFORMATION, n] == 0
+    return free
 
 
 @lean

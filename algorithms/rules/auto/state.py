@@ -68,9 +68,11 @@ TALLY = _record(
     "burst",  # the size of the latest errors; that at the last check; the most before that
     "last_burst",
     "record",
-    "calm",  # the record when the present trial opened
     "error",  # the last error, and the mean product of the signs of successive ones
     "persistence",
+    "prompt",  # the mean error of the scores served, and of those that would have been an epoch ago
+    "late",
+    "sparse",  # 1 once an l1 penalty has set weights to 0, where the steps then leave them
     "monotone",  # 1 while the target has gone almost only one way
     "sorted",  # 1 while the rows look sorted by it
     "overruled",  # the checks at which that has kept the trackers from serving
@@ -86,6 +88,7 @@ Tally: TypeAlias = Annotated[Array, Layout(TALLY, 1, writable=True)]
 class Settings(NamedTuple):
     loss: Loss
     smooth: bool
+    robust: bool
     bias: bool
     penalty: float
     least_scale: float
@@ -158,7 +161,7 @@ def triangle(size: int) -> int:
     return size * (size + 1) // 2
 
 
-def shapes(width: int, outputs: int, grams: int, filters: int) -> dict[str, tuple[int, ...]]:
+def shapes(width: int, outputs: int, grams: int, filters: int, lasso: bool) -> dict[str, tuple[int, ...]]:
     """Of each array of a state. Only a wide model, which has no Gram matrix, has its table called `terms`."""
     found: dict[str, tuple[int, ...]] = {
         "table" if grams else "terms": (width, LAYERS * (1 + outputs)),
@@ -169,6 +172,8 @@ def shapes(width: int, outputs: int, grams: int, filters: int) -> dict[str, tupl
     if grams:
         # `given` is the precision that a fit's penalty put on each weight.
         found |= {"gram": (grams, triangle(width + 1)), "moment": (outputs, width + 1), "given": (width,)}
+        # The l1 penalty by term, on the mean loss, where a fit has set one.
+        found |= {"lasso": (width,)} if lasso else {}
     return found | ({"doubt": (filters * outputs, width + 1, width + 1)} if grams and filters else {})
 
 

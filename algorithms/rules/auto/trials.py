@@ -17,7 +17,7 @@ from algorithms.rules.auto import kept
 from algorithms.rules.auto.events import Event, note
 from algorithms.rules.auto.kept import Kept
 from algorithms.rules.auto.learner import Learner
-from algorithms.rules.auto.state import TRACKERS, outputs_of, owned, table_of, tally_of, terms_of
+from algorithms.rules.auto.state import TINY, TRACKERS, outputs_of, owned, table_of, tally_of, terms_of
 from algorithms.rules.rule import State
 
 TRIAL_ROWS = 24
@@ -64,7 +64,7 @@ class Trial:
         elif not (self._returns(rows) or self._restarts(rows)):
             if run:
                 self._replay(state, run)
-            elif len(rows) < MOST_KEPT and tally["burst"] > tally["calm"]:
+            elif len(rows) < MOST_KEPT and self._is_high(rows):
                 return rows
             tally["record"] = max(tally["record"], tally["burst"])
         return []
@@ -82,6 +82,12 @@ class Trial:
             self._replay(state, freed)
         kept.store(state, "held", [row for row, counts in verdicts if not counts][-TRIAL_ROWS:])
 
+    def _is_high(self, rows: list[Kept]) -> bool:
+        """Whether the later half of the rows have twice the usual loss, which is about g²/2h."""
+        outputs = outputs_of(self._state)
+        usual = (outputs["noise"] / np.maximum(outputs["curvature"], TINY)).sum()
+        return bool(np.mean([row.miss for row in rows[len(rows) // 2 :]]) > usual)
+
     def _judge_first(self, rows: list[Kept]) -> None:
         """Start again without any of a model's first rows that the others show to be wild."""
         if (odd := kept.early_glitch(rows, self._family.classifies)) is not None:
@@ -95,7 +101,7 @@ class Trial:
         state = self._state
         if not (former := dormant(state)):
             return False
-        former = self._learner.grow(former, *self._shape)
+        former, rows = self._learner.grow(former, *self._shape), kept.after_the_turn(rows, self._family.classifies)
         batch = kept.as_batch(rows, self._shape[0])
         misses = losses(self._family, batch.y, self._learner.predictor(former).scores(batch.x))
         returns = bool(misses.sum() < sum(row.miss for row in rows))
@@ -114,9 +120,9 @@ class Trial:
         deviations = np.sqrt(outputs["square"] / tally["clock"])
         # Between its large values, a heavy tail is better predicted by a model that has never seen one. So the errors
         # must still be high, or the target must have left its usual range.
-        leapt = tally["burst"] > tally["calm"]
         moved = not self._family.classifies and (
-            leapt or (np.abs(np.mean([row.y for row in late], axis=0) - outputs["center"]) > deviations).any()
+            self._is_high(rows)
+            or (np.abs(np.mean([row.y for row in late], axis=0) - outputs["center"]) > deviations).any()
         )
         moves = outputs["rises"] + outputs["falls"]
         meter = ((outputs["miss"] < _EXPLAINED * deviations) & (moves > _EXPLAINED * tally["rows"])).all()
@@ -124,7 +130,7 @@ class Trial:
         small = np.count_nonzero(terms_of(state)["square"]) * table_of(state).shape[1] <= Learner.most_sums
         if not (late[0].place or moved) or tally["sorted"] or not (small or late[0].place < 0):
             return False
-        fresh = self._learner.start(*self._shape)
+        fresh, rows = self._learner.start(*self._shape), kept.after_the_turn(rows, self._family.classifies)
         misses = losses(self._family, np.array([row.y for row in rows]), self._replay(fresh, rows))
         if not _FAR_BETTER * misses[-len(late) :].sum() < sum(row.miss for row in late):
             return False
