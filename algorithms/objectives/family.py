@@ -71,8 +71,8 @@ class Family:
         return replace(self, scale=scale) if self.robust else self
 
     def best_likelihood(self, y: Floats) -> Floats:
-        """By row, the log-likelihood of a prediction with no loss. A `dispersed` family is not asked."""
-        return np.zeros(len(y))
+        """By row, the log-likelihood of a prediction with no loss. Only for a regression that is not `dispersed`."""
+        raise NotImplementedError
 
     def interval(
         self, scores: Floats, leverage: Floats, noise: Floats, dof: float, level: float

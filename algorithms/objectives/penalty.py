@@ -21,7 +21,7 @@ class Penalty(NamedTuple):
     """Whether `l2` is the service's choice, and not the user's."""
 
     def scale_by_term(self, width: int) -> Floats:
-        return np.broadcast_to(self.scales, width).astype(float)
+        return np.full(width, self.scales, float)
 
     def l2_by_term(self, width: int) -> Floats:
         return np.asarray(np.square(np.sqrt(self.l2) * self.scale_by_term(width)))
@@ -31,5 +31,7 @@ class Penalty(NamedTuple):
 
     def cost(self, weights: Floats) -> float:
         """For weights of width × outputs."""
+        if not (self.l2 or self.l1):
+            return 0.0
         scaled = weights.T * self.scales
         return float(np.square(np.sqrt(self.l2) * scaled).sum() / 2 + self.l1 * np.abs(scaled).sum())

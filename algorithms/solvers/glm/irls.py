@@ -136,7 +136,9 @@ def _solution(problem: Problem, penalty: Penalty, outcome: Outcome, linear: Line
     statistics: dict[str, object] = {"iterations": len(outcome.trace)}
     statistics["rank"] = len(objective.free) if problem.knows_rank and not objective.penalised else None
     if not targets.family.dispersed:
-        best = design.reduce(functools.partial(_best_likelihood, targets.family), operator.add)
+        # A class can be predicted with certainty, which a count cannot.
+        summing = functools.partial(_best_likelihood, targets.family)
+        best = 0.0 if targets.family.classifies else design.reduce(summing, operator.add)
         loss = objective.worth * (point.value - objective.cost(point.theta))
         loss -= penalty._replace(l2=0.0).cost(linear.weights)
         statistics["log_likelihood"] = min(best, best - targets.total * loss)

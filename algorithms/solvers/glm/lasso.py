@@ -143,7 +143,7 @@ class LassoProblem(Problem):
 
 def _hessian(neuron: Neuron, outputs: Array, columns: Array, block: Block) -> Floats:
     """Among these pairs of an output and a column of z."""
-    targets, scores = neuron.targets, neuron.sweep(block)[0]
+    targets, scores = neuron.targets, neuron.scores(block)
     importance = targets.importance(block) * targets.reach * targets.reach
     terms = np.unique(columns[columns > 0]) - 1
     x = block.x if len(terms) == block.x.shape[1] else block.x[:, terms]

@@ -81,7 +81,7 @@ def leave_one_out(objective: Objective, point: Point, factors: Floats) -> Path:
 def _excess(found: _Axes, block: Block) -> Floats:
     """By penalty, how far the rows' held-out losses sum above the quadratic model of their training losses."""
     targets = found.neuron.targets
-    scores = found.neuron.sweep(block)[0]
+    scores = found.neuron.scores(block)
     # Rows that are fitted badly, such as a rare class's, add the most. They are judged more often and count for less.
     surprise = losses(targets.family, targets.of(block), scores) * targets.importance(block) / found.mean_loss
     chance = np.minimum(found.judged * np.maximum(surprise, 1.0), 1.0)

@@ -21,6 +21,7 @@ from algorithms.objectives.family import Family
 from algorithms.objectives.logistic import probabilities
 from algorithms.objectives.losses import expanded_loss, loss_of
 from algorithms.objectives.penalty import Penalty
+from algorithms.predictors.linear import Linear
 from algorithms.solvers.design import Block, Design, summed
 from algorithms.solvers.glm.columns import Frame
 from algorithms.solvers.glm.sweep import sweep
@@ -46,6 +47,9 @@ class Neuron(NamedTuple):
     bias: Floats
     weights: Floats
     """Outputs × width, on φ − center."""
+
+    def scores(self, block: Block) -> Floats:
+        return Linear(self.frame.center, self.weights.T, self.bias).scores(block.x)
 
     def sweep(self, block: Block) -> tuple[Floats, list[Any]]:
         """The block's scores, and its sums of [loss, unsure rows, bias gradient, gradient]."""
@@ -75,7 +79,7 @@ def _sums(neuron: Neuron, hessian: bool, single: bool, block: Block) -> list[Any
         return sums
     targets = neuron.targets
     weights = curvatures(targets.family, block.y, scores)
-    weights *= targets.importance(block) * targets.reach * targets.reach
+    weights *= (1.0 if block.weight is None else block.weight) * (targets.reach / targets.unit * targets.reach)
     return [*sums, grams(block.x, neuron.frame, weights, single)]
 
 
@@ -109,6 +113,8 @@ class Objective:
         return self.targets.unit * self.design.rows / self.targets.total
 
     def ridge_of(self, penalty: Penalty) -> Floats:
+        if not penalty.l2:
+            return np.zeros(len(self.free))
         scales = penalty.scales * self.frame.shrink * (self.targets.reach * math.sqrt(penalty.l2 / self.worth))
         return np.asarray(np.r_[0.0, np.minimum(scales, MAX_MAGNITUDE) ** 2][self.free])
 

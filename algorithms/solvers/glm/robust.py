@@ -38,7 +38,7 @@ def settle(
     sample = design.sample(_SAMPLE_BLOCKS * design.block_rows)
 
     def noise_at(theta: Floats) -> float:
-        errors = sample.y - objective.neuron(theta).sweep(sample)[0]
+        errors = sample.y - objective.neuron(theta).scores(sample)
         return max(noise_scale(errors, sample.weight) or float(np.abs(errors).mean()), _NEGLIGIBLE * reach)
 
     scale, trace = reach if theta is None else noise_at(theta) * (1.0 if family.smooth else _FALL), []

@@ -43,7 +43,7 @@ def assess(problem: Problem, outcome: Outcome, noise: float) -> tuple[Spread | N
         neuron = objective.neuron(outcome.point.theta)
         neuron = neuron._replace(targets=targets._replace(family=family.with_scale(noise)))
         again = (carried or known) and (information is None or family.dispersed)
-        pearson, curvature, *found = design.reduce(functools.partial(_sums, neuron, again), summed)
+        pearson, curvature, *found = design.reduce(functools.partial(_sums, neuron, again, objective.single), summed)
         typical = curvature / targets.total if family.robust else 1.0
         if again:
             information = symmetric(found[0]) * (typical * targets.reach / targets.unit * targets.reach / design.rows)
@@ -69,22 +69,26 @@ def assess(problem: Problem, outcome: Outcome, noise: float) -> tuple[Spread | N
     return spread, _padded(information * np.outer(size * scale, scale), targets.fitted, design.outputs)
 
 
-def _sums(neuron: Neuron, gram: bool, block: Block) -> list[Any]:
+def _sums(neuron: Neuron, gram: bool, single: bool, block: Block) -> list[Any]:
     """Weighted sums of g²/h̄, of h and, if asked, of h̄·zzᵀ. A robust h̄ is left as 1."""
-    family, scores, weight = neuron.targets.family, neuron.sweep(block)[0], block.weights
+    family, scores, weight = neuron.targets.family, neuron.scores(block), block.weights
     _, slopes, observed = expanded_loss(family, neuron.targets.of(block), scores)
     expected = np.ones_like(scores) if family.robust else observed
     if family.link is Link.LOG:
         expected = expanded_loss(family, family.link.mean(scores), scores).curvatures
     parts = np.square(slopes) / np.maximum(expected, 1e-100), observed
-    sums = [float(weight @ part[:, 0]) for part in parts]
-    return [*sums, grams(block.x, neuron.frame, np.ascontiguousarray(expected.T * weight))] if gram else sums
+    sums, unit = [float(weight @ part[:, 0]) for part in parts], float(weight @ expected[:, 0]) / len(weight) or 1.0
+    return (
+        [*sums, grams(block.x, neuron.frame, np.ascontiguousarray(expected.T * weight / unit), single) * unit]
+        if gram
+        else sums
+    )
 
 
 def _reaching(neuron: Neuron, design: Design) -> float:
     """The Gaussian deviation whose 90% interval holds 90% of the residuals, which need not have a variance."""
     sample = design.sample(_SAMPLE_ROWS)
-    return float(np.quantile(np.abs(sample.y - neuron.sweep(sample)[0]), 0.9) / ndtri(0.95))
+    return float(np.quantile(np.abs(sample.y - neuron.scores(sample)), 0.9) / ndtri(0.95))
 
 
 def _spent(objective: Objective, theta: Floats, hessian: Cholesky | None) -> float:

@@ -179,12 +179,12 @@ def _solved(summary: Summary, width: int, bias: bool, penalty: Penalty, method: 
     if not bias:
         root, zeros = merge(summary.scatter, np.sqrt(summary.weight) * means[None]), np.zeros_like(means)
         summary = summary._replace(scatter=root, origin=zeros, offset=zeros)
+    if not penalty.l2:
+        return _Factored(summary, invert(summary.scatter, width, means[:width], summary.weight, 0.0), total, method)
     # Over their scales, all terms have the same penalty.
-    scales = penalty.scale_by_term(width) if penalty.l2 else np.ones(width)
+    scales, ridge = penalty.scale_by_term(width), penalty.l2 * summary.weight
     root = summary.scatter / np.append(scales, np.ones(len(means) - width))
-    weights, factor, inflation = invert(
-        root, width, means[:width] / scales, summary.weight, penalty.l2 * summary.weight
-    )
+    weights, factor, inflation = invert(root, width, means[:width] / scales, summary.weight, ridge)
     solved = Pseudoinverse(weights / scales[:, None], factor / scales[:, None], inflation)
     return _Factored(summary, solved, total, method)
 

@@ -11,6 +11,9 @@ from sklearn.metrics import mean_pinball_loss
 from algorithms.model import intervals, summary
 from algorithms.numerics.errors import RowError
 from algorithms.objectives.losses import losses
+from algorithms.objectives.penalty import Penalty
+from algorithms.solvers.design import Block, design_of
+from algorithms.solvers.glm import irls
 from tests.algorithms.blocks import create, dump, fit, learn, load, named, rows_of, scores
 
 LOG = sm.families.links.Log()
@@ -53,6 +56,16 @@ def test_a_log_link_matches_statsmodels(family, unit):
     assert summary.summary(model)["metrics"]["fit"]["deviance"] == pytest.approx(oracle.deviance / weight.sum())
     assert found["statistics"].get("log_likelihood", oracle.llf) == pytest.approx(oracle.llf)
     assert (found["converged"], model.state.notices) == (True, [])
+
+
+@pytest.mark.parametrize("family", LOG_LINKS)
+def test_many_rows_start_from_a_sample_and_end_at_the_same_optimum(family):
+    x, y = draw(family, 50_000)
+    spec = create(family=family).spec
+    line = irls.solve(design_of(Block(x, 1e3 * y[:, None]), 1), spec, Penalty()).predictor
+    oracle = sm.GLM(1e3 * y, sm.add_constant(x), LOG_LINKS[family]).fit(rtol=1e-12)
+    assert_allclose(line.weights[:, 0], oracle.params[1:], rtol=1e-5)
+    assert_allclose(np.linalg.norm(line.spread.factor[0, 1:], axis=1) * line.spread.noise, oracle.bse[1:], rtol=5e-4)
 
 
 @pytest.mark.parametrize("power", [1.0, 1.2, 2.0])
