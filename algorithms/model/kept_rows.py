@@ -85,7 +85,7 @@ class KeptRows(Struct):
             rows, late = np.nonzero(whole.numbers[:, None] <= np.arange(len(schema.numeric)))
             places = rows.astype(np.int32), schema.numeric[late]
             x = x + scipy.sparse.csr_array((moments.mean(schema.moments)[late], places), x.shape)
-        return Block(dense(x) if 2 * x.nnz > x.shape[0] * x.shape[1] else x, whole.y, whole.weight)
+        return Block(dense(x) if 4 * x.nnz > x.shape[0] * x.shape[1] else x, whole.y, whole.weight)
 
     def check(self, schema: Schema, rows: int, targets: int, classes: int) -> None:
         require(0 <= self.changed <= self.grown <= rows, "when the basis was grown")

@@ -15,11 +15,12 @@ from algorithms.model.kept_rows import MAX_ROWS, REVIEW_ROWS, KeptRows, next_rev
 from algorithms.model.state import ModelState
 from algorithms.numerics import moments
 from algorithms.numerics.arrays import NO_FLOATS, Array, Floats
+from algorithms.numerics.errors import RowError
 from algorithms.objectives.family import ClassFamily, Family
 from algorithms.objectives.losses import losses
 from algorithms.predictors.linear import Linear
 from algorithms.rules.online_state import OnlineState
-from algorithms.rules.rule import Fitted
+from algorithms.rules.rule import Batch, Fitted
 from algorithms.solvers.boosting.boost import Pace
 from algorithms.solvers.boosting.grow import Effort
 from algorithms.solvers.boosting.mixing import best_shares, mixed
@@ -44,6 +45,8 @@ _RUNS = 8
 _FOLDS = ((1_000, 4), (4_000, 2), (np.inf, 1))
 """Below so many rows, so many of the four parts are held out in turn."""
 _HALF_LIFE = MAX_ROWS / 2
+_REPLAYED_ROWS = 2_048
+"""Several of the rule's horizons, which is what it needs to trust a change."""
 _MEASURED_ROWS = 1_024
 
 
@@ -75,9 +78,7 @@ def follow(config: Config, state: ModelState, rows: Block, row_losses: Floats) -
         usable &= ~_glitch(block.y)
     ages = np.flatnonzero(usable[::-1])[::-1]
     if len(ages) >= _RUNS and block.x.shape[1] and (state.classes is None or state.size > 1):
-        block = block.take(len(block.y) - 1 - ages)
-        assert block.weight is not None
-        _regrow(config, state, block._replace(weight=block.weight * 0.5 ** (ages / _HALF_LIFE)), ages)
+        _regrow(config, state, block.take(len(block.y) - 1 - ages), ages)
 
 
 def _has_changed(row_losses: Floats) -> bool:
@@ -104,12 +105,14 @@ def _regrow(config: Config, state: ModelState, block: Block, ages: Array) -> Non
     order = np.argsort(parts + rng.random(rows))
     folds = next(count for below, count in _FOLDS if rows < below)
     edges = np.append(0, np.bincount(parts).cumsum())[: folds + 1]
-    growth = growing.grown(config, state, block, order, edges, _EFFORT, rng)
+    assert block.weight is not None
+    faded = block._replace(weight=block.weight * 0.5 ** (ages / _HALF_LIFE))
+    growth = growing.grown(config, state, faded, order, edges, _EFFORT, rng)
 
     held = order[: edges[-1]]
     elders = state.expansion.blocks if state.expansion else []
     unseen = ages[held] < state.rows - max([each.basis.rows for each in elders], default=0)  # type: ignore[union-attr]
-    judged = block.take(held[unseen] if unseen.any() else held)
+    judged = faded.take(held[unseen] if unseen.any() else held)
     elders = elders if unseen.any() else []
     assert judged.weight is not None
     constant = growth.constant
@@ -130,8 +133,24 @@ def _regrow(config: Config, state: ModelState, block: Block, ages: Array) -> Non
     )
     predictor = Linear(np.zeros(len(weights)), weights, mixed(constant, fills[kept, None], shares)[0])
     loss = np.average(losses(config.family, judged.y, mixed(constant, scores[kept], shares)), weights=judged.weight)
-    fitted = _fitted(state, block, predictor, float(loss))
-    state.online = OnlineState.of(config.rule.resume(fitted), len(weights), state.outputs)
+    fitted = _fitted(state, faded, predictor, float(loss))
+    state.online = _warmed(config, state, fitted, block.take(slice(rows - min(rows // 2, _REPLAYED_ROWS), rows)))
+
+
+def _warmed(config: Config, state: ModelState, fitted: Fitted, latest: Block) -> OnlineState:
+    """The rule, resumed and run over the latest rows again, so that it follows a change that is under way at once."""
+    assert state.expansion is not None
+    assert latest.weight is not None
+
+    def resumed() -> OnlineState:
+        return OnlineState.of(config.rule.resume(fitted), state.width(), state.outputs)
+
+    batch = Batch(state.expansion.expand(latest.x), latest.y, latest.weight, False, state.numeric_terms())
+    try:
+        return resumed().learn(config.rule, batch)[0]
+    except RowError:
+        # These rows were accepted long ago, and the row that is being learned now is not at fault.
+        return resumed()
 
 
 def _onto(family: Family, known: int, outputs: int) -> Floats:
@@ -148,7 +167,9 @@ def _survivors(family: Family, judged: Block, constant: Floats, scores: Floats) 
     def shares_of(kept: Array) -> Floats:
         assert judged.weight is not None
         prior = np.ones(1) if len(kept) == 1 else np.append(_NEW, np.full(len(kept) - 1, (1 - _NEW) / (len(kept) - 1)))
-        return best_shares(family, judged.y, judged.weight, constant, scores[kept], prior)
+        shares = best_shares(family, judged.y, judged.weight, constant, scores[kept], prior)
+        # Each is calibrated already. A run of easy rows is no reason to be surer than any of them.
+        return shares / max(float(shares.sum()), 1.0)
 
     shares = shares_of(np.arange(len(scores)))
     best = 1 + np.argsort(-shares[1:], kind="stable")[: MAX_GENERATIONS - 1]
@@ -160,7 +181,7 @@ def _fitted(state: ModelState, block: Block, predictor: Linear, loss: float) -> 
     """What a `fit` with these weights would have left for the rule."""
     assert state.expansion is not None
     assert block.weight is not None
-    some = block.x[:: -(-len(block.y) // _MEASURED_ROWS)]
+    some = block.x[np.arange(0, len(block.y), -(-len(block.y) // _MEASURED_ROWS))]
     own = [moments.measure(each.expand(some)) for each in state.expansion.blocks]
     table = np.hstack([*own, moments.measure(block.x)])
     targets = moments.measure(block.y, block.weight) if state.classes is None else moments.blank(NO_FLOATS)

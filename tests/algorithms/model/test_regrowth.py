@@ -44,6 +44,18 @@ def test_it_renews_itself_soon_after_an_abrupt_change():
     assert error(learn(streamed(), *saddle(1_100, 1, -1.0)[:2]), -1.0) < NOISE
 
 
+@pytest.mark.parametrize("kind", ["turning", "meter"])
+def test_growth_does_not_interrupt_the_following_of_a_change(kind):
+    rng, time = np.random.default_rng(0), np.arange(3_200)
+    x = rng.normal(size=(len(time), 2)) if kind == "turning" else time[:, None]
+    y = 3 * (x[:, 0] * np.cos(time / 700) + x[:, -1] * np.sin(time / 700)) if kind == "turning" else time**2 / 1e3
+    y += 0.3 * rng.normal(size=len(y))
+    grown, plain = (learn(create(**spec), named(x[:3_072]), y[:3_072]) for spec in ({"basis": AUTO}, {}))
+    assert grown.state.grown == 3_072
+    misses = [np.abs(scores(model, named(x[3_072:]))[:, 0] - y[3_072:]).mean() for model in (grown, plain)]
+    assert misses[0] < 1.5 * misses[1]
+
+
 def test_a_glitch_does_no_lasting_harm():
     records, y, _ = saddle(1_100, 1)
     y[100:103] = 9999
