@@ -10,7 +10,8 @@ import pytest
 import xlsxwriter
 from playwright.sync_api import expect
 
-TABLE = "size,colour,note,price\n" + "".join(f"{n},{'ab'[n % 2]},{n % 7},{3 * n + n % 2}\n" for n in range(40))
+SIZES = [n * 7 % 40 for n in range(40)]
+TABLE = "size,colour,note,price\n" + "".join(f"{n},{'ab'[n % 2]},{n % 7},{3 * n + n % 2}\n" for n in SIZES)
 
 
 def test_a_file_is_fitted_after_a_readable_error(tab, server, scratch):
@@ -61,6 +62,11 @@ def test_columns_come_from_any_table(tab):
     for name, content, columns in files:
         tab.upload(name, content)
         expect(tab.page.get_by_label("Target").locator("option")).to_have_text(columns)
+    tab.upload("flat.json", b'[{"x": 1, "y": 2}, {"x": 2, "y": 5}]')
+    expect(tab.page.get_by_role("alert")).to_contain_text("name its target with “Column to predict”")
+    tab.page.get_by_label("Column to predict").fill("y")
+    tab.page.keyboard.press("Enter")
+    expect(tab.page.get_by_label("Read x as")).to_have_value("number")
     tab.upload("a.xlsx", b"not a workbook")
     expect(tab.page.get_by_role("alert")).to_be_visible()
 

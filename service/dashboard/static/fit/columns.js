@@ -65,7 +65,7 @@ export function columnChoices(picked) {
         choice: earlier.get(`${column.kind} ${column.name}`) ?? kindChoice(column),
         notes: h("div.stack"),
       }));
-      // Rows that are not a table bring their own target.
+      // The target may be settled already: rows that are not a table bring their own.
       const names = found.target ? [] : found.columns.map(({ name }) => name);
       const pairs = names.map((name) => [name, name]);
       fill(target, options(pairs, names.includes(wanted) ? wanted : names.at(-1)));
@@ -79,7 +79,7 @@ export function columnChoices(picked) {
       );
       const ignore = changed.filter(([, kind]) => kind === "ignored").map(([name]) => name);
       return {
-        query: { target: found.target ? null : target.value, ignore },
+        query: { target: found.target ? found.target.name : target.value, ignore },
         kinds: Object.fromEntries(changed.filter(([, kind]) => kind !== "ignored")),
       };
     },

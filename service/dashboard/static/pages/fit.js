@@ -8,7 +8,7 @@ import { columnChoices } from "../fit/columns.js";
 import { nameField, specFields } from "../fit/spec.js";
 import { train } from "../fit/training.js";
 import { counted } from "../format.js";
-import { onSubmit, superseding } from "../forms.js";
+import { field, onSubmit, superseding } from "../forms.js";
 import { mayLeave } from "../leaving.js";
 import { failure, heading, notice, warning } from "../parts.js";
 import { comparison } from "../scores.js";
@@ -37,12 +37,16 @@ async function fileCards(file, signal) {
     h("div.row", {}, h("button.primary", {}, "Fit")),
     output,
   );
+  // Some files can be read only once their target is known, such as JSON records of just x and y.
+  const target = h("input", { autocomplete: "off", onchange: inspect });
+  const askTarget = h("div.fields");
   const nextInspection = superseding(signal);
   let own = null;
 
   async function inspect() {
     const bar = progressBar("Reading the columns");
     const request = { ...reading.request(), progress: bar.sent, signal: nextInspection() };
+    request.query.target = target.value.trim() || null;
     fill(remarks, bar.element);
     form.hidden = true;
     try {
@@ -54,6 +58,7 @@ async function fileCards(file, signal) {
     } catch (error) {
       if (request.signal.aborted) return;
       reading.offerSheets(error.problem ?? {});
+      if (error.message.includes("?target=")) fill(askTarget, field("Column to predict", target, null, "target"));
       fill(remarks, failure(error));
     }
   }
@@ -74,7 +79,7 @@ async function fileCards(file, signal) {
     showOutcome(output, fitted);
   });
   inspect();
-  return [h("div.card.stack", {}, reading.element, remarks), form];
+  return [h("div.card.stack", {}, reading.element, askTarget, remarks), form];
 }
 
 export function fitPage(root, { signal }) {
