@@ -23,6 +23,10 @@ _POSITION = re.compile(r"x[1-9][0-9]{0,9}")
 
 def features(model: Model) -> dict[str, str]:
     """Each feature's kind, in the order of a matrix's columns: as declared, as numbered, or else as they joined."""
+    return ({model.spec.by: "category"} if model.spec.by else {}) | _features(model)
+
+
+def _features(model: Model) -> dict[str, str]:
     schema, spec = model.state.schema, model.spec
     kinds = {name: feature.kind for name, feature in schema.features.items() if feature.kind != "ignored"}
     if spec.features is not None:

@@ -95,6 +95,8 @@ class Rows(Struct, array_like=True):
     ids: list[str] | None = None
     order: tuple[str, ...] = ()
     """The features as sent, where `coded` ones lie among the numbers."""
+    members: Coded | None = None
+    """In a fleet, each row's key, once the model has taken that column out of the features."""
 
     def as_sent(self, names: Iterable[str]) -> list[str]:
         """Feature names in the order in which these rows had them."""
@@ -131,6 +133,7 @@ class Rows(Struct, array_like=True):
             None if self.weight is None else self.weight[rows],
             None if self.ids is None else self.ids[rows],
             self.order,
+            None if self.members is None else self.members[rows],
         )
 
     def take(self, rows: Array) -> "Rows":
@@ -148,6 +151,7 @@ class Rows(Struct, array_like=True):
             labels=None if self.labels is None else picked(self.labels),
             weight=None if self.weight is None else self.weight[rows],
             ids=None if self.ids is None else [self.ids[row] for row in rows],
+            members=None if self.members is None else picked(self.members),
         )
 
 

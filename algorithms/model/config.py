@@ -26,6 +26,7 @@ class Config:
         self.classifier = spec if isinstance(spec, ClassifierSpec) else None
         self.is_linear = not getattr(spec, "nonlinear", False) and getattr(spec, "covariance", "shared") == "shared"
         self.declared_words = frozenset(name for name, kind in spec.declared.items() if kind in WORD_KINDS)
+        self.declared_words |= {spec.by} if spec.by else set()
         self.scaler_follows = spec.textbook and not getattr(spec, "nonlinear", False)
         self.weighs_classes = self.classifier is not None and self.classifier.class_weight is not None
 

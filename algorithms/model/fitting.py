@@ -18,6 +18,7 @@ from algorithms.data.survey import Part, on_rows, survey
 from algorithms.metrics import histogram, tallies
 from algorithms.model import catalog, growing, penalties, sample
 from algorithms.model.config import Config, shared_config
+from algorithms.model.fleet import fitting as fleets
 from algorithms.model.model import Model, check_magnitude, regression_targets
 from algorithms.model.state import FitReport, ModelState, StoredFitted
 from algorithms.numerics import moments
@@ -53,6 +54,7 @@ def fit(config: Config, parts: Partitions[Part]) -> Model:
     """A model that has learned these rows and nothing else. There must be a part, and none may be empty."""
     spec, limits = config.spec, config.limits
     notices: list[Notice] = []
+    parts = parts if spec.by is None else parts.map(partial(fleets.keyed_part, spec.by))
     state = ModelState(survey(parts, spec, limits, notices))
     importance = _read_targets(config, state, parts)
     if not state.schema.columns.size:
@@ -72,6 +74,9 @@ def fit(config: Config, parts: Partitions[Part]) -> Model:
         return np.concatenate(parts.reduce(partial(_kept_rows, state, importance), operator.add))[numbers].tolist()
 
     try:
+        if spec.by is not None:
+            state.notices, keys = notices, parts.reduce(fleets.keys_of, operator.add)
+            return fleets.fit(config, state, columns, keys, as_sent(np.arange(columns.rows)))
         solution, penalty, design = _solve(config, state, columns)
     except RowError as error:
         raise RowError(error.detail, as_sent(error.index), code=error.code) from None

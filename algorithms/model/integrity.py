@@ -55,6 +55,13 @@ def check(model: Model) -> None:
             require(_is_finite(model.predictor) and _is_finite(spread_of(model)), "the rule's numbers")
     if state.fitted is not None:
         _check_fitted(model, state.fitted)
+    require((state.fleet is not None) == bool(model.spec.by and state.rows), "the members")
+    require(
+        not (model.spec.by and (state.online or state.fitted or state.scaler or state.warm_up is not None)),
+        "the members",
+    )
+    if state.fleet is not None:
+        state.fleet.check(state.width(), state.outputs, schema.numeric)
     if state.warm_up is not None:
         require(sum(map(_checked_length, state.warm_up)) == state.rows < warm_up.ROWS, "the first rows")
         for rows in state.warm_up:
@@ -64,6 +71,9 @@ def check(model: Model) -> None:
         require(sum(map(_checked_length, draft.rows)) == draft.count == state.rows < MAX_ROWS, "the first rows")
         require(0 < draft.limit <= ROWS, "the first rows")
         for rows in draft.rows:
+            keys = rows.members
+            is_keyed = keys and keys.codes.min() >= 0 and all(isinstance(key, str) for key in keys.levels)
+            require(is_keyed if model.spec.by else keys is None, "the first rows' keys")
             is_labelled = rows.labels is not None and rows.labels.codes.min() >= 0
             require(is_labelled if state.classes else rows.y is not None, "the first rows' targets")
     if (sample := state.sample) is not None:
@@ -118,7 +128,7 @@ def _is_finite(part: object) -> bool:
 def _checked_length(rows: Rows) -> int:
     require(rows.numbers.ndim == 2 and rows.numbers.shape[1] == len(rows.names) and len(rows), "the first rows")
     count = len(rows)
-    for column in (*rows.coded.values(), *filter(None, [rows.labels])):
+    for column in (*rows.coded.values(), *filter(None, [rows.labels, rows.members])):
         codes, levels = column.codes, len(column.levels)
         inside = codes.shape == (count,) and codes.min() >= -1 and codes.max() < levels
         require(inside and len(column.readings or column.levels) == levels, "the first rows' words")

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from algorithms.data.rows import Rows
 from algorithms.metrics import coverage
+from algorithms.model.fleet import members
 from algorithms.model.model import Model
 from algorithms.model.weights import spread_of
 from algorithms.numerics.arrays import Floats
@@ -19,6 +20,8 @@ _FEW_ERRORS = 40
 
 def bounds(model: Model, rows: Rows, scores: Floats, level: float) -> tuple[Floats, Floats]:
     """The lower and upper ends of each row's interval, given its scores."""
+    if model.spec.by is not None:
+        return members.bounds(model, rows, level)
     link, expansion = model.config.family.link, model.state.expansion
     newest = expansion.blocks[0].basis if expansion else None
     if isinstance(newest, Generation) and newest.errors is not None and model.state.fitted is not None:

@@ -20,6 +20,8 @@ from algorithms.data.rows import Label, Rows, spell
 from algorithms.metrics.progress import Progress
 from algorithms.model import regrowth, sample, warm_up
 from algorithms.model.config import Config
+from algorithms.model.fleet.fleet import Fleet
+from algorithms.model.fleet.keys import keyed
 from algorithms.model.model import Model, check_magnitude, expanded, regression_targets
 from algorithms.model.state import ModelState
 from algorithms.numerics.arrays import NO_FLOATS, NO_INDICES, Floats, Ints, Terms
@@ -49,6 +51,7 @@ class Learned(NamedTuple):
 def learn(model: Model, rows: Rows, served: Sequence[Served] = ()) -> Learned:
     """One update a row, in order. With `served`, metrics score those predictions. Raises `RowError` at a bad row."""
     state, notices = model.state, list[Notice]()
+    rows = keyed(model.spec.by, rows)
     if rows.labels is not None and state.classes is not None:
         state.classes.refuse_quantities(rows.labels, model.config.classifier)
     is_first = not state.rows and state.fitted is None
@@ -165,7 +168,11 @@ def _learn_piece(
     if state.scaler is not None:
         state.scaler, encoded = state.scaler.follow(schema, encoded)
     batch = Batch(encoded.terms(schema), y, NO_FLOATS if weight is None else weight, rows.is_error)
-    scores = _update(config, state, batch, births)
+    if rows.members is None:
+        scores = _update(config, state, batch, births)
+    else:
+        fleet, batch = state.fleet or Fleet(), batch._replace(numeric=schema.numeric)
+        state.fleet, scores = fleet.learn(config, rows.members, batch, births, state.outputs, state.rows)
 
     if rows.is_error:
         y = config.family.link.mean(scores) + y

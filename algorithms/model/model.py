@@ -11,6 +11,8 @@ from algorithms.data.rows import Rows
 from algorithms.data.schema import declared_columns
 from algorithms.metrics.report import Scoring
 from algorithms.model.config import Config, shared_config
+from algorithms.model.fleet.fleet import Fleet, stranger_notices
+from algorithms.model.fleet.keys import keyed
 from algorithms.model.kept_rows import KeptRows
 from algorithms.model.state import ModelState
 from algorithms.numerics.arrays import Floats, Terms
@@ -18,6 +20,7 @@ from algorithms.numerics.errors import Notice, RowError
 from algorithms.numerics.limits import MAX_MAGNITUDE, Limits
 from algorithms.objectives.family import Family
 from algorithms.predictors.linear import Linear, Predictor
+from algorithms.rules.fleet.state import Lines, Scored
 from algorithms.rules.online_state import check_size
 from algorithms.solvers.design import BLOCK_VALUES
 from algorithms.specs.spec import Spec
@@ -29,9 +32,9 @@ class Model:
 
     __slots__ = ("_predictor", "config", "state")
 
-    def __init__(self, config: Config, state: ModelState) -> None:
+    def __init__(self, config: Config, state: ModelState, predictor: Predictor | None = None) -> None:
         self.config, self.state = config, state
-        self._predictor: Predictor | None = None
+        self._predictor = predictor
 
     @staticmethod
     def create(spec: Spec, limits: Limits | None = None) -> "Model":
@@ -59,7 +62,7 @@ class Model:
 
     @property
     def is_trained(self) -> bool:
-        return self.state.fitted is not None or self.state.online is not None
+        return self.state.fitted is not None or self.state.online is not None or self.state.fleet is not None
 
     @property
     def predictor(self) -> Predictor:
@@ -69,6 +72,8 @@ class Model:
                 self._predictor = state.fitted.predictor
             elif state.online is not None:
                 self._predictor = self.config.rule.predictor(state.online.state())
+            elif state.fleet is not None:
+                self._predictor = state.fleet.lines.predictor()
             else:
                 width, outputs = state.width(), state.outputs
                 self._predictor = Linear(np.zeros(width), np.zeros((width, outputs)), np.zeros(outputs))
@@ -77,6 +82,8 @@ class Model:
     def learning_work(self, rows: Rows) -> float:
         """The arithmetic that `learn` would take, about: enough to tell short work from long."""
         state = self.state
+        if state.fleet is not None and not (state.draft and state.draft.tallies):
+            return state.fleet.work(len(rows)) + 10 * self._term_work(rows)
         if state.online is None or state.warm_up is not None or (state.draft and state.draft.tallies):
             return math.inf
         if state.rows + len(rows) >= state.next_review:
@@ -85,6 +92,8 @@ class Model:
         return len(rows) * (held + state.size) + 10 * self._term_work(rows)
 
     def predicting_work(self, rows: Rows) -> float:
+        if self.state.fleet is not None:
+            return self.state.fleet.work(len(rows)) + self._term_work(rows)
         if self.config.is_linear and (self.state.online is None or self.state.online.width < 100_000 or rows.sparse):
             return self._term_work(rows)
         return math.inf
@@ -100,14 +109,26 @@ class Model:
     def terms(self, rows: Rows, notices: list[Notice] | None = None) -> Iterator[Terms]:
         """The rows as terms, in blocks of bounded size."""
         state = self.state
-        encoded = encoding.encode(state.schema, self.spec, rows, notices)
+        encoded = encoding.encode(state.schema, self.spec, keyed(self.spec.by, rows, required=False), notices)
         x = (encoded if state.scaler is None else state.scaler.apply(encoded)).terms(state.schema)
         return expanded(state, x)
 
     def scores(self, rows: Rows, notices: list[Notice] | None = None) -> Floats:
         """Rows × outputs, with classes by number."""
+        if self.spec.by is not None:
+            return self.member_scores(rows, notices).scores
         blocks = [self._scores(terms) for terms in self.terms(rows, notices)]
         return blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
+
+    def member_scores(self, rows: Rows, notices: list[Notice] | None = None) -> Scored:
+        """For a fleet. A row that is to be remembered needs its key, since it could not be learned without."""
+        rows = keyed(self.spec.by, rows, required=rows.ids is not None)
+        assert rows.members is not None
+        fleet = self.state.fleet or Fleet(lines=Lines.blank(self.state.outputs))
+        scored = fleet.lines.score(fleet.find(rows.members), next(self.terms(rows, notices)))
+        if notices is not None:
+            notices += stranger_notices(str(self.spec.by), rows.members, scored.heads["rows"][:, 0])
+        return scored
 
     def columns(self, rows: Rows) -> Terms:
         """The rows as columns, in the units sent."""

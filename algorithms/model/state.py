@@ -15,6 +15,7 @@ from algorithms.data.scaler import Scaler
 from algorithms.data.schema import Schema
 from algorithms.metrics.progress import Progress
 from algorithms.model.catalog import StoredPredictor
+from algorithms.model.fleet.fleet import Fleet
 from algorithms.model.kept_rows import KeptRows, next_review
 from algorithms.numerics.arrays import Floats, Ints
 from algorithms.numerics.errors import InvalidInput, Notice
@@ -66,6 +67,8 @@ class ModelState(Struct):
     notices: list[Notice] = []
     kept: KeptRows | None = None
     """For a basis that goes on growing. Whoever may not see the `sample` may not see these rows."""
+    fleet: Fleet | None = None
+    """With `by` in the spec, it takes the place of `fitted` and `online`."""
 
     @property
     def outputs(self) -> int:

@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 from algorithms.data.options import ClassOptions, ColumnOptions
 from algorithms.numerics.options import NonNegative, Options, Positive, Seed
 from algorithms.objectives.family import Family
+from algorithms.specs.fleets import check_fleet
 from algorithms.specs.labels import LabelWindow
 from algorithms.terms.bases.catalog import BasisSpec
 
@@ -50,6 +51,9 @@ class Spec(ColumnOptions, _Method):
 
     basis: BasisSpec | None = Field(None, description="Basis functions between the features and the weights.")
     seed: Seed = Field(0, description="Fixes every random choice.")
+    by: str | None = Field(
+        None, min_length=1, description="Makes a fleet, with a member for each value of this column."
+    )
     labels: LabelWindow | None = Field(None, description="For labels that may never come, such as a missed click's.")
     keep_sample: bool = Field(True, description="Keep some rows, for `GET …/sample` and to grow the `auto` basis.")
 
@@ -121,6 +125,12 @@ class Spec(ColumnOptions, _Method):
         """Learning rates by term name; `bias` names the constant."""
         rates = getattr(self, "learning_rate", None)
         return rates if isinstance(rates, dict) else {}
+
+    @model_validator(mode="after")
+    def _suits_a_fleet(self) -> Self:
+        if self.by is not None:
+            check_fleet(self, self.by, self.is_glm and not self.loss_family.robust)
+        return self
 
     @model_validator(mode="after")
     def _default_label_is_a_target(self) -> Self:

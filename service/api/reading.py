@@ -63,7 +63,7 @@ def reading_within(limits: BodyLimits, record: Record, query: TableQuery, labell
 
 def _declared_categories(config: Config) -> frozenset[str]:
     words = config.declared_words
-    return words and frozenset(name for name in words if config.spec.declared[name] == "category")
+    return words and frozenset(name for name in words if config.spec.declared.get(name, "category") == "category")
 
 
 def _word_features(config: Config, schema: Schema | None) -> frozenset[str]:

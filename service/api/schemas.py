@@ -113,6 +113,7 @@ class Summary(Versioned):
     spec: AnySpec
     n_samples: int
     n_terms: int
+    n_members: int | None = Field(None, description="In a fleet.")
     l2: float | None = Field(description="The penalty in use; null while the service has yet to choose one.")
     classes: list[Label] | None
     features: dict[str, str] = Field(description="How each column was read.")

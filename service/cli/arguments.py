@@ -114,6 +114,7 @@ def _add_spec(parser: ArgumentParser) -> None:
     spec.add_argument("--kernel", metavar="TYPE|JSON", help="an SVM's kernel: rbf, polynomial or linear")
     spec.add_argument("--positive", metavar="CLASS", help="the class that metrics and thresholds are about")
     spec.add_argument("--sparse", action="store_const", const="true", help="an absent feature is 0")
+    spec.add_argument("--by", metavar="COLUMN", help="make a fleet, with a member for each value of this column")
     spec.add_argument("--labels", metavar="JSON", help='for labels that may never come: {"window": 3600, "default": 0}')
 
 
@@ -189,6 +190,11 @@ def _add_managing(commands: Any) -> None:
     show.add_argument("--top", type=_count, metavar="N", help="only the N most important weights")
     effects = _model_command(commands, "effects", "predicting.effects", "show what a model makes of each column")
     effects.add_argument("--top", type=_count, default=20, metavar="N", help="the N most important (default: 20)")
+    members = _model_command(commands, "members", "fleets.members", "list a fleet's worst members, or show one")
+    members.add_argument("key", nargs="?", metavar="KEY", help="the member to show or delete")
+    members.add_argument("--delete", action="store_true", help="forget that member")
+    members.add_argument("--limit", type=_count, default=20, metavar="N", help="list the N worst (default: 20)")
+    members.add_argument("--min-rows", type=_count, metavar="N", help="list only members with N rows or more")
     export = _model_command(commands, "export", "managing.export", "save a model as a file")
     export.add_argument("-o", "--output", metavar="FILE", help="default: MODEL.vermis or MODEL.onnx; - for stdout")
     export.add_argument("--format", choices=("vermis", "onnx"), help="by default, from the output's extension")

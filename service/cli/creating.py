@@ -28,6 +28,7 @@ _FIELDS = (
     "positive",
     "sparse",
     "labels",
+    "by",
 )
 
 
@@ -96,7 +97,7 @@ def spec_of(options: Namespace) -> Reply:
         raise Misuse("""--spec takes a JSON object, such as '{"algorithm": "svm"}', or @FILE for a file of one.""")
     for name in _FIELDS:
         if (text := getattr(options, name)) is not None:
-            value = _value(text)
+            value = text if name == "by" else _value(text)
             spec[name] = {"type": value} if name in ("basis", "kernel") and isinstance(value, str) else value
     return spec
 

@@ -9,10 +9,12 @@ from algorithms.numerics.errors import InvalidInput
 from algorithms.objectives.family import MAX_LOG_MEAN, Link
 from service import signature
 from service.onnx_export import bases, columns, predictors
-from service.onnx_export.graph import Graph, Value
+from service.onnx_export.graph import Graph, Value, inexpressible
 
 
 def serialize(model: Model) -> bytes:
+    if model.spec.by is not None:
+        raise inexpressible("A fleet has weights for each member, and a graph has one set.")
     numbers, categories = columns.inputs_of(model)
     if not (model.is_trained and model.state.schema.columns.size):
         raise InvalidInput("The model has learned from no feature yet. Train it first.", code="not_trained")

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from algorithms.data.rows import Rows
 from algorithms.metrics.paired import Paired
+from algorithms.model.fleet import members
 from algorithms.model.learning import Learned, Served, learn
 from algorithms.model.model import Model
 from algorithms.numerics.arrays import Floats
@@ -54,6 +55,13 @@ class Challenger(Struct):
     def anew(self, key: str) -> "Challenger":
         """To be compared with another live model."""
         return replace(self, standing=replace(self.standing, key=key, compared=Paired()))
+
+    def without(self, by: str | None, key: str) -> "Challenger":
+        """A member that the live fleet has deleted must not come back with a promotion."""
+        model = self.model
+        if model is None or model.spec.by != by or not model.state.fleet or model.state.fleet.number_of(key) is None:
+            return self
+        return replace(self, model=members.without(model, key))
 
     def would_serve(self, rows: Rows) -> list[Served] | None:
         if self.model is None:

@@ -6,6 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from algorithms.data.rows import Rows
+from algorithms.model.fleet import members
 from algorithms.model.learning import Learned, Served, learn
 from algorithms.model.model import Model
 from algorithms.numerics.errors import Notice
@@ -49,6 +50,7 @@ class Step(Struct, omit_defaults=True):
     """Beside `served`: what challengers would have served, by their keys."""
     dismiss: str | None = None
     """A challenger that goes."""
+    delete_member: str | None = None
 
     @property
     def size(self) -> int:
@@ -109,11 +111,15 @@ class Record(Struct):
         if step.forget is not None:
             streams = {name: position for name, position in streams.items() if name != step.forget}
         model = self.model if learned is None else learned.model
+        if step.delete_member is not None:
+            model = members.without(model, step.delete_member)
         after = replace(self, version=version, model=model, streams=streams, taught=self.taught + step.size)
         after.columns, after.labels = step.columns or self.columns, step.labels or self.labels
         if self.challengers:
             kept = (pair for pair in self.challengers.items() if pair[0] != step.dismiss)
             after.challengers = {name: _following(each, step, learned) for name, each in kept}
+            if (key := step.delete_member) is not None:
+                after.challengers = {name: each.without(model.spec.by, key) for name, each in after.challengers.items()}
         return after, learned
 
 

@@ -22,6 +22,7 @@ def shape(head: Head) -> Hashable:
     model, state = head.record.model, head.record.model.state
     # Sizes count in steps of about a fifth.
     held = 0 if state.online is None else model.config.rule.size(state.width(), state.outputs)
+    held += state.fleet.lines.pool.nbytes * state.fleet.keys.size if state.fleet else 0
     counts = (
         head.snapshot_bytes,
         held,

@@ -78,6 +78,34 @@ def promote_in_turn(url, model, names, done):
             eventually(lambda path=path: persist(client, "POST", path).status_code in (200, 404), 300)
 
 
+def feed_fleet(url, model, done):
+    """Send batches to ever more members, and now and then delete one. Returns the requests that were acknowledged."""
+    rng, offset, sent = random.Random(0), 0, []
+    with httpx.Client(base_url=url, timeout=60, trust_env=False) as client:
+        for batch in itertools.takewhile(lambda _: not done.is_set(), range(1_000_000)):
+            x, y = line_rows(rng.choice([1, 1, 5, 200]), seed=batch)
+            rows = [{"device": rng.randrange(5 + batch), "a": row[0], "b": row[1]} for row in x]
+            params, body = {"stream": "all", "offset": offset}, {"X": rows, "y": y}
+            persist(client, "POST", f"{model}/learn", params=params, json=body).raise_for_status()
+            offset, deleted = offset + len(y), None if batch % 5 else rows[0]["device"]
+            if deleted is not None:
+                # 404 is for a retry whose first try was committed.
+                assert persist(client, "DELETE", f"{model}/members/{deleted}").status_code in (204, 404)
+            sent.append((body, deleted))
+    return sent
+
+
+def assert_same_fleet(server, model, sent):
+    undisturbed = server.model(by="device")
+    for body, deleted in sent:
+        server.post(f"{undisturbed}/learn", body)
+        assert deleted is None or server.client.delete(f"{undisturbed}/members/{deleted}").status_code == 204
+    ours, theirs = (server.get(f"{each}/members", limit=10_000)["members"] for each in (model, undisturbed))
+    assert ours == theirs
+    assert server.get(model)["n_samples"] == sum(len(body["y"]) for body, _ in sent)
+    assert server.get(f"{model}/weights")["weights"] == server.get(f"{undisturbed}/weights")["weights"]
+
+
 def assert_least_squares(server, model, x, y):
     found = server.get(f"{model}/weights")
     exact = np.linalg.lstsq(np.column_stack([np.ones(len(x)), x]), y)[0]
@@ -87,7 +115,7 @@ def assert_least_squares(server, model, x, y):
 
 def test_every_acknowledged_row_is_there_once(tmp_path):
     rng, done, acknowledged = random.Random(0), threading.Event(), threading.Semaphore(0)
-    with Server("--data-dir", tmp_path) as server, ThreadPoolExecutor(WRITERS + 3) as pool:
+    with Server("--data-dir", tmp_path) as server, ThreadPoolExecutor(WRITERS + 4) as pool:
         shared, own = server.model(rule="rls"), [server.model() for _ in range(WRITERS)]
         windowed = server.model(rule="rls", labels={"window": 0.3, "default": -5})
         # Each learns every row that the live model does, so whichever is served must end at the same weights.
@@ -98,6 +126,8 @@ def test_every_acknowledged_row_is_there_once(tmp_path):
         promotions = [pool.submit(promote_in_turn, server.url, model, seeds, done) for model in (shared, windowed)]
         writers = [pool.submit(write, server.url, (own[i], shared), i, done, acknowledged) for i in range(WRITERS)]
         serving = pool.submit(serve_and_label, server.url, windowed, done)
+        fleet = server.model(by="device")
+        feeding = pool.submit(feed_fleet, server.url, fleet, done)
         try:
             for _ in range(KILLS):
                 while acknowledged.acquire(blocking=False):
@@ -120,6 +150,7 @@ def test_every_acknowledged_row_is_there_once(tmp_path):
             assert server.get(f"{model}/weights")["weights"] == server.get(f"{undisturbed}/weights")["weights"]
         x, y = (list(itertools.chain(*parts)) for parts in zip(*sent, strict=True))
         assert_least_squares(server, shared, x, y)
+        assert_same_fleet(server, fleet, feeding.result())
         x, y = serving.result()
         eventually(lambda: server.get(windowed)["labels"]["waiting"] == 0)
         assert_least_squares(server, windowed, x, y)

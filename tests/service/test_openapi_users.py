@@ -51,6 +51,9 @@ def requests_of(operation, by_hand):
 def test_every_example_in_the_docs_works_from_top_to_bottom(fresh):
     # No example can give these two. A reader copies them from the replies that the descriptions name.
     by_hand, failures = {"file": b"", "version": 0}, []
+    # Nor can one give a fleet, which the description of its ID asks for.
+    fresh.client.put("/v1/models/pumps", json={"algorithm": "linear_regression", "by": "pump"})
+    fresh.post("/v1/models/pumps/learn", {"x": {"pump": "p-17", "load": 1}, "y": 2})
     for method, path, operation in in_page_order(fresh.get("/openapi.json")):
         for values, media_type, body in requests_of(operation, by_hand):
             query = {name: value for name, value in values.items() if f"{{{name}}}" not in path and value != ""}

@@ -12,6 +12,7 @@ from algorithms.model.explain.parts import Shares, column_weights, parts_of
 from algorithms.model.explain.sources import Sources
 from algorithms.model.model import Model
 from algorithms.numerics.arrays import Floats
+from algorithms.numerics.errors import InvalidInput
 from algorithms.predictors.linear import Linear
 
 
@@ -25,6 +26,9 @@ class Explainer:
         """The score of the reference row."""
 
     def contributions(self, rows: Rows) -> list[dict[str, Any]]:
+        if self.model.spec.by is not None:
+            detail = "A fleet gives no contributions, since its members share no baseline."
+            raise InvalidInput(f"{detail} GET …/members/{{key}} has each member's weights.", code="not_for_fleets")
         if not self.sources.names:
             return [{} for _ in range(len(rows))]
         x = self.model.columns(rows)

@@ -1,0 +1,148 @@
+"""A fleet's members by key, and their lines as the model's columns and classes grow."""
+
+from itertools import pairwise
+from typing import cast
+
+import numpy as np
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from algorithms.data.rows import Coded
+from algorithms.data.vocabulary import Vocabulary
+from algorithms.model.config import Config
+from algorithms.numerics.arrays import NO_INDICES, Floats, Ints, dense
+from algorithms.numerics.errors import LimitExceeded, Notice, RowError, require
+from algorithms.rules.fleet.line import line_size
+from algorithms.rules.fleet.state import FIRST_COLUMNS, MAX_OWN, Lines
+from algorithms.rules.rule import Batch
+
+_BLOCK_WORK = 50_000
+"""What a block costs however few its rows. Counting it keeps a large fleet's journal of single rows quick to replay."""
+_KEY_BYTES = 128
+_COPIES = 5
+"""A commit holds the old version, the new, and three copies on the way to a snapshot."""
+_MOST_STORED = 900_000_000
+"""Bytes. A snapshot must stay within what a journal can hold, about 1 GB."""
+
+
+class Fleet(Struct):
+    """Never altered: its methods give new ones. A deleted member keeps its number, with a line of no rows."""
+
+    keys: Vocabulary = field(default_factory=Vocabulary)
+    lines: Lines = field(default_factory=Lines.blank)
+    size: int = 0
+    """The members that have not been deleted."""
+
+    def work(self, rows: int) -> int:
+        """The arithmetic of a block, about."""
+        width = 4 + len(self.lines.own)
+        return _BLOCK_WORK + rows * self.lines.outputs * width * width * (10 + width // 6)
+
+    def find(self, column: Coded) -> Ints:
+        """Each row's member, or −1."""
+        return np.append(self.keys.find(cast(list[str], column.levels)), np.int32(-1))[column.codes]
+
+    def number_of(self, key: str) -> int | None:
+        number = self.keys.find([key])
+        return int(number[0]) if number[0] >= 0 and self.lines.heads(number)["rows"][0, 0] else None
+
+    def learn(
+        self, config: Config, column: Coded, batch: Batch, births: Ints, outputs: int, first: int
+    ) -> tuple["Fleet", Floats]:
+        """`births` are the rows at which the batch's last columns first appear, and `first` counts earlier rows."""
+        keys, members = self._joined(column)
+        lines, (count, width) = self.lines, batch.x.shape
+        if width == lines.shared.length and outputs == lines.outputs:
+            if keys is not self.keys:
+                _check_room(config, lines, members)
+            lines, scores, born = lines.learn(config.family, members, batch, first)
+            return Fleet(keys, lines, self.size + born), scores
+        lines = replace(lines, shared=lines.shared.edit(width, NO_INDICES)[0])
+        known, size, pieces = width - len(births), self.size, []
+        # Each line grows at the very row that brings it a column.
+        for start, stop in pairwise(sorted({0, count, *births[: max(FIRST_COLUMNS - known, 0)].tolist()})):
+            rows = slice(start, stop)
+            piece = batch._replace(x=batch.x[rows], y=batch.y[rows], weight=batch.weight[rows])
+            try:
+                present = known + int(np.searchsorted(births, start, side="right"))
+                lines = _with_room(config, lines, piece, present, outputs)
+                _check_room(config, lines, members[rows])
+                lines, scores, born = lines.learn(config.family, members[rows], piece, first + start)
+            except RowError as error:
+                raise error.shifted(start) from None
+            size += born
+            pieces.append(scores)
+        return Fleet(keys, lines, size), np.concatenate(pieces)
+
+    def without(self, number: int) -> "Fleet":
+        lines = self.lines.cleared(number)
+        if 2 * (self.size - 1) > self.keys.size:
+            return Fleet(self.keys, lines, self.size - 1)
+        # Closing the gaps costs every member, so it waits until there are as many gaps.
+        kept = np.flatnonzero(lines.heads()["rows"][:, 0]).astype(np.int32)
+        return Fleet(Vocabulary(list(map(self.keys.name, kept.tolist()))), lines.only(kept), len(kept))
+
+    def check(self, width: int, outputs: int, numeric: Ints) -> None:
+        require(np.array_equal(self.lines.own, _own(numeric, width)), "the members' columns")
+        self.lines.check(width, outputs)
+        keys, rows = self.keys.names(), self.lines.heads()["rows"][:, 0]
+        require(len(set(keys)) == len(keys) == len(rows) and np.count_nonzero(rows) == self.size, "the members")
+
+    def _joined(self, column: Coded) -> tuple[Vocabulary, Ints]:
+        """The keys with the new ones, in order of first appearance; and each row's member."""
+        levels = cast(list[str], column.levels)
+        members = self.keys.find(levels)[column.codes]
+        if (members[0] if len(members) == 1 else members.min()) >= 0:
+            return self.keys, members
+        strangers = column.codes[members < 0]
+        in_order = strangers[np.sort(np.unique(strangers, return_index=True)[1])]
+        keys = self.keys.extended(list(dict.fromkeys(map(levels.__getitem__, in_order.tolist()))))
+        return keys, keys.find(levels)[column.codes]
+
+
+def _own(numeric: Ints, width: int) -> Ints:
+    return np.union1d(numeric, np.arange(min(width, FIRST_COLUMNS), dtype=np.int32))
+
+
+def _with_room(config: Config, lines: Lines, batch: Batch, width: int, outputs: int) -> Lines:
+    own = _own(batch.numeric, width)
+    if len(own) == len(lines.own) and outputs == lines.outputs:
+        return lines
+    if len(own) > MAX_OWN:
+        detail = f"it would give each member {len(own):,} weights of its own, and a fleet's have {MAX_OWN} at most."
+        raise RowError(f"{detail} Send fewer numeric features.", code=LimitExceeded.code)
+    if lines.members.length > (most := _most_members(config, len(own), outputs)):
+        raise _too_many(most, len(own), 0)
+    return lines.grown(config.family, own, dense(batch.x[:1, own])[0], np.isin(own, batch.numeric), outputs)
+
+
+def _check_room(config: Config, lines: Lines, members: Ints) -> None:
+    most = max(_most_members(config, len(lines.own), lines.outputs), lines.members.length)
+    if members.max() >= most:
+        raise _too_many(most, len(lines.own), int((members >= most).argmax()))
+
+
+def _most_members(config: Config, width: int, outputs: int) -> int:
+    return min(config.limits.max_memory // _COPIES, _MOST_STORED) // (8 * outputs * line_size(width) + _KEY_BYTES)
+
+
+def _too_many(most: int, width: int, row: int) -> RowError:
+    detail = (
+        f"the fleet has room for {most:,} members of {width:,} weights. Check that `by` names a column whose values "
+        f"repeat. If it does, delete members, split the fleet, or raise VERMIS_MAX_MEMORY, which helps up to "
+        f"{_COPIES * _MOST_STORED:,}."
+    )
+    return RowError(detail, row, code=LimitExceeded.code)
+
+
+def stranger_notices(by: str, column: Coded, rows: Floats) -> list[Notice]:
+    """For predictions. `rows` says how many rows each one's member has learned."""
+    if rows.all():
+        return []
+    served = "They get the prediction of the fleet's typical member."
+    lacking = column.codes < 0
+    notices = [Notice("no_key", f"Some rows have no {by!r}. {served}")] * bool(lacking.any())
+    if (new := (rows == 0) & ~lacking).any():
+        key = column.levels[column.codes[new.argmax()]]
+        notices.append(Notice("new_member", f"Some rows have a {by!r} that is new, such as {key!r:.80}. {served}"))
+    return notices

@@ -1,0 +1,205 @@
+"""A line: one output's regression, kept as sums so that it can be solved under any prior.
+
+Its sums are the rows' weight W, their means x̄ and t̄, and the centred products C = Σw(x − x̄)(x − x̄)ᵀ and
+c = Σw(x − x̄)(t − t̄). The prior gives the level at the columns' centre a mean μ₀ and precision λ₀, and the slopes means
+μ and precisions λ. With D = x̄ − centre, s = W/(W + λ₀) and M = C + diag(λ) + sλ₀DDᵀ, the posterior has
+
+    slopes     β = M⁻¹(c + λμ + sλ₀(t̄ − μ₀)D)
+    score      u = s·t̄ + (1 − s)μ₀ + β·ζ,  where ζ = x − centre − sD
+    leverage   1/(W + λ₀) + ζᵀM⁻¹ζ,  the score's variance in units of the noise
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from algorithms.numerics.arrays import Floats
+from algorithms.numerics.compiled import lean
+
+HEAD = np.dtype(
+    [
+        (name, "f8")
+        for name in (
+            *("weight", "target"),  # W and t̄
+            *("rows", "noise"),  # All its rows, and their recent variance about the line
+            "trust",  # What the prior's precisions are multiplied by
+            *("held", "since"),  # The rows that the sums are worth, and those since it last forgot
+            *("push", "agreement", "agreement_squares"),  # See `is_adrift`
+            *(
+                "loss",
+                "last",
+                "wild",
+            ),  # A member's first line has its recent loss, and its latest row's number and look
+        )
+    ]
+)
+HEAD_SIZE = HEAD.itemsize // 8
+PRIOR = np.dtype(
+    [
+        (name, "f8")
+        for name in (
+            *("centre", "mean", "precision"),
+            "least",  # No loss of trust takes the precision below this
+            *("log_spread", "gradient_squares", "trend", "trend_squares"),  # See `pooling`
+        )
+    ]
+)
+"""For the level, and then for each slope."""
+
+PUSH_FADE = 1 - 1 / 32
+"""Errors are summed over about this many rows to say where a line should move."""
+_TEST_FADE = 1 - 1 / 128
+_ALARM = 3.5
+"""Standard errors. A steady line passes it about once in several thousand rows, and loses little by that."""
+_KEPT_SHARE = 1 / 3
+_DISTRUST = 0.05
+"""The prior gives way faster than the rows, so that a member unlike all others is soon on its own."""
+_LEAST_PIVOT = 1e-13
+"""Of its diagonal entry. Anything smaller is rounding, from columns that repeat each other."""
+TINY, _HUGE = 1e-300, 1e280
+
+
+class Line(NamedTuple):
+    """Views of one row of floats, which starts with its `HEAD`."""
+
+    head: Any
+    mean: Floats
+    cross: Floats
+    push: Floats
+    """Recent errors times the centred columns. The head has the level's."""
+    products: Floats
+    """C's lower triangle, row by row, so that a new column only adds to its end."""
+
+
+class Solved(NamedTuple):
+    """Room for one line's solution. `slopes` is β, and `gain` is M⁻¹ζ."""
+
+    precision: Floats
+    offset: Floats
+    slopes: Floats
+    gain: Floats
+    centred: Floats
+    """λ, D, β, M⁻¹ζ and ζ."""
+
+
+def line_size(width: int) -> int:
+    """Floats in a line. A whole number of heads, so that a table of lines can also be viewed as records."""
+    return -(-(HEAD_SIZE + 3 * width + width * (width + 1) // 2) // HEAD_SIZE) * HEAD_SIZE
+
+
+@lean
+def parts_at(lines: Floats, at: int, width: int) -> tuple[Floats, Floats, Floats, Floats]:
+    """A `Line` without its head, since a compiled function cannot return a record within a tuple."""
+    row = lines[at, HEAD_SIZE:]
+    return row[:width], row[width : 2 * width], row[2 * width : 3 * width], row[3 * width :]
+
+
+@lean
+def solved_at(room: Floats, output: int) -> Solved:
+    return Solved(room[output, 0], room[output, 1], room[output, 2], room[output, 3], room[output, 4])
+
+
+@lean
+def precision_of(line: Line, prior: Any) -> float:
+    return float(max(prior.precision * line.head.trust, prior.least))
+
+
+@lean
+def solve(line: Line, priors: Any, x: Floats, out: Solved, factor: Floats) -> tuple[float, float]:
+    """A row's score and leverage. `factor` is room for M = L·diag(d)·Lᵀ, with 1/d on its diagonal."""
+    width, head = len(x), line.head
+    firmness = precision_of(line, priors[0])
+    leverage = 1.0 / (head.weight + firmness)
+    share = head.weight * leverage
+    tie, rise, at = share * firmness, head.target - priors[0].mean, 0
+    for a in range(width):
+        prior = priors[1 + a]
+        precision, offset = precision_of(line, prior), line.mean[a] - prior.centre
+        centred = x[a] - prior.centre - share * offset
+        out.precision[a], out.offset[a], out.centred[a] = precision, offset, centred
+        slope, gain = line.cross[a] + precision * prior.mean + tie * offset * rise, centred
+        whole = pivot = line.products[at + a] + precision + tie * offset * offset
+        for b in range(a):
+            entry = line.products[at + b] + tie * offset * out.offset[b]
+            for c in range(b):
+                entry -= factor[c, a] * factor[b, c]
+            # Above the diagonal is Lᵀ times d, which saves a product in the loop above.
+            factor[b, a], factor[a, b] = entry, entry * factor[b, b]
+            pivot -= entry * factor[a, b]
+            slope -= factor[a, b] * out.slopes[b]
+            gain -= factor[a, b] * out.gain[b]
+        factor[a, a] = 1.0 / max(pivot, _LEAST_PIVOT * whole + TINY)
+        out.slopes[a], out.gain[a] = slope, gain
+        at += a + 1
+    score = priors[0].mean + share * rise
+    for a in range(width - 1, -1, -1):
+        slope, gain = out.slopes[a] * factor[a, a], out.gain[a] * factor[a, a]
+        for b in range(a + 1, width):
+            slope -= factor[b, a] * out.slopes[b]
+            gain -= factor[b, a] * out.gain[b]
+        out.slopes[a], out.gain[a] = slope, gain
+        score += slope * out.centred[a]
+        leverage += gain * out.centred[a]
+    return score, min(leverage, _HUGE) if leverage > 0 else 0.0
+
+
+@lean
+def add(line: Line, weight: float, constant: float, x: Floats, target: float, fade: float) -> None:
+    """Welford's update, after the sums `fade`, for a row whose constant term need not be 1.
+
+    `x` and `target` come less `constant` times their means. A row that would overflow the sums is passed over.
+    """
+    head, size = line.head, target * target
+    for a in range(len(x)):
+        size += x[a] * x[a]
+    total = fade * head.weight + weight * constant * constant
+    if not (total > 0 and weight * size < _HUGE):
+        return
+    step, novelty, at = weight * constant / total, weight * (fade * head.weight / total), 0
+    head.weight = total
+    head.target += step * target
+    head.held += 1
+    head.since += 1
+    for a in range(len(x)):
+        scaled = novelty * x[a]
+        line.mean[a] += step * x[a]
+        line.cross[a] = fade * line.cross[a] + scaled * target
+        for b in range(a + 1):
+            line.products[at + b] = fade * line.products[at + b] + scaled * x[b]
+        at += a + 1
+
+
+@lean
+def is_adrift(head: Any, advice: float, error: float, least: float) -> bool:
+    """Whether errors keep going the way that earlier errors advised, as those of a steady line do not.
+
+    The test is a t statistic that scales itself, so no one row can set it off. `least` adds to its variance.
+    """
+    agreement = advice * error
+    head.agreement = _TEST_FADE * head.agreement + agreement
+    head.agreement_squares = _TEST_FADE**2 * head.agreement_squares + agreement * agreement
+    head.push = PUSH_FADE * head.push + error
+    return bool(head.agreement > _ALARM * math.sqrt(head.agreement_squares + least))
+
+
+@lean
+def forget(line: Line) -> None:
+    """Shrink the sums to a share of the rows that it took to find them wrong. The prior may be wrong too."""
+    head = line.head
+    kept = _KEPT_SHARE * min((head.since + 1) / (head.held + 1), 1.0)
+    shrink(line, kept)
+    head.trust *= kept * _DISTRUST
+    head.since = head.push = head.agreement = head.agreement_squares = 0.0
+    for a in range(len(line.push)):
+        line.push[a] = 0.0
+
+
+@lean
+def shrink(line: Line, kept: float) -> None:
+    line.head.weight *= kept
+    line.head.held *= kept
+    for a in range(len(line.cross)):
+        line.cross[a] *= kept
+    for a in range(len(line.products)):
+        line.products[a] *= kept
