@@ -65,7 +65,7 @@ def symmetric(total: Floats) -> Floats:
 def grams(x: Terms, frame: tuple[Floats, Floats], weights: Floats, single: bool = False) -> Floats:
     """Sets × (1 + width) × (1 + width), from sets × rows of weights. `single` multiplies dense rows in float32.
 
-    Sum the blocks' results, and then make the sum `symmetric`.
+    Sum the blocks' results, and then make the sum `symmetric`: that of sparse rows is lopsided.
     """
     size = x.shape[1] + 1
     total = np.zeros((len(weights), size, size))

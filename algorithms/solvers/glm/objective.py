@@ -136,8 +136,10 @@ class Objective:
         loss, unsure, bias_gradient, gradient, *pairs = self.design.reduce(sums, summed)
         gradient = np.hstack([bias_gradient[:, None], gradient * self.frame.shrink]).take(self.free, axis=1)
         gradient = np.dot(self.contrasts * (self.targets.reach / rows), gradient) + self.ridge * self.by_contrast(theta)
+        if hessian and self.design.sparse:
+            pairs[0] = symmetric(pairs[0])
         value = loss / rows + self.cost(theta)
-        return Point(theta, value, gradient.ravel(), unsure, symmetric(pairs[0]) / rows if hessian else None)
+        return Point(theta, value, gradient.ravel(), unsure, pairs[0] / rows if hessian else None)
 
     def origin(self) -> tuple[Floats, Floats]:
         """The best θ that has only a bias, and a row's typical `curvatures` there."""
