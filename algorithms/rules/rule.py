@@ -62,7 +62,9 @@ class Fitted(Struct):
 
     - `factor`, from least squares: R, upper triangular or its first rows, with RᵀR = BᵀB for
       B = [A, √weight·(y − bias)].
-    - `curvature`, from IRLS: (outputs, 1 + width, 1 + width), AᵀDA with D = diag(p(1 − p)) for each output.
+    - `curvature`, from Newton's method: (outputs, 1 + width, 1 + width), AᵀDA with each row's expected curvature in D.
+    - `penalty` and `l1`: by term, where the fit minimised the summed loss + Σ ½·penalty·w² + l1·|w|.
+    - `scale`, for a robust family: the noise by output.
     - Anything that a solver and its own rule agree on.
     """
 

@@ -13,7 +13,7 @@ from sklearn.metrics import log_loss
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from algorithms.model import summary
+from algorithms.model import intervals, summary
 from algorithms.model.inference import predict
 from algorithms.objectives.logistic import probabilities
 from algorithms.objectives.penalty import Penalty
@@ -90,6 +90,9 @@ def test_few_rows_for_the_terms_match_the_best_ridge_whatever_the_units(rows, wi
     errors = [np.mean((scores(each, records(x[rows:] * units))[:, 0] - y[rows:]) ** 2) for each in (model, exact)]
     assert errors[0] == pytest.approx(np.mean((oracle - y[rows:]) ** 2), rel=0.02)
     assert errors[1] > 1.5 * errors[0]
+    new = rows_of(model, records(x[rows:] * units))
+    lower, upper = intervals.bounds(model, new, model.scores(new), 0.9)
+    assert 0.8 < np.mean((lower[:, 0] < y[rows:]) & (y[rows:] < upper[:, 0])) < 0.97
     assert (codes(model), summary.summary(exact)["l2"]) == (["penalty_chosen"], 0)
 
 

@@ -13,7 +13,7 @@ from algorithms.objectives.losses import expanded_loss
 from algorithms.objectives.penalty import Penalty
 from algorithms.solvers.design import Block, design_of
 from algorithms.solvers.glm import irls
-from tests.algorithms.blocks import create, dump, fit, load, named, scores
+from tests.algorithms.blocks import create, dump, fit, learn, load, named, scores
 
 FORMS = pytest.mark.parametrize("form", [np.array, scipy.sparse.csr_array])
 
@@ -103,6 +103,18 @@ def test_classes_under_both_penalties(spec):
     assert [name for name in ("l1", "l2") if f"{name}_curve" in found["statistics"]] == [
         name for name, value in spec.items() if value == "auto"
     ]
+
+
+@pytest.mark.parametrize("l1", [0.15, "auto"])
+@pytest.mark.parametrize("width", [26, 400])
+def test_learn_carries_on_and_stays_sparse(l1, width):
+    x, score, rng = draw(900, width)
+    y, records = score + rng.normal(size=900), [{f"c{j}": value for j, value in enumerate(row)} for row in x.tolist()]
+    begun = load(dump(fit(create(l1=l1), records[:200], y[:200])))
+    later = learn(begun, records[200:600], y[200:600])
+    before, after = (np.mean((scores(model, records[600:])[:, 0] - y[600:]) ** 2) for model in (begun, later))
+    assert after < 1.03 * before
+    assert np.count_nonzero(later.predictor.weights) < width / 2
 
 
 def test_rls_refuses_it():
