@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Sequence
+from itertools import product
 from typing import Generic, Protocol, TypeVar
 
 from msgspec.structs import replace
@@ -104,9 +105,12 @@ class Draft:
 
     def find(self, kind: str, names: Sequence[str]) -> dict[str, Item]:
         """Items as they will be after this commit. It reads the journal, so only long changes may call it."""
-        found = self.journal.items(self.head.uid or "", kind, names)
-        pairs = ((name, self.items.get((kind, name), found.get(name))) for name in names)
-        return {name: item for name, item in pairs if item is not None}
+        return {item.name: item for item in self.find_among([kind], names)}
+
+    def find_among(self, kinds: Sequence[str], names: Sequence[str]) -> list[Item]:
+        """As `find`, in the order of the kinds and then of the names."""
+        found = {item[:2]: item for item in self.journal.items_among(self.head.uid or "", kinds, names)}
+        return [item for key in product(kinds, names) if (item := self.items.get(key, found.get(key))) is not None]
 
     def listing(self, kind: str) -> dict[str, Item]:
         """As `find`, for all items of a kind, but perhaps without their bodies."""

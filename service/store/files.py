@@ -88,11 +88,15 @@ def dump(record: Record, *, sample: bool = True) -> bytes:
     fields = stored_fields(record.model, state)
     fields |= {name: getattr(record, name) for name in _AS_THEY_ARE}
     fields["challengers"] = {
-        name: _SavedChallenger(each.model and Snapshot(**stored_fields(each.model, each.model.state)), each.standing)
+        name: _SavedChallenger(_snapshot(each.model), each.standing)
         for name, each in record.challengers.items()
         if sample
     }
     return seal(_Saved(**fields, written=record.written or as_written(record.model.spec)))
+
+
+def _snapshot(model: Model | None) -> Snapshot | None:
+    return None if model is None else Snapshot(**stored_fields(model, model.state))
 
 
 def load(data: bytes, uid: str, limits: Limits, *, trusted: bool) -> Record:
@@ -126,7 +130,8 @@ def load_dated(data: bytes, uid: str, limits: Limits, *, trusted: bool) -> tuple
 
 def _challenger(saved: _SavedChallenger, limits: Limits) -> Challenger:
     try:
-        return Challenger(saved.snapshot and restored(saved.snapshot, limits, trusted=True), saved.standing)
+        model = None if saved.snapshot is None else restored(saved.snapshot, limits, trusted=True)
+        return Challenger(model, saved.standing)
     except MemoryError:
         raise
     except Exception as error:

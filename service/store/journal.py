@@ -143,9 +143,14 @@ class Journal:
         return [row[0] for row in self.query("SELECT id FROM models WHERE uid IN (SELECT uid FROM entries)")]
 
     def items(self, uid: str, kind: str, names: Sequence[str]) -> dict[str, Item]:
-        select = "SELECT kind, name, created, note, body FROM items WHERE uid = ? AND kind = ? AND name IN "
-        rows = (self.query(select + _marks(len(some)), (uid, kind, *some)) for some in _batches(names))
-        return {row[1]: Item(*row) for row in chain.from_iterable(rows)}
+        return {item.name: item for item in self.items_among(uid, [kind], names)}
+
+    def items_among(self, uid: str, kinds: Sequence[str], names: Sequence[str]) -> list[Item]:
+        select = f"SELECT kind, name, created, note, body FROM items WHERE uid = ? AND kind IN {_marks(len(kinds))}"
+        rows = (
+            self.query(f"{select} AND name IN {_marks(len(some))}", (uid, *kinds, *some)) for some in _batches(names)
+        )
+        return [Item(*row) for row in chain.from_iterable(rows)]
 
     def listing(self, uid: str, kind: str) -> list[Item]:
         """The items of a kind, oldest first, without their bodies."""

@@ -25,8 +25,8 @@ from service.store.pending import (
     is_learned,
     is_time_to_trim,
     mark_learned,
+    remembered,
     teach,
-    unexpired,
 )
 from service.store.record import Record, Step
 from service.store.run import MAX_CAUSES, Run
@@ -46,9 +46,11 @@ class Remember(Change[None]):
             detail = f"{len(ids):,} ids are more than may be pending. Send fewer, or raise VERMIS_MAX_PENDING."
             raise LimitExceeded(detail)
         check_ids(ids)
-        open_rows = unexpired(draft, PENDING, ids) | draft.find(WAITING, ids)
+        found = remembered(draft, ids)
+        labelled = {name: item for name, item in found.items() if item.kind == LABELLED}
+        open_rows = {name: item for name, item in found.items() if item.kind != LABELLED}
         digests = {name: item.note.removesuffix(HELD) for name, item in open_rows.items()}
-        labelled, window, default = unexpired(draft, LABELLED, ids), record.model.spec.labels, _default(record)
+        window, default = record.model.spec.labels, _default(record)
         new: dict[str, bytes] = {}
         for rows, scores in self.blocks:
             # By the version that was served, so that the challengers know no more than the live model did.
@@ -132,8 +134,7 @@ class LearnLabels(Change[Labelled]):
     def _sort(self, draft: Draft, done: Labelled) -> list[tuple[int, Item]]:
         """The places of the labels that have a row to go to, with those rows. The others are counted."""
         ids = {place: rows.ids[0] for place, rows in enumerate(self.targets) if isinstance(rows, Rows) and rows.ids}
-        names, now = list(ids.values()), time.time_ns()
-        items = unexpired(draft, LABELLED, names) | unexpired(draft, PENDING, names) | draft.find(WAITING, names)
+        items, now = remembered(draft, list(ids.values())), time.time_ns()
         found: dict[str, tuple[int, Item]] = {}
         for place, name in ids.items():
             if (item := items.get(name)) is None:

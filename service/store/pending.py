@@ -17,9 +17,10 @@ from msgspec.structs import replace
 from algorithms.data.rows import Label, Rows
 from algorithms.model.learning import Served
 from algorithms.numerics.errors import RowError
+from algorithms.objectives.family import Link
 from service.formats.merge import form, merge
 from service.store.draft import Draft
-from service.store.journal import Item
+from service.store.journal import WAITING, Item
 from service.store.record import Record, Step
 from service.store.run import Run
 
@@ -47,9 +48,11 @@ def check_ids(ids: Sequence[str]) -> None:
             raise RowError(f"Its id must be at most {MAX_ID_LENGTH} characters, none of them NUL.", row)
 
 
-def unexpired(draft: Draft, kind: str, ids: Sequence[str]) -> dict[str, Item]:
+def remembered(draft: Draft, ids: Sequence[str]) -> dict[str, Item]:
+    """The rows that have these ids. A row in its window never expires."""
     oldest = time.time_ns() - draft.settings.max_pending_age * 1e9
-    return {name: item for name, item in draft.find(kind, ids).items() if item.created > oldest}
+    found = draft.find_among((LABELLED, PENDING, WAITING), ids)
+    return {item.name: item for item in found if item.created > oldest or item.kind == WAITING}
 
 
 def is_time_to_trim(draft: Draft, added: int) -> bool:
@@ -57,9 +60,9 @@ def is_time_to_trim(draft: Draft, added: int) -> bool:
     return random.random() * draft.settings.max_pending < 100 * added
 
 
-def teach(run: Run, remembered: list[Pending]) -> None:
+def teach(run: Run, pending: list[Pending]) -> None:
     """Learn rows that have their targets, in order and in as few blocks as their forms allow."""
-    for _, alike in groupby(remembered, lambda each: (form(each.row), tuple(each.unserved))):
+    for _, alike in groupby(pending, lambda each: (form(each.row), tuple(each.unserved))):
         some = list(alike)
         rows = merge([each.row for each in some])
         if (rows.labels is None) == run.record.model.config.family.classifies:
@@ -69,12 +72,14 @@ def teach(run: Run, remembered: list[Pending]) -> None:
             )
         else:
             unserved = {key: [each.unserved[key] for each in some] for key in some[0].unserved}
-            run.learn(Step(rows, [_as_scores(run.record, each.served) for each in some], unserved=unserved))
+            run.learn(Step(rows, _as_scores(run.record, some), unserved=unserved))
 
 
-def _as_scores(record: Record, served: Served) -> Served:
+def _as_scores(record: Record, pending: list[Pending]) -> list[Served]:
     family = record.model.config.family
-    return served if family.classifies else Served(family.link.score(np.array(served.scores)).tolist())
+    if family.classifies or family.link is Link.IDENTITY:
+        return [each.served for each in pending]
+    return [Served(family.link.score(np.array(each.served.scores)).tolist()) for each in pending]
 
 
 def mark_learned(draft: Draft, items: list[Item]) -> None:
