@@ -9,7 +9,7 @@ from algorithms.objectives.catalog import REGRESSIONS
 from algorithms.objectives.family import Family
 from algorithms.objectives.gaussian import Gaussian
 from algorithms.specs.horizon import DEFAULT_HORIZON, Horizon
-from algorithms.specs.spec import L1, L2, Rate, Spec
+from algorithms.specs.spec import L1, L2, MaxIter, Rate, Spec, Tolerance
 
 if TYPE_CHECKING:
     FamilyName = str
@@ -38,6 +38,8 @@ class LinearRegressionSpec(Spec):
     l2: L2 = None
     l1: L1 = 0.0
     learning_rate: Rate = 0.01
+    max_iter: MaxIter = None
+    tol: Tolerance = None
     forgetting: float = Field(
         1.0, gt=0, le=1, description="Under `rls`, a row's weight falls by this at each later row."
     )

@@ -151,6 +151,11 @@ def test_several_targets_are_fitted_each_by_itself(family):
         assert_allclose(listed(both["statistics"]["std_errors"])[:, k], listed(alone["statistics"]["std_errors"]))
 
 
+def test_an_iteration_limit_is_reported():
+    found = results(*draw("gamma"), family="gamma", max_iter=1)
+    assert (found["converged"], len(found["loss_trace"])) == (False, 1)
+
+
 def test_a_level_whose_counts_are_all_zero():
     x, y = draw("poisson")
     level = np.isin(np.arange(len(y)), np.flatnonzero(y == 0)[:4])
