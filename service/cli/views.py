@@ -29,7 +29,10 @@ def model(reply: Reply) -> None:
     spec, statistics = reply["spec"], reply.get("statistics", {})
     facts = {"model": reply["id"], "version": reply["version"], "rows": reply["n_samples"]}
     facts |= {name: reply.get(name) for name in ("target", "ignored", "classes", "converged", "checkpoint")}
-    facts |= {name: value for name, value in spec.items() if name not in ("seed", "keep_sample", "classes")}
+    grows = (spec["basis"] or {}).get("type") == "auto"
+    # The fit of such a basis has next to no options. `show` has them all.
+    named = ("algorithm", "family", "basis") if grows and statistics else spec
+    facts |= {name: spec.get(name) for name in named if name not in ("seed", "keep_sample", "classes")}
     facts |= {f"{name} predictions": count or None for name, count in reply.get("labels", {}).items()}
     facts |= {name: value for name, value in statistics.items() if isinstance(value, int | float)}
     table(None, [(name, value) for name, value in facts.items() if value not in (None, [], {})])
@@ -41,7 +44,7 @@ def model(reply: Reply) -> None:
     else:
         first = {"fit": learned["fit"], "held out": learned["cv"]}
     _metrics(first | {"online": learned, "recent": learned["recent"]})
-    if (spec["basis"] or {}).get("type") == "auto":
+    if grows:
         print()
         say(f"`vermis effects {reply['id']}` shows what it makes of each column.")
     elif reply.get("weights"):
