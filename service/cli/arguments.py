@@ -99,7 +99,8 @@ def _rows_command(commands: Any, name: str, run: str, summary: str, labelled: bo
 
 def _add_spec(parser: ArgumentParser) -> None:
     spec = parser.add_argument_group("the model, if it is new")
-    spec.add_argument("--algorithm", choices=ALGORITHMS, metavar="NAME", help=", ".join(ALGORITHMS))
+    algorithms = f"{', '.join(ALGORITHMS)}; by default `fit` picks one from the target"
+    spec.add_argument("--algorithm", choices=ALGORITHMS, metavar="NAME", help=algorithms)
     spec.add_argument("--spec", metavar="JSON|@FILE", help="a whole spec; the other options override its fields")
     spec.add_argument("--rule", help="the online rule, such as auto, rls, sgd or pegasos")
     spec.add_argument("--l2", metavar="NUMBER|auto", help="the penalty on the weights")

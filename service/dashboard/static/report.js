@@ -36,7 +36,7 @@ export function specChips(spec) {
 export const chips = ({ spec, version }) => [specChips(spec), chip(`version ${version}`)];
 
 /** What the model predicts, and from what. */
-function purpose({ target, classes, features, n_terms: terms }) {
+function purpose({ target, classes, features, n_terms: terms, n_members: members, spec }) {
   const some = (names, noun) =>
     names.length <= MAX_NAMED ? LIST.format(names.map(String)) : counted(names.length, noun);
   const inputs = Object.keys(features).filter((name) => features[name] !== "ignored");
@@ -44,7 +44,10 @@ function purpose({ target, classes, features, n_terms: terms }) {
   const among = !classes
     ? ""
     : ` (${classes.length <= MAX_NAMED ? classes.join(", ") : `${number(classes.length)} classes`})`;
-  return `Predicts ${what}${among} from ${inputs.length ? some(inputs, "column") : counted(terms, "term")}.`;
+  const fleet = spec.by
+    ? ` It has ${counted(members, "member")} by ${spec.by}, and the figures are of a typical one.`
+    : "";
+  return `Predicts ${what}${among} from ${inputs.length ? some(inputs, "column") : counted(terms, "term")}.${fleet}`;
 }
 
 function notices({ summary, sample }) {

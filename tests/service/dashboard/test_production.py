@@ -1,6 +1,7 @@
-"""Challengers, in Chromium."""
+"""Challengers and fleets, in Chromium."""
 
 import numpy as np
+import pytest
 from playwright.sync_api import expect
 
 
@@ -24,3 +25,20 @@ def test_a_challenger_is_added_compared_and_promoted(tab, server):
     tab.page.get_by_role("dialog").get_by_role("button", name="Promote").click()
     expect(card).to_have_count(0)
     assert server.get(path)["spec"]["rule"] == "auto"
+
+
+def test_a_fleets_worst_member_comes_first_and_can_be_asked(tab, server):
+    random, pumps = np.random.default_rng(0), np.arange(600) % 6
+    load = random.uniform(0, 10, 600)
+    heat = 10 * pumps + 3 * load + random.normal(0, np.where(pumps == 4, 9, 0.1))
+    path = server.model(by="pump")
+    rows = "".join(f"p{a},{b},{c}\n" for a, b, c in zip(pumps, load.tolist(), heat.tolist(), strict=True))
+    server.post(f"{path}/learn", f"pump,load,heat\n{rows}", target="heat")
+    tab.model(path)
+    members = tab.page.locator("details", has_text="Worst members").locator("tbody th")
+    expect(members).to_have_count(6)
+    expect(members.first).to_have_text("p4")
+    tab.page.get_by_label("pump", exact=True).fill("p2")
+    tab.page.get_by_label("load", exact=True).fill("5")
+    tab.button("Predict").click()
+    assert float(tab.tile("Prediction").inner_text()) == pytest.approx(35, abs=0.5)

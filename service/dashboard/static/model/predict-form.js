@@ -71,9 +71,11 @@ export function predictForm(signal) {
     return Object.fromEntries(cells.filter(([, value]) => value !== null || !summary.spec.sparse));
   }
 
-  /** Under a basis or a kernel each column costs predictions, and the service refuses too many. */
+  /** Under a basis or a kernel each column costs predictions, and the service refuses too many. A fleet has none. */
   const isExplained = () =>
-    summary.n_samples > 0 && (nColumns <= MAX_PROBED || !(summary.spec.basis || summary.spec.kernel));
+    summary.n_samples > 0 &&
+    !summary.spec.by &&
+    (nColumns <= MAX_PROBED || !(summary.spec.basis || summary.spec.kernel));
 
   onSubmit(element, output, async () => {
     const query = { interval: summary.classes ? null : 0.95, include: isExplained() ? "contributions" : null };
@@ -84,6 +86,7 @@ export function predictForm(signal) {
   function show(view) {
     [summary, nColumns] = [view.summary, view.effects?.n_columns ?? Infinity];
     const kinds = Object.entries(view.levels ? summary.features : {}).filter(([, kind]) => kind !== "ignored");
+    if (kinds.length && summary.spec.by) kinds.unshift([summary.spec.by, "member"]);
     const now = JSON.stringify([kinds, summary.target]);
     if (now !== shape) rebuild(kinds, view.sample);
     shape = now;

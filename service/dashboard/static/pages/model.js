@@ -6,6 +6,7 @@ import { download } from "../files/drop.js";
 import { ask } from "../forms.js";
 import { challengers } from "../model/challengers.js";
 import { checkpoints } from "../model/checkpoints.js";
+import { members } from "../model/members.js";
 import { predictForm } from "../model/predict-form.js";
 import { scoring } from "../model/scoring.js";
 import { weightsTable } from "../model/weights-table.js";
@@ -32,6 +33,7 @@ export async function modelPage(root, { name: id, signal }) {
   const { spec, ...overview } = report();
   const parts = [
     overview,
+    members(id, signal),
     predictForm(signal),
     scoring(signal),
     weightsTable(id, signal),
