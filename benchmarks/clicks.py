@@ -1,4 +1,4 @@
-"""Synthetic clicks whose rate depends on pairs of IDs. Each row is learned a fixed number of rows after it is served."""
+"""Synthetic clicks whose rate depends on pairs of IDs. Rows are learned long after they are served."""
 
 from collections.abc import Iterator
 
@@ -36,7 +36,9 @@ def compare(case: str, count: int) -> Iterator[Result]:
 
     best = min(RATES, key=lambda rate: loss(peers[rate]))
     note = f"{count:,} rows, {clicked.mean():.1%} clicked; served ÷ true rate {calibration(ours):.3f}, "
-    note += f"peer {calibration(peers[0.5]):.3f}; at its best learning rate, {best}, the peer has {loss(peers[best]):.5f}"
+    note += (
+        f"peer {calibration(peers[0.5]):.3f}; at its best learning rate, {best}, the peer has {loss(peers[best]):.5f}"
+    )
     yield Result(case, "log loss", loss(ours), loss(peers[0.5]), "Vowpal Wabbit", "> 1x, calibrated to 5%", note=note)
 
 
@@ -66,7 +68,13 @@ def _vermis(ids: dict[str, Array], clicked: Array) -> Floats:
 
 
 def _vowpal(ids: dict[str, Array], clicked: Array, rate: float) -> Floats:
-    options = ["--quiet", "--loss_function=logistic", "--link=logistic", "--bit_precision=24", f"--learning_rate={rate}"]
+    options = [
+        "--quiet",
+        "--loss_function=logistic",
+        "--link=logistic",
+        "--bit_precision=24",
+        f"--learning_rate={rate}",
+    ]
     workspace = vowpalwabbit.Workspace(arg_list=[*options, *(f"--quadratic={a[0]}{b[0]}" for a, b in PAIRS)])
     values = zip(*(codes.tolist() for codes in ids.values()), strict=True)
     lines = [" ".join(f"|{name} {name[0]}{at}" for name, at in zip(ids, row, strict=True)) for row in values]

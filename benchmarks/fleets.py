@@ -63,7 +63,10 @@ def _stream(case: str, members: int) -> Iterator[Result]:
         seconds, reply, model = servers.train(server, FLEET, f"learn{CSV.query}", file, CSV.content_type)
         if reply["learned"] != len(table):
             raise RuntimeError(f"{reply['learned']} rows of {len(table)} were learned")
-        peer, note = best_time(lambda: river(file, False))[0], "the peer reads the same file, and does not score its rows"
+        peer, note = (
+            best_time(lambda: river(file, False))[0],
+            "the peer reads the same file, and does not score its rows",
+        )
         yield Result(case, "rows/s", len(table) / seconds, len(table) / peer, "River", "20x", note=note)
         yield Result(case, "progressive MSE", server.get(model)["metrics"]["mse"], river(file, True), "River", "> 1x")
 

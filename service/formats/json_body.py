@@ -69,7 +69,7 @@ def _decode(body: bytes, reading: Reading) -> Any:
 
 
 def _one_row(document: Any, reading: Reading) -> Rows | None:
-    """The commonest request, with few allocations: one row of numbers. None leaves it to the general reader."""
+    """The commonest request, with few allocations: one plain row. None leaves it to the general reader."""
     if type(document) is not dict or reading.missing or reading.keep or reading.roles.need_a_table:
         return None
     x, roles = document.get("x"), reading.roles
@@ -86,10 +86,20 @@ def _one_row(document: Any, reading: Reading) -> Rows | None:
             return None
     else:
         return None
-    try:
-        if not math.isfinite(sum(values)) or reading.has_words(names):
+    words: dict[str, Coded] = {}
+    order: tuple[str, ...] = ()
+    positional = values is x
+    if reading.has_words(names):
+        if positional or not all(_is_plain_level(x[name]) for name in names if name in reading.words):
             return None
-        rows = Rows(names, np.ndarray((1, len(names)), np.float64, array("d", values)), {}, None, values is x)
+        words, order = {name: Coded(_FIRST_LEVEL, [x[name]]) for name in names if name in reading.words}, names
+        names = tuple([name for name in names if name not in words])
+        values = [x[name] for name in names]
+    try:
+        if not math.isfinite(sum(values)):
+            return None
+        rows = Rows(names, np.ndarray((1, len(names)), np.float64, array("d", values)), words, None, positional)
+        rows.order = order
         if not reading.labelled:
             return rows
         if reading.classify and ((y and y == y.strip()) if type(y) is str else abs(y) < 2**63):
@@ -101,6 +111,10 @@ def _one_row(document: Any, reading: Reading) -> Rows | None:
     except (TypeError, OverflowError):
         return None
     return rows
+
+
+def _is_plain_level(value: Any) -> bool:
+    return value != "" and value == value.strip() if type(value) is str else type(value) is int and abs(value) < 2**63
 
 
 def _pieces(document: Any, reading: Reading) -> Iterator[Piece]:

@@ -120,7 +120,7 @@ def _features(xs: list[Any], reading: Reading, faults: Faults, worded: dict[str,
         sent, indices = _numbered(xs)
         dropped = dropped_keys(sent, reading)
         if reading.keep:
-            dropped.update(name for name in _kept_keys(sent, reading) if name not in reading.known)
+            dropped.update(name for name in _kept_keys(sent, reading) if not reading.is_feature(name))
         keys = [key for key in sent if (key in reading.words or not reading.sparse) and key not in dropped]
         if reading.sparse:
             sparse = _sparse(xs, sent, indices, dropped.union(keys), reading, faults)

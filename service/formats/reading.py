@@ -101,6 +101,10 @@ class Reading(Struct):
     resolved: Roles | None = None
     """Set by a table format: `roles` as the header spells them."""
 
+    def is_feature(self, name: str) -> bool:
+        """Whether the model reads this column. A fleet's key is among the `words`."""
+        return name in self.known or name in self.words
+
     def has_words(self, names: Iterable[str]) -> bool:
         return bool(self.words) and not self.words.isdisjoint(names)
 

@@ -110,7 +110,7 @@ def plan_table(header: Sequence[str], reading: Reading, fixed: bool = True) -> P
         asked = [part.strip() for value in roles.ignore for part in value.split(",")]
         reading.resolved.ignore += tuple(part for part in asked if part and not lookup.find(part, optional=True))
     keep = lookup.distinct(reading.keep, not fixed)
-    only_kept = [at for at in keep if names[at] not in reading.known and names[at] not in reading.words]
+    only_kept = [at for at in keep if not reading.is_feature(names[at])]
     taken = {*error, *target, *weight, *ids, *ignored, *only_kept}
     features = [at for at, name in enumerate(names) if name and at not in taken and name not in roles.remembered]
     _number_repeats(names, features, reading)

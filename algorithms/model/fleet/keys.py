@@ -14,7 +14,8 @@ def keyed(by: str | None, rows: Rows, required: bool = True) -> Rows:
     if by is None or rows.members is not None:
         return rows
     column = rows.column(by) or Coded(np.full(len(rows), -1, np.int32), [])
-    keys = [level.strip() if type(level) is str else spell(level) for level in column.levels]
+    # The formats have trimmed each text.
+    keys = [level if type(level) is str else spell(level) for level in column.levels]
     codes = column.codes
     if not all(keys) or max(map(len, keys), default=0) > MAX_KEY_LENGTH:
         lengths = np.array([*map(len, keys), 0])[codes]

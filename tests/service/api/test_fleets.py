@@ -84,6 +84,7 @@ def test_the_key_can_be_kept_and_sent_as_a_tensor(server):
     server.post(f"{model}/learn", table(readings()), target="y")
     reply = server.post(f"{model}/predict", table((key, 1.0, 0) for key in LEVELS), keep="device")
     assert (reply["kept"], reply["predictions"]) == ({"device": [*LEVELS]}, predictions(server, model))
+    assert server.post(f"{model}/predict", PROBE, keep="device")["predictions"] == reply["predictions"]
     inputs = [
         {"name": "device", "datatype": "BYTES", "shape": [4], "data": [*LEVELS]},
         {"name": "load", "datatype": "FP64", "shape": [4], "data": [1.0] * 4},

@@ -3,11 +3,12 @@ import json
 import numpy as np
 import pytest
 
+from algorithms.model import codec
 from algorithms.numerics.errors import InvalidInput, RowError
 from service.formats.json_body import from_object, parse
 from service.formats.merge import layout, merge
 from service.formats.ndjson import NdjsonDecoder
-from service.formats.reading import Roles
+from service.formats.reading import Reading, Roles
 
 NDJSON = "application/x-ndjson"
 PADDING = " " * 5000
@@ -151,3 +152,11 @@ def test_merged_blocks_hold_the_same_rows(reader, sparse):
     assert list(map(type, merged.labels.levels)) == [bool, int, str]
     np.testing.assert_array_equal(merged.weight, [1, 3, 1, 1])
     assert layout(from_object({"x": [1], "y": 1}, reader.reading(classify=True))) != layout(merged)
+
+
+@pytest.mark.parametrize("key", ["p-1", " p-1", "", 7, 7.5, 2**70, True, None, ["a"]])
+@pytest.mark.parametrize("others", [{}, {"load": 2}, {"load": "high"}])
+def test_one_row_with_a_known_word_is_read_as_in_a_list_of_rows(key, others):
+    row, reading = {"x": {"pump": key, **others}, "y": 3}, Reading(True, False, words=frozenset({"pump"}))
+    alone, listed = (parse(json.dumps(body).encode(), reading) for body in (row, [row]))
+    assert codec.pack(alone) == codec.pack(listed)
