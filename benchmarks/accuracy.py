@@ -24,6 +24,7 @@ from algorithms.numerics.arrays import Floats
 from algorithms.numerics.partitions import LocalPartitions
 from algorithms.objectives.logistic import Logistic, probabilities
 from algorithms.objectives.losses import losses
+from algorithms.rules.auto.drift import CHECK_ROWS
 from algorithms.rules.auto.learner import Learner
 from algorithms.rules.auto.state import outputs_of
 from algorithms.rules.rule import Batch
@@ -83,10 +84,10 @@ def _one_pass(name: str, rows: Rows) -> Iterator[Result]:
     for seed in range(3 if len(rows) < SMALL_TABLE else 1):
         order = np.random.default_rng(seed).permutation(len(rows))
         train, test = rows.take(order[len(rows) // 4 :]), rows.take(order[: len(rows) // 4])
-        blank = _create(rows, name)
-        target = train.y[:, 0] if train.y is not None else _targets(learn(blank, train).model, train)[:, 0]
-        fitted = fit(blank.config, LocalPartitions(list(numbered([train]))))
-        models = fitted, learn(blank, train).model, learn(blank, train.take(target.argsort(kind="stable"))).model
+        learned = learn(_create(rows, name), train).model
+        by_target = train.take(_targets(learned, train)[:, 0].argsort(kind="stable"))
+        fitted = fit(learned.config, LocalPartitions(list(numbered([train]))))
+        models = fitted, learned, learn(_create(rows, name), by_target).model
         found.append([_losses(model, _targets(model, test), model.scores(test)).mean() for model in models])
         if rows.y is None:
             # Of the rarest class. `fit` matches the training rows' rate exactly, so it shows what the split allows.
@@ -134,6 +135,12 @@ def _late_scores(model: Model, batch: Batch, delay: int, forgets: int) -> Floats
     state, found = rule.start(width, model.state.outputs), np.empty((count, model.state.outputs))
     if delay == 1 and forgets:
         return rule.learn(state, batch)
+    if delay == 1:
+        # Trust changes only at a check, so until the next one the loop's own scores are the settled ones.
+        for start in range(0, count, CHECK_ROWS):
+            outputs_of(state)["trust"] = 0.0
+            rule.run(state, batch, start, min(start + CHECK_ROWS, count), found, False, False)
+        return found
     for start in range(0, count, delay):
         rows = slice(start, start + delay)
         block = batch._replace(x=batch.x[rows], y=batch.y[rows])

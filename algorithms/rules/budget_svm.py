@@ -12,11 +12,11 @@ Past the budget, the vector of least weight is merged with the one that loses le
 """
 
 import math
-from typing import cast
+from typing import Annotated, TypeAlias, cast
 
 import numpy as np
 
-from algorithms.numerics.arrays import Floats, Matrix, OutMatrix, OutVector, Vector, dense
+from algorithms.numerics.arrays import Array, Floats, Layout, Matrix, OutMatrix, OutVector, Vector, dense
 from algorithms.numerics.compiled import compiled, subroutine
 from algorithms.numerics.errors import require
 from algorithms.predictors.kernels import TILE_VALUES, Kernel, KernelExpansion, overflow, squared_norms
@@ -25,11 +25,15 @@ from algorithms.rules.rule import MAX_SCORE, Batch, Fitted, Rule, State
 from algorithms.specs.classifiers import SvmSpec
 from algorithms.specs.spec import PEGASOS_L2
 
-_SEEN, _MEAN_SIZE, _GAMMA = range(3)
+_SCALARS = np.dtype([("seen", "f8"), ("mean_size", "f8"), ("gamma", "f8")])
+"""The weight of the rows so far, their mean K(x, x), and the kernel's gamma."""
+_Scalars: TypeAlias = Annotated[Array, Layout(_SCALARS, 1, writable=True)]
 _FIRST_RATE = 0.5
+"""η₀: the first steps take a typical row half of the way to the margin."""
 _BIAS_SHARE = 0.02
 """Under `auto`, the part of a step that the bias takes: it moves every score, so a whole step would be noise."""
 _SETTLED_ROWS = 100
+"""After this many rows gamma stays as it is, since the vectors' coefficients depend on it."""
 
 
 class BudgetSvm(Rule):
@@ -65,9 +69,10 @@ class BudgetSvm(Rule):
     def grow(self, state: State, width: int, outputs: int) -> State:
         vectors, coefficients, bias, scalars = (state[name] for name in ("vectors", "coefficients", "bias", "scalars"))
         scalars = scalars.copy()
+        named = scalars.view(_SCALARS)[0]
         # A gamma chosen from the first rows' width is chosen again while they prove to be a poor guide.
-        if not scalars[_SEEN] or (scalars[_SEEN] < _SETTLED_ROWS and scalars[_GAMMA] * width > 2):
-            scalars[_GAMMA] = self._kernel(1 / max(1, width)).gamma
+        if not named["seen"] or (named["seen"] < _SETTLED_ROWS and named["gamma"] * width > 2):
+            named["gamma"] = self._kernel(1 / max(1, width)).gamma
         return {
             "vectors": np.pad(vectors, ((0, 0), (0, width - vectors.shape[1]))),
             "coefficients": more_classes(coefficients, outputs, 1.0),
@@ -90,7 +95,7 @@ class BudgetSvm(Rule):
             span = slice(start, start + step)
             count, failed = _learn_rows(
                 dense(batch.x[span]), batch.y[span], weight[span], scores[span],
-                vectors, coefficients, state["bias"], state["scalars"],
+                vectors, coefficients, state["bias"], state["scalars"].view(_SCALARS),
                 np.empty(room), np.empty((1, vectors.shape[1])),
                 count, budget, degree, coef0, l2, spec.textbook, spec.bias,
             )  # fmt: skip
@@ -100,7 +105,7 @@ class BudgetSvm(Rule):
         return scores
 
     def predictor(self, state: State) -> KernelExpansion:
-        function = self._kernel(float(state["scalars"][_GAMMA]))
+        function = self._kernel(float(state["scalars"].view(_SCALARS)["gamma"][0]))
         return KernelExpansion.of(function, state["vectors"], state["coefficients"], state["bias"])
 
     def size(self, width: int, outputs: int) -> int:
@@ -116,7 +121,10 @@ class BudgetSvm(Rule):
         shapes = {"vectors": (*count, width), "coefficients": (*count, outputs), "bias": (outputs,), "scalars": (3,)}
         require(count and {name: array.shape for name, array in state.items()} == shapes, "the rule's state")
         require(all(a.dtype == np.float64 and np.isfinite(a).all() for a in state.values()), "the rule's numbers")
-        require((state["scalars"] >= 0).all() and state["scalars"][_GAMMA] > 0, "the rule's counts and gamma")
+        require(
+            (state["scalars"] >= 0).all() and state["scalars"].view(_SCALARS)["gamma"][0] > 0,
+            "the rule's counts and gamma",
+        )
 
 
 @subroutine
@@ -186,12 +194,13 @@ def _merge(
 @compiled
 def _learn_rows(
     x: Matrix, y: Matrix, weight: Vector, scores: OutMatrix,
-    vectors: OutMatrix, coefficients: OutMatrix, bias: OutVector, scalars: OutVector,
+    vectors: OutMatrix, coefficients: OutMatrix, bias: OutVector, record: _Scalars,
     sizes: OutVector, merged: OutMatrix,
     count: int, budget: int, degree: int, coef0: float, l2: float, pegasos: bool, biased: bool,
 ) -> tuple[int, int]:  # fmt: skip
     """Returns the number of vectors, and the row that overflowed or −1."""
-    outputs, gamma = len(bias), scalars[_GAMMA]
+    scalars = record[0]
+    outputs, gamma = len(bias), scalars.gamma
     for i in range(len(x)):
         for k in range(outputs):
             scores[i, k] = bias[k]
@@ -205,16 +214,16 @@ def _learn_rows(
                 return count, i
         if weight[i] == 0:
             continue
-        scalars[_SEEN] += weight[i]
-        seen = scalars[_SEEN]
-        scalars[_MEAN_SIZE] = max(0.0, scalars[_MEAN_SIZE] + (size - scalars[_MEAN_SIZE]) * (weight[i] / seen))
+        scalars.seen += weight[i]
+        seen = scalars.seen
+        scalars.mean_size = max(0.0, scalars.mean_size + (size - scalars.mean_size) * (weight[i] / seen))
         penalty = l2 * seen if l2 else 1.0
-        rate = weight[i] / (penalty if pegasos else penalty + scalars[_MEAN_SIZE] / _FIRST_RATE)
+        rate = weight[i] / (penalty if pegasos else penalty + scalars.mean_size / _FIRST_RATE)
         shrink = max(0.0, 1 - rate * penalty / seen)
         for j in range(count):
             for k in range(outputs):
                 coefficients[j, k] *= shrink
-        bias_share = (1.0 if pegasos else _BIAS_SHARE * scalars[_MEAN_SIZE]) if biased else 0.0
+        bias_share = (1.0 if pegasos else _BIAS_SHARE * scalars.mean_size) if biased else 0.0
         joins = False
         for k in range(outputs):
             sign = 1.0 if y[i, 0] == (k if outputs > 1 else 1) else -1.0

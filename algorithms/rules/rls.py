@@ -11,10 +11,11 @@ update. Back-substitution gives the weights.
 """
 
 import math
+from typing import Annotated, TypeAlias
 
 import numpy as np
 
-from algorithms.numerics.arrays import Floats, Indices, Ints, Matrix, OutMatrix, OutVector, Vector, flat
+from algorithms.numerics.arrays import Array, Floats, Indices, Ints, Layout, Matrix, OutMatrix, Vector, flat
 from algorithms.numerics.compiled import compiled_exact, jitable, subroutine
 from algorithms.numerics.errors import LimitExceeded, RowError, require
 from algorithms.numerics.givens import absorb, centre, echelon, load, weigh
@@ -27,8 +28,9 @@ from algorithms.specs.regressions import LinearRegressionSpec
 
 # Rows of state["columns"]: the mean in two parts, the scatter's diagonal, and what it was when last added to.
 ORIGIN, OFFSET, SQUARES, HEARD = range(4)
-# Entries of state["totals"]: Σ fᵃᵍᵉ·weight, Σ fᵃᵍᵉ, Σ f²ᵃᵍᵉ, and the penalty that the root holds.
-WEIGHT, COUNT, COUNT_SQUARES, HELD = range(4)
+_TOTALS = np.dtype([("weight", "f8"), ("count", "f8"), ("count_squares", "f8"), ("held", "f8")])
+"""Σ fᵃᵍᵉ·weight, Σ fᵃᵍᵉ, Σ f²ᵃᵍᵉ, and the penalty that the root holds."""
+_Totals: TypeAlias = Annotated[Array, Layout(_TOTALS, 1, writable=True)]
 
 _WILDEST = 1e3 * MAX_MAGNITUDE
 _FLOOR = 1e-9
@@ -85,7 +87,7 @@ class Rls(Rule):
         grown["columns"][:, places] = state["columns"]
         grown["span"][:old, :old], grown["weights"][:, :old] = state["span"], state["weights"]
         grown["totals"][:] = state["totals"]
-        if held := state["totals"][HELD]:
+        if held := state["totals"].view(_TOTALS)["held"][0]:
             new = np.arange(old, width)
             grown["root"][new, new], grown["span"][new, new] = math.sqrt(held), 1.0
         return grown
@@ -97,7 +99,7 @@ class Rls(Rule):
     def learn(self, state: State, batch: Batch) -> Floats:
         scores, root = np.empty(batch.y.shape), state["root"]
         rows = *flat(batch.x), batch.y, batch.weight, batch.is_error
-        arrays = root, state["span"], state["weights"], state["columns"], state["totals"]
+        arrays = root, state["span"], state["weights"], state["columns"], state["totals"].view(_TOTALS)
         bad = _learn(*rows, self.bias, self.forgetting, self.l2, *arrays, np.empty((2, len(root))), scores)
         if bad >= 0:
             detail = "The weights that fit this row overflow. Send values and row weights nearer 1."
@@ -157,12 +159,12 @@ def _learn(
     span: OutMatrix,
     weights: OutMatrix,
     columns: OutMatrix,
-    totals: OutVector,
+    record: _Totals,
     work: OutMatrix,
     scores: OutMatrix,
 ) -> int:
     """Returns the first row whose weights overflow, or −1."""
-    outputs, width = weights.shape
+    (outputs, width), totals = weights.shape, record[0]
     origin, offset, row, unseen = columns[ORIGIN], columns[OFFSET], work[0], work[1]
     for i in range(len(y)):
         load(values, indices, indptr, i, width, row)
@@ -177,23 +179,23 @@ def _learn(
         weight = importance[i] if len(importance) else 1.0
         if weight == 0:
             continue
-        before = totals[WEIGHT] * forgetting
-        totals[WEIGHT] = before + weight
-        totals[COUNT] = totals[COUNT] * forgetting + 1
-        totals[COUNT_SQUARES] = totals[COUNT_SQUARES] * forgetting * forgetting + 1
-        totals[HELD] *= forgetting
+        before = totals.weight * forgetting
+        totals.weight = before + weight
+        totals.count = totals.count * forgetting + 1
+        totals.count_squares = totals.count_squares * forgetting * forgetting + 1
+        totals.held *= forgetting
         scale = centre(row, origin, offset, before, weight) if bias else math.sqrt(weight)
         if forgetting < 1:
             _fade(root, columns, width, forgetting, row, scale)
         weigh(row, scale, origin, columns[SQUARES], unseen)
         _extend(span, root, absorb(root, row, unseen))
-        lacking = l2 * totals[WEIGHT] - totals[HELD]
-        if lacking > l2 * min(0.25 * totals[WEIGHT], width * totals[WEIGHT] / totals[COUNT]):
+        lacking = l2 * totals.weight - totals.held
+        if lacking > l2 * min(0.25 * totals.weight, width * totals.weight / totals.count):
             for j in range(width):
                 for k in range(len(row)):
                     row[k] = math.sqrt(lacking) if k == j else 0.0
                 _extend(span, root, absorb(root, row, unseen))
-            totals[HELD], lacking = l2 * totals[WEIGHT], 0.0
+            totals.held, lacking = l2 * totals.weight, 0.0
         for k in range(outputs):
             _solve(root, span, width + k, lacking, weights[k], row, unseen)
             for j in range(width):

@@ -8,10 +8,11 @@ scale. Before that underflows a new era begins, which each term catches up with 
 """
 
 import math
+from typing import Annotated, TypeAlias
 
 import numpy as np
 
-from algorithms.numerics.arrays import Floats, Indices, Matrix, OutMatrix, OutVector, Vector, flat
+from algorithms.numerics.arrays import Array, Floats, Indices, Layout, Matrix, OutMatrix, OutVector, Vector, flat
 from algorithms.numerics.compiled import compiled_exact, jitable, subroutine
 from algorithms.numerics.errors import RowError, require
 from algorithms.objectives.family import ClassFamily
@@ -26,8 +27,9 @@ _ERA = 2.0**-128
 _FORGOTTEN = 16
 """Eras after which nothing is left of a weight."""
 
-# state["progress"]: the sum of the row weights, the largest target, and the recent share of rows that overshot.
-_SEEN, _LARGEST, _OVERSHOOTS = range(3)
+_PROGRESS = np.dtype([("seen", "f8"), ("largest", "f8"), ("overshoots", "f8")])
+"""The sum of the row weights, the largest target, and the recent share of rows that overshot."""
+_Progress: TypeAlias = Annotated[Array, Layout(_PROGRESS, 1, writable=True)]
 
 
 @subroutine
@@ -80,12 +82,12 @@ def _descend(
     terms: OutMatrix,
     bias: OutVector,
     clocks: OutMatrix,
-    progress: OutVector,
+    progresses: _Progress,
     gradient: OutVector,
     scores: OutMatrix,
 ) -> int:
     """Learn each row. Returns the row that diverges, or −1."""
-    rows, outputs = scores.shape
+    (rows, outputs), progress = scores.shape, progresses[0]
     sparse, decays, common = len(indptr) > 0, l2 > 0, levels[0]
     # Past this a score's square, or a weight's product with the largest input, is about to overflow.
     huge = 1e210 if loss.classifies else 1e150
@@ -113,9 +115,9 @@ def _descend(
         step = weight[i] if len(weight) else 1.0
         if step == 0.0:
             continue
-        progress[_SEEN] += step
+        progress.seen += step
         if falling:
-            step /= progress[_SEEN]
+            step /= progress.seen
         if is_error:
             for k in range(outputs):
                 gradient[k] = -y[i, k]
@@ -125,11 +127,11 @@ def _descend(
         for k in range(outputs):
             error = max(error, abs(gradient[k]))
             if not loss.classifies:
-                progress[_LARGEST] = max(progress[_LARGEST], abs(scores[i, k] - gradient[k]))
+                progress.largest = max(progress.largest, abs(scores[i, k] - gradient[k]))
         gain = step * length
-        progress[_OVERSHOOTS] += ((1.0 if gain > 2.0 else 0.0) - progress[_OVERSHOOTS]) / 16
+        progress.overshoots += ((1.0 if gain > 2.0 else 0.0) - progress.overshoots) / 16
         if gain * error > huge or (
-            not loss.classifies and _blows_up(gain, error, progress[_LARGEST], progress[_OVERSHOOTS])
+            not loss.classifies and _blows_up(gain, error, progress.largest, progress.overshoots)
         ):
             return i
 
@@ -186,8 +188,9 @@ class Sgd(Rule):
         state = self.start(width, outputs)
         state["terms"][:, :outputs] = linear.weights
         state["bias"][:] = linear.bias - linear.center @ linear.weights
-        state["progress"][_SEEN] = fitted.rows
-        state["progress"][_LARGEST] = np.max(np.abs(fitted.target_mean) + 3 * fitted.target_deviation, initial=0.0)
+        progress = state["progress"].view(_PROGRESS)
+        progress["seen"] = fitted.rows
+        progress["largest"] = np.max(np.abs(fitted.target_mean) + 3 * fitted.target_deviation, initial=0.0)
         return state
 
     def grow(self, state: State, width: int, outputs: int) -> State:
@@ -218,7 +221,7 @@ class Sgd(Rule):
             state["terms"],
             bias,
             state["clocks"],
-            state["progress"],
+            state["progress"].view(_PROGRESS),
             np.empty(len(bias)),
             scores,
         )

@@ -41,6 +41,10 @@ def load(state: State, name: str, targets: int) -> list[Kept]:
     return found
 
 
+def places(state: State, name: str) -> list[float]:
+    return [float(stored[Kept._fields.index("place")]) for key, stored in state.items() if key.startswith(f"{name} ")]
+
+
 def store(state: State, name: str, rows: Sequence[Kept]) -> None:
     for key in [key for key in state if key.startswith(f"{name} ")]:
         del state[key]

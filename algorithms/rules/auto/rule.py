@@ -7,9 +7,10 @@
 
 import numpy as np
 
-from algorithms.numerics.arrays import Floats
+from algorithms.numerics.arrays import Floats, dense
 from algorithms.numerics.errors import Notice, require
 from algorithms.objectives.losses import losses
+from algorithms.predictors.linear import Linear
 from algorithms.rules.auto import events, kept, loop
 from algorithms.rules.auto.learner import Learner
 from algorithms.rules.auto.state import table_of, tally_of, terms_of
@@ -46,6 +47,8 @@ class Auto(Learner):
         stop, why = self.run(state, batch, start, min(start + count, len(scores)), scores, True, not trying)
         if tally["overruled"] > overruled:
             events.note(state, events.Event.SORTED)
+        if why == loop.WILD and _faulty_terms(state):
+            scores[stop] = self.predictor(state).scores(dense(batch.x[stop : stop + 1]))[0]
         first = start if trying else stop - (why == loop.LEAPT)
         stop += why == loop.WILD
         if first < stop:
@@ -59,6 +62,12 @@ class Auto(Learner):
         if "held 0" in state and tally_of(state)["rows"] == rows + due:
             Trial(self, state).hear([])
         return stop
+
+    def predictor(self, state: State) -> Linear:
+        linear = super().predictor(state)
+        if "trial 1" in state:
+            linear.weights[_faulty_terms(state)] = 0.0
+        return linear
 
     def notices(self, before: State, after: State) -> list[Notice]:
         return events.between(before, after)
@@ -90,6 +99,12 @@ class Auto(Learner):
         require(0 <= tally["rows"] < _NEVER and tally["rows"] % 1 == 0, "the rows")
         places = np.sort(places[places != 0])
         require(np.array_equal(places, 1 + np.arange(min(tally["numeric"], len(table_of(state))))), "the numeric terms")
+
+
+def _faulty_terms(state: State) -> list[int]:
+    """Those that a narrow model leaves out of its scores, since they are wild in a run of rows that still goes on."""
+    places = kept.places(state, "trial") if "gram" in state else []
+    return sorted({int(place) - 1 for place in places if place >= 1}) if len(places) > 1 and all(places) else []
 
 
 class Adaptive(Auto):

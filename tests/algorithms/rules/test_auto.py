@@ -187,7 +187,7 @@ def test_twenty_features_take_little_memory():
 @pytest.mark.parametrize(
     ("name", "target", "before"), [("phishing", 9, 0.258), ("elec2", 8, 0.192), ("trump_approval", 1, 0.203)]
 )
-def test_a_horizon_of_one_is_nearly_as_accurate_as_the_first_release(data, name, target, before):
+def test_a_horizon_of_one_is_within_a_tenth_of_the_first_release(data, name, target, before):
     table = np.loadtxt(data / "streams" / f"{name}.csv", str, delimiter=",", skiprows=1)
     x = np.delete(table, target, axis=1).astype(float)
     if name == "trump_approval":
@@ -196,7 +196,7 @@ def test_a_horizon_of_one_is_nearly_as_accurate_as_the_first_release(data, name,
     else:
         y = np.unique(table[:, target], return_inverse=True)[1]
         each = losses(Logistic(), column(y), learn(NEXT_CLASSIFIER, x, y)[1])
-        assert np.minimum(each, Logistic.worst_loss).mean() < 1.17 * before
+        assert np.minimum(each, Logistic.worst_loss).mean() < 1.1 * before
 
 
 def test_a_rare_class_is_not_taken_for_a_sorted_file():
