@@ -42,7 +42,7 @@ _FEW_TERMS = 32
 _LASSO_TURNS = 100
 _FADING = 0.25
 """Where the curvature depends on the score, early rows were expanded about poor ones. Row n counts as n to this power,
-which costs 4% of the rows' worth. About a corner an expansion is poorer still, and row n counts as n."""
+which costs 4% of the rows' worth."""
 
 
 class _System(NamedTuple):
@@ -88,7 +88,7 @@ def solve(state: State, settings: Settings, family: Family, l1: float) -> None:
     growth = max(_GROWTH, width / 1024) / (4.0 if tally["sorted"] else 1.0)
     if rows >= tally["rows_due"]:
         if not (family.quadratic or tally["sorted"]):
-            discount(state, (1 + growth) ** -(_FADING if family.smooth else 1.0))
+            discount(state, (1 + growth) ** -_FADING)
         # Exact rows show themselves as soon as there is one more than there are weights.
         tally["rows_due"] = rows + (1.0 if rows <= width + 1 <= _FEW_TERMS + 1 else max(rows * growth, width / 8))
     tally["surprise_due"] = tally["surprise"] * (1 + 2 * growth)

@@ -41,6 +41,8 @@ _SCALED_FROM = 6
 next score wild, so numeric terms take none before this row."""
 _MARGIN_BAND = 0.5
 """Half the hinge's margin."""
+_CLASS_CREDIT = 0.6
+"""Among several classes each has sums of its own, which overrate what a row says, since its rivals move too."""
 _SPARSE_SHARE = 5
 """A row with under one term in this many is added to a Gram matrix entry by entry."""
 
@@ -192,7 +194,8 @@ def _differentiate(settings: Settings, outputs: Any, scored: Any) -> None:
                 total += scored[k].gradient[which]
             for k in range(len(outputs)):
                 chance = scored[k].gradient[which] / total
-                scored[k].gradient[which], scored[k].curvature[which] = chance - scored[k].target, chance * (1 - chance)
+                scored[k].gradient[which] = chance - scored[k].target
+                scored[k].curvature[which] = _CLASS_CREDIT * chance * (1 - chance)
         return
     for k in range(len(outputs)):
         row = scored[k]

@@ -74,20 +74,22 @@ def step(
     settings: Settings, present: Present, numeric: int, count: int, k: int, g: float, h: float, room: float,
     prior: float, narrow: bool, monotone: bool,
 ) -> float:  # fmt: skip
-    """Returns h, raised as far as it takes to keep the score within its `room`."""
+    """Returns h, which for a smooth loss is raised as far as it takes to keep the score within its `room`."""
     weights, z, units, gain = present.weights, present.z, present.units, present.gain
     known = weights[k, INFORMATION, 0] + (BIAS_PRECISION if settings.loss.classifies else 0.0)
     own, variance = 1.0 / max(known, 1e-9 * h, TINY) if settings.bias else 0.0, 0.0
     for n in range(1, count):
         gain[n] = z[n] * units[n] / (weights[k, INFORMATION, n] * units[n] + prior)
         variance += gain[n] * z[n]
-    h = max(h, abs(g) / max(room, TINY) - 1.0 / max(own + variance, TINY))
+    firm = max(h, abs(g) / max(room, TINY) - 1.0 / max(own + variance, TINY))
+    # A row beside a corner cuts its own step short, but says no more than any other.
+    h = firm if settings.smooth else h
     # The bias steps first, and the terms take what it leaves. So its step does not depend on the row's terms, and the
     # mean prediction stays at the mean target.
-    g /= 1.0 + h * own
+    g /= 1.0 + firm * own
     weights[k, SETTLED, 0] -= g * own
     weights[k, INFORMATION, 0] += h
-    push, credit = -g / (1.0 + h * variance), 1.0 if narrow or monotone else _WIDE_CREDIT
+    push, credit = -g / (1.0 + firm * variance), 1.0 if narrow or monotone else _WIDE_CREDIT
     for n in range(1, count):
         weights[k, SETTLED, n] += push * gain[n]
         weights[k, INFORMATION, n] += credit * h * z[n] * z[n]
