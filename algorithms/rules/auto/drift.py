@@ -67,6 +67,9 @@ def track(
     """Judge output k's aged trackers on the row, and then let the first `trackers` learn it."""
     h, layers, weights = weight * row.curvature[AGED], row.layers, present.weights
     residual = h * (row.score[AGED] - row.score[SETTLED]) - weight * row.gradient[AGED]
+    if not settings.smooth:
+        # Its curvature is that about the settled score, and does not hold as far as the aged one.
+        residual = -weight * row.gradient[SETTLED]
     _add_evidence(output.evidence, layers[1, AGED], layers[1, AGED + 1], layers[1, AGED + 2], h, residual)
     own = _BIAS_SHARE if settings.bias else 0.0
     rest, usual = (1.0 - own) / max(mean_length, 1.0), usual_curvature(settings, output)
