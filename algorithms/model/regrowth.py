@@ -32,8 +32,8 @@ MAX_GENERATIONS = 3
 _LEAST_SHARE = 0.05
 _NEW = 0.7
 """The new generation's share until the rows say otherwise. It has seen the most."""
-_GROWTH, MAX_WAIT = 0.2, MAX_ROWS // 2
-"""A growth is due once the rows since the last change have risen by this share, and at least this often."""
+_EARLY_ROWS, _EARLY_RISE, _LATER_RISE, MAX_WAIT = 2_048, 0.2, 0.45, MAX_ROWS // 2
+"""A growth is due once the rows since the last change have risen by a share. Later ones cost more, and gain less."""
 _WILD, _GLITCH_ROWS = 50.0, 32
 """A target is wild at this many times the distance from the median within which nine in ten lie."""
 _WORSE = 2.0
@@ -68,7 +68,7 @@ def follow(config: Config, state: ModelState, rows: Block, row_losses: Floats) -
         return
     if _has_changed(kept.losses()):
         kept = KeptRows(kept.grown, state.rows - REVIEW_ROWS, kept.latest(REVIEW_ROWS))
-    elif state.rows - kept.grown < min(_GROWTH * (kept.grown - kept.changed), MAX_WAIT):
+    elif state.rows - kept.grown < _wait(kept.grown - kept.changed):
         return
     state.kept = replace(kept, grown=state.rows)
     block = kept.block(state.schema)
@@ -79,6 +79,10 @@ def follow(config: Config, state: ModelState, rows: Block, row_losses: Floats) -
     ages = np.flatnonzero(usable[::-1])[::-1]
     if len(ages) >= _RUNS and block.x.shape[1] and (state.classes is None or state.size > 1):
         _regrow(config, state, block.take(len(block.y) - 1 - ages), ages)
+
+
+def _wait(rows: int) -> float:
+    return min(rows * (_EARLY_RISE if rows < _EARLY_ROWS else _LATER_RISE), MAX_WAIT)
 
 
 def _has_changed(row_losses: Floats) -> bool:

@@ -113,8 +113,8 @@ def test_without_its_rows_a_model_predicts_the_same_and_goes_on_growing():
     bare = load(dump(Model(model.config, model.state.without_rows())))
     assert not bare.state.kept.chunks
     assert error(bare) == error(model)
-    later = learn(bare, *saddle(512, 1)[:2])
-    assert later.state.grown == 2_560
+    later = learn(bare, *saddle(1_024, 1)[:2])
+    assert later.state.grown == 3_072
     assert error(later) < 1.25 * error(model)
 
 
