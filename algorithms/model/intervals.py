@@ -35,7 +35,7 @@ def bounds(model: Model, rows: Rows, scores: Floats, level: float) -> tuple[Floa
         return model.config.family.interval(scores, leverage, line.spread.noise, line.spread.dof, level)
     below, above = _learned(model, rows, scores, level)
     if isinstance(newest, Generation) and link is Link.IDENTITY:
-        noise = newest.noise_at(model.columns(rows))
+        noise = newest.widening(model.columns(rows), level)
         return scores + (below - scores) * noise, scores + (above - scores) * noise
     return below, above
 

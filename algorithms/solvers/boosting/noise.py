@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from algorithms.numerics.arrays import Floats
-from algorithms.objectives.poisson import Poisson
+from algorithms.objectives.gamma import Gamma
 from algorithms.solvers.boosting.boost import Pace, boost
 from algorithms.solvers.boosting.task import Task
 from algorithms.terms.auto.generation import Noise
@@ -14,7 +14,9 @@ _PACE = Pace(depth=3, rate=0.25, most=80)
 _FEWEST_ROWS, _MOST_ROWS = 100, 4_096
 _EVIDENCE = 10.0
 """The least gain for the noise to count as uneven, in rows' worth of loss."""
-_QUANTILES = 999
+_LEAST_SIZE = 1e-3
+"""Of the mean error. The gamma loss takes no zeros."""
+_QUANTILES, _LEVELS = 999, 101
 
 
 def fit_noise(task: Task, u: Floats, held_scores: Floats, rng: np.random.Generator) -> tuple[Noise | None, Floats]:
@@ -24,15 +26,23 @@ def fit_noise(task: Task, u: Floats, held_scores: Floats, rng: np.random.Generat
     usual, noise = np.abs(errors).mean(axis=0), None
     if len(rows) >= _FEWEST_ROWS and usual.any():
         sizes = np.abs(errors[:, usual > 0] / usual[usual > 0]).mean(axis=1, keepdims=True)
-        # The Poisson loss estimates a positive mean whatever the distribution.
+        # The gamma loss estimates a positive mean, and cares as much for quiet rows as for noisy ones.
         halves = np.arange(3) * len(rows) // 2
-        own = replace(task, family=Poisson(), y=sizes, weight=weight / weight.mean(), outputs=1, edges=halves)
+        own = replace(
+            task,
+            family=Gamma(),
+            y=np.maximum(sizes, _LEAST_SIZE),
+            weight=weight / weight.mean(),
+            outputs=1,
+            edges=halves,
+        )
         found = boost(own, np.hstack([u[rows], held_scores[rows, :1]]), np.zeros((len(rows), 3, 1)), _PACE, rng)
         if found.trace[-1] < found.trace[0] * (1 - _EVIDENCE / len(rows)) and (cells := found.finish()) is not None:
-            # Errors divided by their noise keep the mean square that they had.
-            offset = float(np.log(np.square(sizes / np.exp(found.held_scores)).sum() / np.square(sizes).sum()) / 2)
-            noise = Noise(cells.tests, cells.thresholds, cells.values, cells.unit, offset)
-            errors /= np.exp(found.held_scores + offset)
+            scale = np.exp(found.held_scores)
+            even, raw = (np.quantile(each, np.linspace(0, 1, _LEVELS)) for each in (sizes / scale, sizes))
+            ratios = np.divide(even, raw, out=np.ones(_LEVELS), where=raw > 0)
+            noise = Noise(cells.tests, cells.thresholds, cells.values, cells.unit, ratios)
+            errors /= scale
     count = min(len(rows), _QUANTILES)
     levels = np.arange(1, count + 1) / (count + 1)
     return noise, np.quantile(errors, levels, axis=0, method="inverted_cdf", weights=weight)

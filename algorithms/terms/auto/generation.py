@@ -17,16 +17,17 @@ from algorithms.terms.auto.cells import Cells
 from algorithms.terms.auto.inputs import Inputs, Line
 from algorithms.terms.auto.radial import Radial
 from algorithms.terms.bases.basis import Basis, BasisOptions
-from algorithms.terms.bases.checks import check_finite
+from algorithms.terms.bases.checks import check_finite, check_floats
 
 _MOST_LOG_NOISE = 7.0
 """Noise counts as no more than about a thousand times its usual level, and no less than a thousandth."""
 
 
 class Noise(Cells):
-    """The log of the noise at a row over its usual level is `offset` plus these cells, on u and the first score."""
+    """The log of the noise at a row over its usual level: cells on u and the first score."""
 
-    offset: float
+    ratios: Floats
+    """At even levels from 0 to 1: that quantile of |error| / noise, over the same quantile of |error|."""
 
 
 class Generation(Basis, tag="auto"):
@@ -56,13 +57,17 @@ class Generation(Basis, tag="auto"):
         return self._scores(*reading.read(self.inputs, self.line, x))
 
     def noise_at(self, x: Terms) -> Floats:
-        """Rows × 1: the noise at each row over its root mean square."""
+        """Rows × 1: the noise at each row over its usual level."""
         logs = np.zeros((x.shape[0], 1))
         if self.noise is not None:
             u, line = reading.read(self.inputs, self.line, x)
-            logs += self.noise.offset
             self.noise.add_to(logs, np.hstack([u, self._scores(u, line)[:, :1]]))
         return np.asarray(np.exp(np.clip(logs, -_MOST_LOG_NOISE, _MOST_LOG_NOISE)))
+
+    def widening(self, x: Terms, level: float) -> Floats:
+        """Rows × 1: what turns an interval that holds over all the rows into one that holds at each."""
+        ratios = np.ones(1) if self.noise is None else self.noise.ratios
+        return self.noise_at(x) * float(np.interp(level, np.linspace(0, 1, len(ratios)), ratios))
 
     def names(self, inputs: Sequence[str]) -> list[str]:
         name = f"auto@{self.rows}"
@@ -79,7 +84,7 @@ class Generation(Basis, tag="auto"):
         if self.errors is not None:
             check_finite("the held-out errors", self.errors, (max(1, len(self.errors)), outputs))
         if self.noise is not None:
-            require(np.isfinite(self.noise.offset), "the noise")
+            check_floats("the noise", self.noise.ratios, (self.noise.ratios.size,), 0.0)
             self.noise.check(count + 1, 1)
 
     def _scores(self, u: Floats, line: Floats) -> Floats:

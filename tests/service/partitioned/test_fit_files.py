@@ -142,6 +142,15 @@ def test_equals_one_machine_and_learn_carries_on(server, cluster, tmp_path, spec
     np.testing.assert_allclose(scores[0][key], scores[1][key], atol=1e-6)
 
 
+def test_the_auto_basis_is_grown_from_the_workers_rows(server, cluster, tmp_path):
+    table, roles, model = table_of(2_000), roles_for("y"), server.model(basis={"type": "auto"})
+    expected = server.post(f"{model}/fit", as_parquet(table), PARQUET, **roles)
+    _, found = fit_files(expected["spec"], written(tmp_path, table), roles, cluster.scheduler_address)
+    # A difference in rounding can change a cell's border, so the two are alike and not equal.
+    losses = [each["statistics"]["held_out"]["auto"]["loss"] for each in (found, expected)]
+    assert losses[0] == pytest.approx(losses[1], rel=0.02)
+
+
 class Killer(SchedulerPlugin):
     """Kills the worker that finishes the nth task of a pass, before its result can be fetched."""
 
