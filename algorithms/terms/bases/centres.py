@@ -19,7 +19,7 @@ def cluster(points: Floats, count: int, rng: np.random.Generator) -> Floats:
     start = _spread_out(points, count, rng)
     if len(start) == 1:
         # scipy would read a lone number as a count.
-        return points.mean(axis=0)[None]
+        return np.asarray(points.mean(axis=0)[None])
     return np.unique(kmeans(points, start, thresh=_SETTLED * vq(points, start)[1].mean())[0], axis=0)
 
 

@@ -83,7 +83,9 @@ def test_each_family_estimates_what_its_loss_asks_for(family):
         spec = {"power": 1.5} if family == "tweedie" else {}
     found = answer(fitted(x[TRAIN], y[TRAIN], family=family, **spec), x[TEST])
     assert rmse(found - mean[TEST]) < 0.33 * mean.std()
-    assert found.mean() == pytest.approx(mean[TEST].mean(), rel=0.05)
+    # A family is unbiased in its own estimating equation, which weighs a row by its mean over its variance.
+    weight = found ** -{"gamma": 1.0, "tweedie": 0.5}.get(family, 0.0)
+    assert weight @ found == pytest.approx(weight @ mean[TEST], rel=0.05)
 
 
 def test_its_quantiles_beat_gradient_boosting():
