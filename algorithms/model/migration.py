@@ -11,6 +11,7 @@ import numpy as np
 from algorithms.metrics import histogram
 from algorithms.model import first_rules
 from algorithms.model.config import shared_config
+from algorithms.numerics.arrays import Floats
 from algorithms.numerics.errors import InvalidInput
 from algorithms.numerics.limits import Limits
 from algorithms.rules.auto.rule import Auto
@@ -42,11 +43,22 @@ def _own_columns(schema: dict[str, Any]) -> None:
     schema["sums"] = {"weight": weight, "table": table if weight else table[:0]}
 
 
+def _recall_sums(state: dict[str, Any], rows: float, mean: Floats, deviation: Floats) -> None:
+    """Every sparse column's sums, from the moments of the terms that a fit or a rule had kept."""
+    if state["expansion"] is None and len(state["schema"]["numeric"]) < len(mean):
+        scale, peaks = np.ones(len(mean)), state["scaler"]["peaks"] if state["scaler"] else []
+        scale[: len(peaks)] = peaks
+        table = rows * np.column_stack([mean * scale, (mean**2 + deviation**2) * scale**2])
+        state["schema"]["sums"] = {"weight": float(rows), "table": table}
+
+
 def upgraded(state: dict[str, Any], spec: Spec, layout: int, revision: int, limits: Limits) -> dict[str, Any]:
     """The fields of today's `ModelState`. `state` may come from anyone, so `limits` bound what is made from it."""
     if layout < 2:
         state["online"] = state.pop("learner")
         _own_columns(state["schema"])
+        if (fit := state["fitted"]) is not None:
+            _recall_sums(state, fit["rows"], fit["mean"], fit["deviation"])
         if state["expansion"] is not None:
             state["expansion"] = {"blocks": [state["expansion"]]}
         if state["progress"] is not None:
@@ -57,5 +69,6 @@ def upgraded(state: dict[str, Any], spec: Spec, layout: int, revision: int, limi
     if isinstance(rule, Auto) and revision < 2 and (online := state["online"]) is not None:
         arrays = online["shared"] | ({} if online["table"] is None else {"terms": online["table"]})
         fitted = first_rules.as_fitted(arrays, online["outputs"], spec.loss_family)
+        _recall_sums(state, fitted.rows, fitted.mean, fitted.deviation)
         state["online"] = OnlineState.resumed(rule, fitted, len(fitted.mean), online["outputs"], limits)
     return state

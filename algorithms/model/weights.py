@@ -45,7 +45,7 @@ def weights(model: Model, top: int | None = None, errors: bool = False, importan
     order = np.delete(np.arange(len(names)), [first for first, _ in references if not names[first]])
     sizes = term_importance(model, predictor, values[1:]) if importance or top is not None else NO_FLOATS
     if top is not None:
-        order = order[np.argsort(-sizes[order], kind="stable")[:top]]
+        order = order[np.lexsort((-np.abs(values[1 + order]).max(axis=1), -sizes[order]))[:top]]
     kept = [names[index] for index in order.tolist()], np.append(0, order + 1)
     classes = model.state.classes
     reply = _by_name(*kept, values if classes is None else classes.in_order(values))

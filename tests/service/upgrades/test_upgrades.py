@@ -94,6 +94,12 @@ def test_a_snapshot_and_its_checkpoints_are_as_they_were(name, stopped, seen):
         assert_predicts(stopped, f"{model}.kept", case, then["kept"])
 
 
+@pytest.mark.parametrize("name", ["text.fit", "text.learn", "wide.learn", "spam.learn"])
+def test_sparse_columns_have_their_importance(name, stopped):
+    found = stopped.get(f"/v1/models/{name}/weights", top=10)
+    assert min(found["importance"].values()) > 0
+
+
 @pytest.mark.parametrize("name", TRAINED)
 def test_an_export_predicts_as_it_did_and_can_be_exported_again(name, stopped, folder, seen):
     model = imported(stopped, folder, name, f"/v1/models/{name}.imported")
