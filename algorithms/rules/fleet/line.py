@@ -23,6 +23,7 @@ HEAD = np.dtype(
         for name in (
             *("weight", "target"),  # W and t̄
             *("rows", "noise"),  # All its rows, and their recent variance about the line
+            "calm",  # The least that the noise has lately been
             "trust",  # What the prior's precisions are multiplied by
             *("held", "since"),  # The rows that the sums are worth, and those since it last forgot
             *("push", "agreement", "agreement_squares"),  # See `is_adrift`
@@ -53,6 +54,10 @@ _TEST_FADE = 1 - 1 / 128
 _ALARM = 3.5
 """Standard errors. A steady line passes it about once in several thousand rows, and loses little by that."""
 _KEPT_SHARE = 1 / 3
+USUAL_NOISE = 10.0
+"""Up to this many times the `calm`, a line's noise may be just noise."""
+_FEW_ROWS = 4
+"""Up to this many, a line's own rows say nothing of a column's variance."""
 _DISTRUST = 0.05
 """The prior gives way faster than the rows, so that a member unlike all others is soon on its own."""
 _LEAST_PIVOT = 1e-13
@@ -67,7 +72,7 @@ class Line(NamedTuple):
     mean: Floats
     cross: Floats
     push: Floats
-    """Recent errors times the centred columns. The head has the level's."""
+    """Recent errors times the columns about x̄. The head has the level's."""
     products: Floats
     """C's lower triangle, row by row, so that a new column only adds to its end."""
 
@@ -171,14 +176,37 @@ def add(line: Line, weight: float, constant: float, x: Floats, target: float, fa
 
 
 @lean
-def is_adrift(head: Any, advice: float, error: float, least: float) -> bool:
+def advice(line: Line, priors: Any, solved: Solved, x: Floats, error: float) -> float:
+    """How learning the recent errors again would move this row's score. Then this error joins them.
+
+    Beside the posterior's step it counts each column's own, since a prior that is far too firm would hide its fault.
+    """
+    head, firmness = line.head, precision_of(line, priors[0])
+    moved = level = head.push / (head.weight + firmness)
+    for a in range(len(x)):
+        offset, squares = x[a] - line.mean[a] if head.weight > 0 else 0.0, line.products[a * (a + 3) // 2]
+        moved += solved.gain[a] * (line.push[a] + firmness * level * solved.offset[a])
+        if squares > 0 and head.held > _FEW_ROWS:
+            moved += line.push[a] * offset / (squares + head.weight / head.held * offset * offset)
+        line.push[a] = PUSH_FADE * line.push[a] + error * offset
+    return float(moved)
+
+
+@lean
+def square_of(value: float, variance: float) -> float:
+    """What a value adds to a test's variance. A run without any rare event would look far too sure by its squares
+    alone, so they are mixed with the `variance` that the family expects, unless that is 0."""
+    return 0.5 * (value * value + variance) if variance > 0 else value * value
+
+
+@lean
+def is_adrift(head: Any, advised: float, error: float, variance: float, least: float) -> bool:
     """Whether errors keep going the way that earlier errors advised, as those of a steady line do not.
 
     The test is a t statistic that scales itself, so no one row can set it off. `least` adds to its variance.
     """
-    agreement = advice * error
-    head.agreement = _TEST_FADE * head.agreement + agreement
-    head.agreement_squares = _TEST_FADE**2 * head.agreement_squares + agreement * agreement
+    head.agreement = _TEST_FADE * head.agreement + advised * error
+    head.agreement_squares = _TEST_FADE**2 * head.agreement_squares + advised * advised * square_of(error, variance)
     head.push = PUSH_FADE * head.push + error
     return bool(head.agreement > _ALARM * math.sqrt(head.agreement_squares + least))
 
@@ -188,6 +216,10 @@ def forget(line: Line) -> None:
     """Shrink the sums to a share of the rows that it took to find them wrong. The prior may be wrong too."""
     head = line.head
     kept = _KEPT_SHARE * min((head.since + 1) / (head.held + 1), 1.0)
+    if head.noise > USUAL_NOISE * head.calm > 0:
+        # Errors far above the usual ones show how wrong the sums are, and say nothing of the noise to come.
+        excess = math.sqrt(head.noise / (USUAL_NOISE * head.calm))
+        kept, head.noise = kept / excess, head.noise / excess
     shrink(line, kept)
     head.trust *= kept * _DISTRUST
     head.since = head.push = head.agreement = head.agreement_squares = 0.0

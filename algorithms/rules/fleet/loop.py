@@ -26,14 +26,13 @@ from algorithms.rules.fleet import pooling
 from algorithms.rules.fleet.line import (
     HEAD,
     PRIOR,
-    PUSH_FADE,
+    USUAL_NOISE,
     Line,
-    Solved,
     add,
+    advice,
     forget,
     is_adrift,
     parts_at,
-    precision_of,
     solve,
     solved_at,
 )
@@ -45,11 +44,12 @@ _Terms: TypeAlias = Annotated[Array, Layout(TERM, 2, writable=True)]
 RECENT_ROWS = 32
 """A member's recent loss is a mean over about this many of its rows."""
 _MAX_SCORE = 1e150
-_LEAST_CURVATURE = 1e-6
+_LEAST_CURVATURE = 0.25
+"""Of the gradient. Where a loss is nearly straight, its quadratic would put the best score absurdly far off."""
 _LONGEST_STEP, _SHORT_STEP, _MOST_STEPS = 2.0, 0.05, 128
 """For the search of a mode, in log units. These reach any target that is accepted."""
-_MOST_CLIPPED = 3.0
-"""Standard deviations that an error counts for in the tests for drift."""
+_MOST_CLIPPED, _MOST_CLIPPED_RARE = 3.0, 100.0
+"""Standard deviations that an error counts for in the tests for drift; and where targets may be rare events."""
 
 
 class Arrays(NamedTuple):
@@ -145,18 +145,22 @@ def _learn_row(
         error, curvature = _quadratic(loss, target, own, weight * (leverages[k] + unknown), gradient, curvature)
         firmness = weight * curvature
         inflation = 1.0 + firmness * (leverages[k] + unknown)
-        noise, wild = pooling.follow_noise(loss, line, pool, curvature * error * error / inflation)
+        noise, wild = pooling.follow_noise(loss, line, pool, _pearson(loss, own, error, curvature, inflation))
         # One wild row is a glitch. A second in a row is how this member is.
         was_wild, line.head.wild = line.head.wild, far or wild
         if (far or wild) and not was_wild:
             continue
         solved, priors, step = solved_at(fleet.room, k), fleet.priors[k], firmness * error / inflation
-        clipped = error * math.sqrt(firmness / (inflation * noise))
-        clipped = min(max(clipped, -_MOST_CLIPPED), _MOST_CLIPPED) * math.sqrt(firmness / inflation)
-        adrift = is_adrift(line.head, _advice(line, priors, solved, x, clipped), clipped, 0.0)
+        surety = firmness / inflation
+        # A run of wild targets inflates the noise, which would hide the errors that it leaves behind.
+        usual = min(noise, USUAL_NOISE * line.head.calm) if line.head.calm > pooling.LEAST_NOISE else noise
+        clipped, expected = error * math.sqrt(surety / usual), 0.0 if loss.link == Link.IDENTITY else surety
+        most = _MOST_CLIPPED_RARE if expected else _MOST_CLIPPED
+        clipped = min(max(clipped, -most), most) * math.sqrt(surety)
+        adrift = is_adrift(line.head, advice(line, priors, solved, x, clipped), clipped, expected, 0.0)
         if not (far or wild):
-            slope, surety = -weight * gradient / (inflation * noise), firmness / inflation
-            pooling.learn(line, pool, priors, solved, pooling.Miss(error, surety, noise, slope, clipped))
+            slope = -weight * gradient / (inflation * noise)
+            pooling.learn(line, pool, priors, solved, pooling.Miss(error, surety, noise, slope, clipped, expected))
         moved = _learn_shared(shared, entries, k, step, firmness / (1.0 + firmness * leverages[k]))
         if adrift:
             forget(line)
@@ -207,14 +211,13 @@ def _quadratic(
 
 
 @lean
-def _advice(line: Line, priors: Any, solved: Solved, x: Floats, error: float) -> float:
-    """How learning the recent errors again would move this row's score. Then this error joins them."""
-    level = line.head.push / (line.head.weight + precision_of(line, priors[0]))
-    advice = level
-    for a in range(len(x)):
-        advice += solved.gain[a] * (line.push[a] - line.head.weight * level * solved.offset[a])
-        line.push[a] = PUSH_FADE * line.push[a] + error * (x[a] - priors[1 + a].centre)
-    return float(advice)
+def _pearson(loss: Loss, score: float, error: float, curvature: float, inflation: float) -> float:
+    """The squared error, scaled so that its mean is the noise. It is taken at the mode, where a far miss is tame."""
+    if loss.link != Link.LOG:
+        return error * error / inflation
+    mode = score + error * (1.0 - 1.0 / inflation)
+    information = max(derivatives(loss, mean_of(loss, mode), mode)[2], pooling.LEAST_NOISE)
+    return min(curvature * error / information * curvature * error / inflation, _MAX_SCORE)
 
 
 @lean

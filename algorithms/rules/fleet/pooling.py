@@ -20,6 +20,7 @@ from algorithms.rules.fleet.line import (
     precision_of,
     shrink,
     solve,
+    square_of,
 )
 
 COLUMN = np.dtype([(name, "f8") for name in ("mean", "variance", "rows", "numeric")])
@@ -39,6 +40,8 @@ NOISE_PRIOR_ROWS = 4
 """A member's noise starts as the fleet's, which counts for this many rows."""
 NOISE_ROWS, _POOL_NOISE_ROWS, _COLUMN_ROWS = 64, 256, 1_024
 """The rows that running variances are over: of a member's errors, of the fleet's, and of a column."""
+_CALM_RISE = 1.01
+"""A row, so that a member which has become noisy for good is taken as it is within some hundreds."""
 _EVERY_ROW_UNTIL, _REFRESH_ROWS = 256, 32
 _RATE, _FIRST_SQUARES, _MOST_SQUARES, _STEEPEST = 0.5, 0.1, 1e4, 3.0
 """AdaGrad's step; the bounds of its summed squares, so that it neither leaps at first nor ever stops; and its clip."""
@@ -46,7 +49,7 @@ _CLEAR_TREND = 3.0
 """Standard errors."""
 _LEAST_SPREAD, _MOST_SPREAD, _MOST_CLASS_SPREAD = math.log(1e-4), math.log(1e12), math.log(100.0)
 """Bounds on log 1/λ for a standardised column. Classes that separate would otherwise drive it up for ever."""
-_LOOSEST, _LOOSEST_CLASS = 1e-4, 0.25
+_LOOSEST, _LOOSEST_CLASS = 1e-12, 0.25
 """The precision, for a standardised column, down to which a member may lose trust in the fleet."""
 
 
@@ -61,6 +64,8 @@ class Miss(NamedTuple):
     """By how much the loss falls as the score rises, standardised."""
     clipped: float
     """For the test of drift."""
+    expected: float
+    """The variance of `clipped` where targets may be rare events, and otherwise 0."""
 
 
 @lean
@@ -86,12 +91,16 @@ def follow_noise(loss: Loss, line: Line, pool: Line, square: float) -> tuple[flo
         return _UNKNOWN_NOISE, False
     most = _WILD * max(own.noise, before) if before > 0 else math.inf
     # Under a log link, rare large targets are what the mean is made of.
-    wild = square > most and loss.link == Link.IDENTITY and fleet.rows > _FEW_ROWS
+    wild = square > most and loss.link == Link.IDENTITY and fleet.rows > NOISE_PRIOR_ROWS
     fleet.noise += gain(fleet.rows - 1, _POOL_NOISE_ROWS) * (min(square, most) - before)
     if fleet.noise > 2 * before > 0 and (own.wild or not wild):
         # The pool's rows were weighted by a noise that has turned out too low.
         shrink(pool, before / fleet.noise)
     noise = member_noise(own.noise, own.rows - 1, fleet.noise)
+    if loss.link == Link.IDENTITY:
+        own.calm = min(noise, own.calm * _CALM_RISE) if own.calm > 0 else noise
+    else:
+        noise = max(noise, fleet.noise)
     own.noise += gain(own.rows, NOISE_ROWS) * (min(square, most) - own.noise)
     return max(noise, LEAST_NOISE) if noise > 0 else _UNKNOWN_NOISE, wild
 
@@ -123,15 +132,15 @@ def learn(line: Line, pool: Line, priors: Any, solved: Solved, miss: Miss) -> No
     for a in range(len(solved.gain)):
         constant -= share * firmness * solved.offset[a] * solved.gain[a]
         rise -= solved.slopes[a] * solved.offset[a]
-    _adapt(priors[0], miss.slope * constant * share * rise)
+    _adapt(priors[0], miss, constant * share * rise)
     target, telling = miss.error + constant * (priors[0].mean - pool.head.target), constant * constant / firmness
     for a in range(len(solved.gain)):
         prior, sway = priors[1 + a], solved.precision[a] * solved.gain[a]
-        _adapt(prior, miss.slope * sway * (solved.slopes[a] - prior.mean))
+        _adapt(prior, miss, sway * (solved.slopes[a] - prior.mean))
         solved.centred[a] = sway + constant * (prior.centre - pool.mean[a])
         target += sway * prior.mean
         telling += sway * solved.gain[a]
-    if is_adrift(pool.head, pool.head.push, constant * miss.clipped, 1.0):
+    if is_adrift(pool.head, pool.head.push, constant * miss.clipped, constant * constant * miss.expected, 1.0):
         forget(pool)
     add(
         pool, miss.weight / miss.noise, constant, solved.centred, target, 1.0 - min(telling * miss.weight, 1.0) / MEMORY
@@ -139,14 +148,16 @@ def learn(line: Line, pool: Line, priors: Any, solved: Solved, miss: Miss) -> No
 
 
 @lean
-def _adapt(prior: Any, gradient: float) -> None:
-    if abs(gradient) > 0:
-        gradient = min(max(gradient, -_STEEPEST), _STEEPEST)
+def _adapt(prior: Any, miss: Miss, reach: float) -> None:
+    """`reach` is the score's derivative by the log of the spread."""
+    if abs(miss.slope * reach) > 0:
+        gradient = min(max(miss.slope * reach, -_STEEPEST), _STEEPEST)
+        square = min(square_of(gradient, reach * reach * miss.expected / miss.noise), _STEEPEST**2)
         prior.trend = PUSH_FADE * prior.trend + gradient
-        prior.trend_squares = PUSH_FADE**2 * prior.trend_squares + gradient * gradient
+        prior.trend_squares = PUSH_FADE**2 * prior.trend_squares + square
         # Gradients that keep one sign mean that the spread is far off, so the steps grow again.
         kept = 0.5 if prior.trend * prior.trend > _CLEAR_TREND**2 * prior.trend_squares else 1.0
-        prior.gradient_squares = min(kept * prior.gradient_squares + gradient * gradient, _MOST_SQUARES)
+        prior.gradient_squares = min(kept * prior.gradient_squares + square, _MOST_SQUARES)
         prior.log_spread += _RATE * gradient / math.sqrt(_FIRST_SQUARES + prior.gradient_squares)
 
 
@@ -158,8 +169,8 @@ def is_due(rows: float) -> bool:
 @lean
 def refresh(loss: Loss, pool: Line, priors: Any, columns: Any, solved: Solved, factor: Floats) -> None:
     """Solve the pool, under a weak prior of 0, and make it the prior of every member."""
-    # Scores of classes have a scale of their own. A quantity has none, so its prior is worth one average row.
-    weak = 1.0 if loss.classifies else pool.head.weight / max(pool.head.rows, 1.0)
+    # Logs have a scale of their own. A quantity has none, so its prior is worth one average row.
+    weak = pool.head.weight / max(pool.head.rows, 1.0) if loss.link == Link.IDENTITY else 1.0
     for a in range(len(priors)):
         prior = priors[a]
         prior.centre, prior.mean, prior.precision = columns[a - 1].mean if a else 0.0, 0.0, 0.0

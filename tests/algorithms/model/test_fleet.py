@@ -129,6 +129,36 @@ def test_classifiers_do_as_well_as_separate_or_pooled_regressions(classes, sprea
         assert log_loss(labels[~seen], predict(model, rows[3_000:], [])["probabilities"]) < 1.03 * best
 
 
+@pytest.mark.parametrize("family", ["logistic", "poisson"])
+def test_long_runs_without_a_rare_event_are_not_taken_for_drift(family):
+    rng, who, z, _ = world(50, 24_000, 0.0)
+    events = (rng.random(len(who)) < 0.01) * 1
+    if family == "logistic":
+        model = learn(fleet("logistic_regression", classes=[0, 1]), rows_of(who, z, labels=events)).model
+    else:
+        model = learn(fleet(family=family), rows_of(who, z, 1.0 * events)).model
+    assert np.abs(model.scores(rows_of(who, z)) - np.log(0.01)).mean() < 0.5
+
+
+def test_members_whose_columns_lie_far_apart_find_their_own_slopes():
+    rng, who, z, truth = world(20, 12_000, 1.0)
+    rows = rows_of(who, z + 1e3 * who[:, None], truth + rng.normal(size=len(who)))
+    assert learn(fleet(), rows).outcomes[-3_000:, 0].mean() < 0.6
+
+
+def test_a_log_link_finds_targets_far_from_1():
+    rng, who, z, _ = world(50, 6_000, 0.0)
+    model = learn(fleet(family="gamma"), rows_of(who, z, rng.gamma(2, 0.5e-9, len(who)))).model
+    assert np.abs(model.scores(rows_of(who, z)) - np.log(1e-9)).mean() < 0.3
+
+
+def test_members_recover_from_a_run_of_wild_targets():
+    rng, who, z, truth = world(10, 6_000, 1.0)
+    y = truth + rng.normal(size=len(who))
+    y[2_000:2_100] = 1e6
+    assert learn(fleet(), rows_of(who, z, y)).outcomes[-1_500:, 0].mean() < 0.6
+
+
 def eventful(algorithm):
     """Rows with gaps, weights, a column that joins late, a category past the own columns, and a late third class."""
     rng, who, z, truth = world(40, 900, 1.0)
