@@ -90,7 +90,7 @@ def _one_row(document: Any, reading: Reading) -> Rows | None:
     order: tuple[str, ...] = ()
     positional = values is x
     if reading.has_words(names):
-        if positional or not all(_is_plain_level(x[name]) for name in names if name in reading.words):
+        if type(x) is not dict or not all(_is_plain_level(x[name]) for name in names if name in reading.words):
             return None
         words, order = {name: Coded(_FIRST_LEVEL, [x[name]]) for name in names if name in reading.words}, names
         names = tuple([name for name in names if name not in words])

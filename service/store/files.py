@@ -6,7 +6,6 @@ that it does not know, where it would otherwise pass over the fields that are ne
 
 import struct
 import zlib
-from itertools import chain
 from typing import Any, TypeVar
 
 from msgspec import Struct, field
@@ -110,14 +109,8 @@ def load(data: bytes, uid: str, limits: Limits, *, trusted: bool) -> Record:
 def load_dated(data: bytes, uid: str, limits: Limits, *, trusted: bool) -> tuple[Record, bool]:
     """The record, and whether loading changed it, as it does what an earlier release stored."""
     saved = unseal(data, _Saved)
-    counts = (
-        saved.version,
-        saved.taught,
-        *chain(*saved.undone),
-        *(position.offset for position in saved.streams.values()),
-    )
-    counts += saved.labels.labelled, saved.labels.defaulted, saved.labels.skipped, saved.labels.cut_short
-    require(all(0 <= count < 2**53 for count in counts), "its version, offsets or counts")
+    if not trusted:
+        _check_counts(saved)
     model = restored(saved, limits, trusted=trusted)
     written = saved.written or without_first_defaults(saved.spec)
     fields: dict[str, Any] = {name: getattr(saved, name) for name in _AS_THEY_ARE} | {"uid": uid or saved.uid}
@@ -140,3 +133,12 @@ def _challenger(saved: _SavedChallenger, limits: Limits) -> Challenger:
 
 def _is_changed(snapshot: Snapshot, model: Model | None) -> bool:
     return model is None or (snapshot.layout, snapshot.revision) != (LAYOUT, model.config.rule.revision)
+
+
+def _check_counts(saved: _Saved) -> None:
+    labels = saved.labels
+    counts = [saved.version, saved.taught, labels.labelled, labels.defaulted, labels.skipped, labels.cut_short]
+    counts += [position.offset for position in saved.streams.values()]
+    # A span of undone versions starts after its first number, which is −1 where all were undone.
+    counts += [count for back, made in saved.undone for count in (back + 1, made)]
+    require(all(0 <= count < 2**53 for count in counts), "its version, offsets or counts")

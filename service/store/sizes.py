@@ -8,6 +8,7 @@ from itertools import chain, islice
 
 import numpy as np
 
+from algorithms.model.config import Config
 from service.store.recovery import Head
 
 _SAMPLE = 16
@@ -38,7 +39,8 @@ def shape(head: Head) -> Hashable:
 def measure(value: object, seen: set[int] | None = None, depth: int = 0) -> int:
     """The bytes of an object and of all that it holds. A long list or dict is judged by its first members."""
     seen = set() if seen is None else seen
-    if id(value) in seen or callable(value) or depth > _DEPTH:
+    # Models of one spec share their `Config`.
+    if id(value) in seen or callable(value) or isinstance(value, Config) or depth > _DEPTH:
         return 0
     seen.add(id(value))
     scale = 1.0

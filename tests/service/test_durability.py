@@ -48,10 +48,24 @@ def test_all_that_was_acknowledged_survives_a_kill_and_learning_resumes_exactly(
         for model, spec in zip(models, SPECS, strict=True):
             undisturbed = server.model(**spec)
             teach(server, undisturbed, 0, 40)
+            if model == models[0]:
+                server.post(f"{undisturbed}/predict", {"x": {"a": 1}, "id": "pending"})
             teach(durable, model, 15, 40)
             assert learned_state(durable, model) == learned_state(server, undisturbed)
         assert durable.post(f"{models[0]}/labels", {"id": "pending", "y": 1})["learned"] == 1
         assert durable.post(f"{models[0]}/checkpoints/kept/restore")["n_samples"] == 20
+
+
+def test_a_model_that_an_import_replaced_opens_again_and_can_be_exported(tmp_path):
+    with Server("--data-dir", tmp_path) as server:
+        source, model = server.model(), server.model()
+        teach(server, source, 0, 5)
+        file = server.client.get(f"{source}/export").content
+        server.client.put(f"{model}/import", params={"replace": True}, content=file).raise_for_status()
+        server.kill()
+        server.start()
+        again = server.client.put(f"{model}.again/import", content=server.client.get(f"{model}/export").content)
+        assert again.json()["n_samples"] == 5
 
 
 def test_sigterm_ends_open_streams_with_their_counts_and_snapshots_every_model(tmp_path):

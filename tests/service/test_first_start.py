@@ -16,8 +16,8 @@ import threading
 from algorithms.numerics import compiled
 lazy = compiled._lazy
 
-def watched(function, exact):
-    call = lazy(function, exact)
+def watched(function, *options, **more):
+    call = lazy(function, *options, **more)
     def noted(*arguments):
         on_loop = threading.current_thread() is threading.main_thread()
         print("ON THE LOOP" if on_loop else "on a thread", function.__name__, flush=True)

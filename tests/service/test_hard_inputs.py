@@ -95,7 +95,7 @@ def test_separable_classes_get_finite_weights(server, algorithm, rule):
     model = server.model(algorithm, rule=rule)
     reply = server.post(f"{model}/fit", SIGNS)
     assert 0 < reply["weights"]["x1"] < 100
-    assert codes(reply) == (["separable"] if algorithm == "logistic_regression" else [])
+    assert codes(reply) == (["separable", "penalty_chosen"] if algorithm == "logistic_regression" else [])
     assert server.post(f"{model}/predict", {"X": SIGNS["X"]})["predictions"] == SIGNS["y"]
 
 

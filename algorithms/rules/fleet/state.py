@@ -87,7 +87,8 @@ class Lines(Struct):
         fleet: tuple[Any, ...] = after._arrays(array), after.columns.view(pooling.COLUMN), *rest
         rows: tuple[Any, ...] = members, x, batch.y, batch.weight, batch.is_error, first
         scores = np.empty((len(x), outputs))
-        if (done := loop.learn(loss_of(family), *(*fleet, *rows, scores, np.empty(outputs)))) < len(x):
+        rows += scores, np.empty(outputs)
+        if (done := loop.learn(loss_of(family), *fleet, *rows)) < len(x):
             raise RowError("its values are so far from earlier rows' that its score overflows.", done, code="diverged")
         return after, scores, born
 

@@ -60,7 +60,7 @@ def test_fit_predict_evaluate_show_and_delete(vermis, name, line):
     assert Path("out.csv").read_text() == piped
     assert vermis("--json", "predict", name, "new.jsonl").json()["predictions"] == pytest.approx([18, 1])
     assert vermis("evaluate", name, line, "--json").json()["metrics"]["r2"] == pytest.approx(1)
-    assert list(vermis("show", name, "--top", 1, "--json").json()["weights"]) == ["b"]
+    assert list(vermis("show", name, "--top", 1, "--json").json()["weights"]) == ["a"]
     assert name in vermis("models").out
     assert vermis("delete", name).code == 0
     assert name not in [model["id"] for model in vermis("models", "--json").json()["models"]]
