@@ -11,7 +11,7 @@ import pytest
 from service.settings import Settings
 from tests.server import ROOT, Server
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 RECIPES = ROOT / "docs" / "recipes.md"
 PREAMBLE = f"""
 set -euo pipefail

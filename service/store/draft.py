@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from algorithms.data.rows import Rows
 from algorithms.model.learning import Learned
+from algorithms.model.model import Model
 from algorithms.numerics.errors import Conflict, LimitExceeded, NotFound
 from service.settings import Settings
 from service.store import files
@@ -186,11 +187,16 @@ def snapshot(record: Record) -> tuple[bytes, Record]:
 def _is_repeatable(before: Record, after: Record) -> bool:
     """Whether a replay may be left to do the same again.
 
-    Not if a basis grew: that is slow, and another machine might round differently. Nor if a challenger failed.
+    Not if a basis grew: that is slow, and another machine might round differently. Nor if names began to share
+    columns, which depends on a limit that a replay does not apply. Nor if a challenger failed.
     """
     if not before.challengers:
-        return before.model.state.grown == after.model.state.grown
-    return [model.state.grown for model in before.models()] == [model.state.grown for model in after.models()]
+        return _turns(before.model) == _turns(after.model)
+    return list(map(_turns, before.models())) == list(map(_turns, after.models()))
+
+
+def _turns(model: Model) -> tuple[int, int]:
+    return model.state.grown, model.state.schema.buckets
 
 
 def _replay_bytes(record: Record, blocks: list[Rows]) -> int:

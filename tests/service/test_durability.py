@@ -68,6 +68,19 @@ def test_a_model_that_an_import_replaced_opens_again_and_can_be_exported(tmp_pat
         assert again.json()["n_samples"] == 5
 
 
+def test_names_that_share_columns_still_do_after_a_kill(tmp_path):
+    with Server("--data-dir", tmp_path, max_features=2_000) as server:
+        model = server.model(kinds={"user": "category"})
+        for start, stop in (0, 1_490), (1_490, 1_510), (1_510, 1_530):
+            users = range(start, stop)
+            server.post(f"{model}/learn", {"X": [{"user": f"u{at}"} for at in users], "y": [at % 7 for at in users]})
+        before = learned_state(server, model)
+        assert "user=u1529" not in before["weights"]["weights"]
+        server.kill()
+        server.start()
+        assert learned_state(server, model) == before
+
+
 def test_sigterm_ends_open_streams_with_their_counts_and_snapshots_every_model(tmp_path):
     with Server("--data-dir", tmp_path) as server:
         model = server.model()
