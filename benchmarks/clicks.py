@@ -26,7 +26,7 @@ def compare(case: str, count: int) -> Iterator[Result]:
     ids, clicked = _clicks(count)
     ours, peers = _vermis(ids, clicked), {rate: _vowpal(ids, clicked, rate) for rate in RATES}
     # Both serve ½ until the first labels come, which says nothing of either.
-    judged = slice(LATE + STEP if count > 2 * LATE else 0, None)
+    judged = slice(LATE + STEP, None)
 
     def loss(chances: Floats) -> float:
         return float(-np.log(np.where(clicked, chances, 1 - chances).clip(1e-15))[judged].mean())

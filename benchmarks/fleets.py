@@ -28,7 +28,7 @@ def run(quick: bool) -> Iterator[Result]:
     yield from attempt("An interleaved CSV stream, 10,000 members of 5 features", _stream, 10_000 // shrink)
     yield from attempt("One-row `learn` spread over 1,000 members", _single_rows, 1_000 // shrink, 1 if quick else 5)
     yield from attempt("100,000 members of 5 features", _many, 100_000 // shrink)
-    yield from attempt("Clicks with crossed IDs, labels late", clicks.compare, 400_000 // shrink)
+    yield from attempt("Clicks with crossed IDs, labels late", clicks.compare, 12_000 if quick else 400_000)
 
 
 def readings(members: int, each: int) -> pa.Table:
@@ -98,6 +98,8 @@ def _many(case: str, members: int) -> Iterator[Result]:
         load(server.url, [(f"{model}/learn", body) for _, body in _bodies(table[:10_000], True)], 1 + members // 25_000)
         note = f"the whole process at its peak; {servers.memory(server):,.0f} MB afterwards"
         yield Result(case, "MB", servers.memory(server, "VmHWM"), target="< 1,000", note=note)
+        # The load's last requests may still be waiting, and this one is committed after them.
+        server.post(f"{model}/learn", {"x": probe["X"][0], "y": 0})
         predict = functools.partial(server.post, f"{model}/predict", probe)
         expected = predict()["predictions"]
         server.kill()
