@@ -5,13 +5,15 @@ PIP_INSTALL = $(@D)/bin/python -m pip install --quiet --disable-pip-version-chec
 PIN = .venv-pins/bin/uv pip compile --quiet --universal --python-version 3.11 --fork-strategy fewest \
 	--no-header --no-annotate $(ARGS)
 
-.PHONY: serve test lint openapi bench kills pins
+.PHONY: serve compiled test lint openapi bench kills pins
 
 serve: .venv-serve/ready
 	.venv-serve/bin/vermis serve $(ARGS)
 
-test: .venv-test/ready
+compiled: .venv-test/ready
 	.venv-test/bin/python $(COMPILE)
+
+test: compiled
 	.venv-test/bin/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: .venv-test/ready

@@ -16,6 +16,7 @@ from threadpoolctl import threadpool_limits
 from algorithms.data.rows import Rows, coded
 from algorithms.model import fitting
 from algorithms.model.catalog import SPECS
+from algorithms.model.folds import cross_validated
 from algorithms.model.model import Model
 from algorithms.numerics.partitions import LocalPartitions
 from algorithms.objectives.logistic import probabilities
@@ -31,6 +32,7 @@ def run(quick: bool) -> Iterator[Result]:
     rows, width = (500, 20) if quick else (20_000, 500)
     for name, classifies in ("least squares", False), ("logistic", True):
         yield from attempt(f'"l2": "auto", {name}, {rows:,} × {width}', _cost, rows, width, classifies)
+        yield from attempt(f"`cv=5`, {name}, {5 * rows:,} × 50", _folds_cost, 5 * rows, 50, classifies)
     if (folder := reference_data()) is None:
         return
     targets = json.loads((folder / "tables/targets.json").read_text())
@@ -57,14 +59,26 @@ def fitted(rows: Rows, **spec: Any) -> Model:
     return fitting.fit(config, LocalPartitions(list(fitting.numbered([rows]))))
 
 
-def _cost(case: str, count: int, width: int, classifies: bool) -> Iterator[Result]:
+def _made_up(count: int, width: int, classifies: bool) -> Rows:
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(rng.normal(size=(count, width))).add_prefix("x")
     y = frame.to_numpy() @ rng.normal(size=width) / width**0.5 + rng.logistic(size=count)
-    rows = rows_of(frame.assign(y=y > 0 if classifies else y), "y", classifies)
+    return rows_of(frame.assign(y=y > 0 if classifies else y), "y", classifies)
+
+
+def _cost(case: str, count: int, width: int, classifies: bool) -> Iterator[Result]:
+    rows = _made_up(count, width, classifies)
     with threadpool_limits(1, "blas"):
         one, chosen = (best_time(functools.partial(fitted, rows, l2=l2))[0] for l2 in (1e-4, "auto"))
     yield Result(case, "s", chosen, one, "one fit", "0.33x")
+
+
+def _folds_cost(case: str, count: int, width: int, classifies: bool) -> Iterator[Result]:
+    rows = _made_up(count, width, classifies)
+    whole = LocalPartitions(list(fitting.numbered([rows])))
+    one = best_time(functools.partial(fitted, rows))[0]
+    folded = best_time(lambda: cross_validated(fitted(rows), whole, 5, ordered=False))[0]
+    yield Result(case, "s", folded, one, "one fit", "0.33x")
 
 
 def _judged(model: Model, rows: Rows) -> list[float]:

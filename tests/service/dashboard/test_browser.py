@@ -231,7 +231,8 @@ def test_many_classes_each_have_their_own_look_on_a_phone(tab, fitted):
     tab.model(fitted(x, y, "gaussian_bayes"))
     figure = tab.figure("Decision boundary")
     assert len({figure[str(label)]["marker"]["color"] for label in range(16)}) == 16
-    expect(tab.page.get_by_text("Only the first 16 of 18 classes")).to_have_count(2)
+    # The boundary, the weights and the effects each say so.
+    expect(tab.page.get_by_text("Only the first 16 of 18 classes")).to_have_count(3)
     assert np.shape(tab.figure("Weights")["data"][0]["z"]) == (2, 16)
     assert not tab.overflows()
 

@@ -40,7 +40,7 @@ def test_a_file_is_fitted_after_a_readable_error(tab, server, scratch):
     expect(tab.page.locator("h1")).to_have_text("Models")
     assert server.client.get("/v1/models/house-prices").status_code == 404
 
-    tab.page.get_by_role("link", name="Import").click()
+    tab.page.get_by_role("link", name="Import", exact=True).click()
     tab.upload("house copy.vermis", download.value.path().read_bytes(), "Model file")
     tab.button("Import").click()
     expect(tab.page.locator("h1")).to_have_text("house-copy")
