@@ -23,7 +23,7 @@ def main() -> int:
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"{', '.join(SUITES)}; by default, all but soak")
     parser.add_argument("--quick", action="store_true", help="tiny sizes, only to see that everything runs")
     parser.add_argument("--only", default="", metavar="TEXT", help="the cases whose names contain this, in any case")
-    parser.add_argument("--write", action="store_true", help="replace each suite's table in docs/benchmarks.md")
+    parser.add_argument("--write", action="store_true", help="replace the tables that docs/benchmarks.md has")
     options = parser.parse_args()
     if unknown := set(options.suites) - set(SUITES):
         parser.error(f"there is no suite {', '.join(sorted(unknown))}; choose from {', '.join(SUITES)}")
@@ -52,21 +52,19 @@ def _report(suite: str, quick: bool, write: bool) -> int:
     for result in importlib.import_module(f"benchmarks.{suite}").run(quick):
         if wanted(result.case):
             failures += result.note.startswith(FAILED)
-            lines.append(_line(result))
-            print(lines[-1], flush=True)
+            print(line := _line(result), flush=True)
+            lines += [] if result.detail else [line]
     print(f"\n{suite} took {time.perf_counter() - start:.0f} s; {failures} of its cases failed.", file=sys.stderr)
     if write and not failures:
-        page = PAGE.read_text("utf-8") if PAGE.exists() else "# Benchmarks\n"
-        PAGE.write_text(_with_table(page, suite, "\n".join(lines)), "utf-8")
+        PAGE.write_text(_with_table(PAGE.read_text("utf-8"), suite, "\n".join(lines)), "utf-8")
     return int(bool(failures))
 
 
 def _with_table(page: str, suite: str, table: str) -> str:
-    """The page with `table` between the suite's markers, which are added at its end if it has none."""
+    """The page with `table` between the suite's markers, if it has any."""
     opening, closing = f"<!-- {suite} -->", f"<!-- /{suite} -->"
     block = f"{opening}\n\n{table}\n\n{closing}"
-    page, found = re.subn(f"{opening}.*?{closing}", lambda _: block, page, flags=re.DOTALL)
-    return page if found else f"{page}\n## {suite}\n\n{block}\n"
+    return re.sub(f"{opening}.*?{closing}", lambda _: block, page, flags=re.DOTALL)
 
 
 def _line(result: Result) -> str:

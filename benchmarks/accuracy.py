@@ -3,12 +3,12 @@
 Loss is squared error or log loss. The data sets that the rule's constants were chosen on are reported apart.
 """
 
+import dataclasses
 import gzip
 import json
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
-from statistics import geometric_mean
 from typing import Any
 
 import numpy as np
@@ -29,7 +29,7 @@ from algorithms.rules.auto.learner import Learner
 from algorithms.rules.auto.state import outputs_of
 from algorithms.rules.rule import Batch
 from benchmarks import online_peers
-from benchmarks.harness import Result, reference_data, wanted
+from benchmarks.harness import Result, reference_data, summed_up, wanted
 from service.formats.catalog import read_body
 from service.formats.merge import merge
 from service.formats.reading import Reading, Roles
@@ -56,22 +56,40 @@ SMALL_TABLE = 3_000
 """A table of fewer rows is split three times."""
 
 
+MEASURES = {
+    "One pass": ("of `fit`'s loss", "none above 1.15"),
+    "Sorted by target": ("of `fit`'s loss", "none above 2"),
+    "Calibration": ("mean probability ÷ rate", "0.95 to 1.05"),
+    "Beside never forgetting": ("of its loss", "none above 1.05"),
+    "Beside the peers": ("of the best one's loss", "0.90, none above 1.05"),
+    "Inside a 90% interval": ("of the rows", "0.87 to 0.93"),
+}
+"""The unit and the target of each summary, by the words that its cases start with."""
+
+
 def run(quick: bool) -> Iterator[Result]:
-    size, ratios = 1_000 if quick else None, defaultdict(list)
-    streams, tables = _abrupt_changes(size or 10_000), {}
+    ratios: dict[tuple[str, str], dict[str, float]] = defaultdict(dict)
+    for name, result in _cases(1_000 if quick else None):
+        yield dataclasses.replace(result, detail=True)
+        measure, _, rest = result.case.partition(", ")
+        ratios[measure, _half(name)][rest] = result.vermis / (result.peer or 1)
+    for (measure, half), found in sorted(ratios.items()):
+        if measure in MEASURES:
+            yield summed_up(f"{measure}, {half}", found, *MEASURES[measure])
+
+
+def _cases(size: int | None) -> Iterator[tuple[str, Result]]:
+    """Each result, with the name of its data set."""
+    streams = _abrupt_changes(size or 10_000)
     if (folder := reference_data()) is not None:
         tables = json.loads((folder / "tables/targets.json").read_text())
         streams |= {name: (_read(folder, *source)[:size], 0) for name, source in STREAMS.items() if wanted(name)}
         for name in filter(wanted, sorted(tables, key=_half)):
             classify = tables[name]["task"] == "classification"
-            yield from _one_pass(name, _read(folder, f"tables/{name}.csv.gz", tables[name]["target"], classify)[:size])
+            rows = _read(folder, f"tables/{name}.csv.gz", tables[name]["target"], classify)[:size]
+            yield from ((name, result) for result in _one_pass(name, rows))
     for name in filter(wanted, sorted(streams, key=_half)):
-        for result in _late_labels(name, *streams[name]):
-            yield result
-            if result.case.startswith("Beside the peers") and result.peer:
-                ratios[_half(name)].append(result.vermis / result.peer)
-    for half, found in ratios.items():
-        yield Result(f"Geometric mean, {half}", "of the best peer's loss", geometric_mean(found), 1, "best", "≤ 0.90")
+        yield from ((name, result) for result in _late_labels(name, *streams[name]))
 
 
 def _half(name: str) -> str:

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
+from statistics import geometric_mean
 from typing import Any, NamedTuple
 
 import lightgbm
@@ -25,7 +26,7 @@ from algorithms.model.model import Model
 from algorithms.numerics.arrays import Array, Floats
 from algorithms.numerics.partitions import LocalPartitions
 from benchmarks import servers
-from benchmarks.harness import Result, attempt, best_time, reference_data, wanted
+from benchmarks.harness import Result, attempt, best_time, reference_data, summed_up, wanted
 from benchmarks.load import load
 from benchmarks.wire import timed_post
 
@@ -89,8 +90,8 @@ def run(quick: bool) -> Iterator[Result]:
         return
     tables = json.loads((folder / "tables/targets.json").read_text("utf-8"))
     tables = {name: (f"tables/{name}.csv.gz", of["target"], of["task"] != "regression") for name, of in tables.items()}
-    yield from _halves("Table", tables, folder, quick, _on_table, ("≤ 0.90", "≤ 1.05"))
-    yield from _halves("Stream", STREAMS, folder, quick, _on_stream, ("≤ 0.80", "≤ 1.02"))
+    yield from _halves("Table", tables, folder, quick, _on_table, "0.90, none above 1.05")
+    yield from _halves("Stream", STREAMS, folder, quick, _on_stream, "0.80, none above 1.02")
 
 
 def _halves(
@@ -99,19 +100,18 @@ def _halves(
     folder: Path,
     quick: bool,
     measure: Callable[[Table], tuple[float, float, str]],
-    targets: tuple[str, str],
+    target: str,
 ) -> Iterator[Result]:
     for half, tuned in ("tuned on", True), ("not tuned on", False):
-        names, ratios = [name for name in sources if (name in TUNED) == tuned][: 1 if quick else None], []
+        names, ratios = [name for name in sources if (name in TUNED) == tuned][: 1 if quick else None], {}
         for name in names:
             if wanted(case := f"{kind}, {half}: {name}"):
                 table = read(folder, *sources[name])
                 ours, theirs, peer = measure(table.take(slice(300)) if quick else table)
-                ratios.append(ours / theirs)
-                unit = "log loss" if table.classes else "RMSE"
-                yield Result(case, unit, ours, theirs, peer, targets[1], note=f"{ratios[-1]:.3f} of the peer's")
+                ratios[name] = ours / theirs
+                yield Result(case, "log loss" if table.classes else "RMSE", ours, theirs, peer, detail=True)
         if ratios:
-            yield Result(f"{kind}, {half}: geometric mean", "of the peer's loss", _mean(ratios), target=targets[0])
+            yield summed_up(f"{kind}s, {half}", ratios, "of the peer's loss", target)
 
 
 def read(folder: Path, path: str, target: str, classify: bool) -> Table:
@@ -130,10 +130,6 @@ def _made_up(count: int) -> Table:
     x = rng.random((count, 20))
     y = 10 * np.sin(np.pi * x[:, 0] * x[:, 1]) + 20 * (x[:, 2] - 0.5) ** 2 + 10 * x[:, 3] + 5 * x[:, 4]
     return Table(pd.DataFrame(x).add_prefix("c"), y + rng.normal(size=count), 0)
-
-
-def _mean(ratios: list[float]) -> float:
-    return float(np.exp(np.log(ratios).mean()))
 
 
 def _blank(table: Table) -> Model:
@@ -165,7 +161,7 @@ def _on_table(table: Table) -> tuple[float, float, str]:
         ours.append(test.loss(_answers(_fitted(train, train.rows()), test.rows())))
         answers = np.asarray(lightgbm.train(_settings(table), lightgbm.Dataset(train.x, train.y)).predict(test.x))
         theirs.append(test.loss(np.column_stack([1 - answers, answers]) if table.classes == 2 else answers))
-    return _mean(ours), _mean(theirs), "LightGBM"
+    return geometric_mean(ours), geometric_mean(theirs), "LightGBM"
 
 
 def _fit_time(case: str, table: Table) -> Iterator[Result]:

@@ -7,6 +7,7 @@ import traceback
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import geometric_mean
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -27,6 +28,8 @@ class Result:
     limit: float | None = None
     """What the parts that Vermis cannot avoid reach alone, in the same unit."""
     note: str = ""
+    detail: bool = False
+    """Printed, but left out of the docs, where another line sums it up."""
 
     @property
     def ratio(self) -> float | None:
@@ -50,6 +53,13 @@ def attempt(case: str, measure: Callable[..., Iterator[Result]], *arguments: Any
         except Exception as error:
             traceback.print_exc()
             yield Result(case, "", math.nan, note=f"{FAILED}{error!r:.300}")
+
+
+def summed_up(case: str, ratios: dict[str, float], unit: str, target: str) -> Result:
+    """The geometric mean of each data set's ratio, with both ends named."""
+    low, high = min(ratios, key=ratios.__getitem__), max(ratios, key=ratios.__getitem__)
+    note = f"{len(ratios)} cases, from {ratios[low]:.3f} ({low}) to {ratios[high]:.3f} ({high})"
+    return Result(case, unit, geometric_mean(ratios.values()), target=target, note=note)
 
 
 def best_time(work: Callable[[], T], repeats: int = 3, patience: float = 5.0) -> tuple[float, T]:
