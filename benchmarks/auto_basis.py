@@ -25,25 +25,13 @@ from algorithms.model.learning import learn
 from algorithms.model.model import Model
 from algorithms.numerics.arrays import Array, Floats
 from algorithms.numerics.partitions import LocalPartitions
-from benchmarks import servers
+from benchmarks import accuracy, servers
 from benchmarks.harness import Result, attempt, best_time, reference_data, summed_up, wanted
 from benchmarks.load import load
 from benchmarks.wire import timed_post
 
-TUNED = {"adult", "ames", "bike", "concrete", "ctg", "german", "kin8nm", "sonar", "wine"}
-TUNED |= {"elec2", "phishing", "pollution", "trump_approval"}
-STREAMS = {
-    "elec2": ("streams/elec2.csv", "class", True),
-    "phishing": ("streams/phishing.csv", "is_phishing", True),
-    "pollution": ("streams/pollution.csv.gz", "pm2.5", False),
-    "trump_approval": ("streams/trump_approval.csv", "five_thirty_eight", False),
-    "bike": ("tables/bike.csv.gz", "cnt", False),
-    "bananas": ("streams/bananas.csv", "label", True),
-    "sarcos": ("streams/sarcos_inv_test.csv", "torque1", False),
-    "sea": ("streams/sea.csv.gz", "class", True),
-    "segment": ("streams/segment.csv", "category", True),
-    "weather": ("streams/weather.csv.gz", "rain", True),
-}
+STREAMS = {name: source for name, source in accuracy.STREAMS.items() if name not in accuracy.OPTIONS}
+"""Those without text, which River's trees cannot read."""
 SPLITS = 3
 DELAY = 48
 """A stream is predicted this many rows at a time, and then those rows are learned."""
@@ -103,7 +91,7 @@ def _halves(
     target: str,
 ) -> Iterator[Result]:
     for half, tuned in ("tuned on", True), ("not tuned on", False):
-        names, ratios = [name for name in sources if (name in TUNED) == tuned][: 1 if quick else None], {}
+        names, ratios = [name for name in sources if (name in accuracy.TUNED) == tuned][: 1 if quick else None], {}
         for name in names:
             if wanted(case := f"{kind}, {half}: {name}"):
                 table = read(folder, *sources[name])

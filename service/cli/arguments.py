@@ -10,6 +10,24 @@ from service.formats.media_types import MEDIA_TYPES
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 ALGORITHMS = ("linear_regression", "logistic_regression", "perceptron", "svm", "gaussian_bayes", "rescorla_wagner")
+SPEC_OPTIONS = {
+    "rule": ("RULE", "the online rule, such as auto, rls, sgd or pegasos"),
+    "horizon": ("ROWS", "how many rows late the labels come; 1 if each comes before the next prediction"),
+    "l2": ("NUMBER|auto", "the penalty on the weights"),
+    "l1": ("NUMBER|auto", "the penalty that sets weights to exactly 0"),
+    "family": ("FAMILY", "a regression's loss: gaussian, poisson, gamma, tweedie, huber or quantile"),
+    "power": ("NUMBER", "for tweedie"),
+    "quantile": ("LEVEL", "for quantile, such as 0.9"),
+    "kinds": ("JSON", 'what some columns are, such as {"hour": "category"}'),
+    "interactions": ("JSON", 'columns to cross, such as [["hour", "workingday"]]'),
+    "learning_rate": ("NUMBER", "a textbook rule's step"),
+    "basis": ("TYPE|JSON", "basis functions, such as polynomial or rbf"),
+    "kernel": ("TYPE|JSON", "an SVM's kernel: rbf, polynomial or linear"),
+    "positive": ("CLASS", "the class that metrics and thresholds are about"),
+    "by": ("COLUMN", "make a fleet, with a member for each value of this column"),
+    "labels": ("JSON", 'for labels that may never come: {"window": 3600, "default": 0}'),
+}
+"""The fields of a spec that have an option of their own, with its value's form and its help."""
 
 
 class _Version(argparse.Action):
@@ -102,21 +120,9 @@ def _add_spec(parser: ArgumentParser) -> None:
     algorithms = f"{', '.join(ALGORITHMS)}; by default `fit` picks one from the target"
     spec.add_argument("--algorithm", choices=ALGORITHMS, metavar="NAME", help=algorithms)
     spec.add_argument("--spec", metavar="JSON|@FILE", help="a whole spec; the other options override its fields")
-    spec.add_argument("--rule", help="the online rule, such as auto, rls, sgd or pegasos")
-    spec.add_argument("--l2", metavar="NUMBER|auto", help="the penalty on the weights")
-    spec.add_argument("--l1", metavar="NUMBER|auto", help="the penalty that sets weights to exactly 0")
-    spec.add_argument("--family", help="a regression's loss: gaussian, poisson, gamma, tweedie, huber or quantile")
-    spec.add_argument("--power", metavar="NUMBER", help="for tweedie")
-    spec.add_argument("--quantile", metavar="LEVEL", help="for quantile, such as 0.9")
-    spec.add_argument("--kinds", metavar="JSON", help='what some columns are, such as {"hour": "category"}')
-    spec.add_argument("--interactions", metavar="JSON", help='columns to cross, such as [["hour", "workingday"]]')
-    spec.add_argument("--learning-rate", metavar="NUMBER", help="a textbook rule's step")
-    spec.add_argument("--basis", metavar="TYPE|JSON", help="basis functions, such as polynomial or rbf")
-    spec.add_argument("--kernel", metavar="TYPE|JSON", help="an SVM's kernel: rbf, polynomial or linear")
-    spec.add_argument("--positive", metavar="CLASS", help="the class that metrics and thresholds are about")
     spec.add_argument("--sparse", action="store_const", const="true", help="an absent feature is 0")
-    spec.add_argument("--by", metavar="COLUMN", help="make a fleet, with a member for each value of this column")
-    spec.add_argument("--labels", metavar="JSON", help='for labels that may never come: {"window": 3600, "default": 0}')
+    for name, (value, meaning) in SPEC_OPTIONS.items():
+        spec.add_argument(f"--{name.replace('_', '-')}", metavar=value, help=meaning)
 
 
 def _add_serve(commands: Any) -> None:

@@ -8,28 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from algorithms.numerics.errors import VermisError
+from service.cli.arguments import SPEC_OPTIONS
 from service.cli.client import Client, model_path
 from service.cli.display import Reply
 from service.cli.failures import Misuse, Refused
-
-_FIELDS = (
-    "algorithm",
-    "rule",
-    "l2",
-    "l1",
-    "family",
-    "power",
-    "quantile",
-    "kinds",
-    "interactions",
-    "learning_rate",
-    "basis",
-    "kernel",
-    "positive",
-    "sparse",
-    "labels",
-    "by",
-)
 
 
 @contextlib.contextmanager
@@ -95,7 +77,7 @@ def spec_of(options: Namespace) -> Reply:
     spec = _value(Path(text[1:]).read_text("utf-8-sig", "replace") if text.startswith("@") else text)
     if not isinstance(spec, dict):
         raise Misuse("""--spec takes a JSON object, such as '{"algorithm": "svm"}', or @FILE for a file of one.""")
-    for name in _FIELDS:
+    for name in "algorithm", "sparse", *SPEC_OPTIONS:
         if (text := getattr(options, name)) is not None:
             value = text if name == "by" else _value(text)
             spec[name] = {"type": value} if name in ("basis", "kernel") and isinstance(value, str) else value

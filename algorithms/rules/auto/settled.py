@@ -31,6 +31,12 @@ _FAR = 4.0
 """An error counts in the typical one as at most this many of it, once there are rows enough to know that."""
 _WIDE_CREDIT = 0.5
 """A diagonal covariance overrates what a row says of correlated terms, so a wide model counts only this part of it."""
+_WIDE_HASTE = 6.0
+"""In a wide classifier the best bias keeps moving as rare terms are learned, and a plain mean of the errors lags it, so
+that rare events are served too low. Its bias has this many times that gain, for the noise of about three more weights.
+A regression's errors have no bound, and one large target would swing it."""
+_HASTE_FROM = 10.0
+"""The bias's information, which is about the rows of the rarer class. With fewer, one stray label would swing it."""
 
 
 @lean
@@ -77,7 +83,9 @@ def step(
     """Returns h, which for a smooth loss is raised as far as it takes to keep the score within its `room`."""
     weights, z, units, gain = present.weights, present.z, present.units, present.gain
     known = weights[k, INFORMATION, 0] + (BIAS_PRECISION if settings.loss.classifies else 0.0)
-    own, variance = 1.0 / max(known, 1e-9 * h, TINY) if settings.bias else 0.0, 0.0
+    hastens = settings.loss.classifies and not (narrow or monotone)
+    haste = min(max(known / _HASTE_FROM, 1.0), _WIDE_HASTE) if hastens else 1.0
+    own, variance = haste / max(known, 1e-9 * h, TINY) if settings.bias else 0.0, 0.0
     for n in range(1, count):
         gain[n] = z[n] * units[n] / (weights[k, INFORMATION, n] * units[n] + prior)
         variance += gain[n] * z[n]

@@ -129,6 +129,21 @@ def test_rare_clicks_on_many_ids_are_calibrated():
     assert probabilities(model.scores(rows[150_000:]))[:, 1].mean() == pytest.approx(y[:150_000].mean(), rel=0.05)
 
 
+def test_clicks_on_crossed_ids_are_calibrated_as_they_are_served():
+    rng, sizes, count = np.random.default_rng(3), {"user": 10_000, "ad": 400, "site": 300}, 200_000
+    ids = {name: (size ** rng.random(count)).astype(np.int32) for name, size in sizes.items()}
+    odds = sum(0.5 * rng.normal(size=size)[ids[name]] for name, size in sizes.items())
+    odds += 0.6 * rng.normal(size=(sizes["ad"], sizes["site"]))[ids["ad"], ids["site"]]
+    y = rng.random(count) < 1 / (1 + np.exp(3.8 - odds + odds.mean()))
+    columns = {name: Coded(ids[name], [f"{name}{n}" for n in range(size)]) for name, size in sizes.items()}
+    rows = Rows((), np.empty((count, 0)), columns, labels=Coded(y.astype(np.int32), [0, 1]))
+    model, served = create("logistic_regression", classes=[0, 1], interactions=[["ad", "site"], ["user", "ad"]]), []
+    for start in range(0, count, 5_000):
+        served.append(probabilities(model.scores(rows[start : start + 5_000]))[:, 1])
+        model = learning.learn(model, rows[start : start + 5_000]).model
+    assert np.mean(served[1:]) == pytest.approx(y[5_000:].mean(), rel=0.05)
+
+
 @both_forms
 def test_balanced_weights_rank_a_late_rare_class_as_well(rule):
     rng = np.random.default_rng(0)
