@@ -13,8 +13,10 @@ serve: .venv-serve/ready
 compiled: .venv-test/ready
 	.venv-test/bin/python $(COMPILE)
 
+# Idle BLAS threads spin, and take the other workers' cores. Sorted by size, the slowest files would all start last.
 test: compiled
-	.venv-test/bin/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 \
+		.venv-test/bin/python -m pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv-test/ready
 	.venv-test/bin/ruff format --check .
@@ -38,6 +40,9 @@ pins: .venv-pins/ready
 	$(PIN) --group build -c requirements/test.txt -o requirements/build.txt
 	$(PIN) pyproject.toml --extra onnx --extra postgres -c requirements/test.txt -o requirements/serve.txt
 	$(PIN) pyproject.toml --all-extras --group bench -c requirements/test.txt -o requirements/bench.txt
+
+# The tests import a small part of their libraries.
+.venv-test/ready: PIP_INSTALL += --no-compile
 
 .venv-%/ready: requirements/%.txt requirements/build.txt pyproject.toml
 	$(PYTHON) -m venv --clear $(@D)

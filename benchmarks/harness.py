@@ -58,7 +58,7 @@ def attempt(case: str, measure: Callable[..., Iterator[Result]], *arguments: Any
 def summed_up(case: str, ratios: dict[str, float], unit: str, target: str) -> Result:
     """The geometric mean of each data set's ratio, with both ends named."""
     low, high = min(ratios, key=ratios.__getitem__), max(ratios, key=ratios.__getitem__)
-    note = f"{len(ratios)} cases, from {ratios[low]:.3f} ({low}) to {ratios[high]:.3f} ({high})"
+    note = low if low == high else f"{len(ratios)} cases, from {ratios[low]:.3f} ({low}) to {ratios[high]:.3f} ({high})"
     return Result(case, unit, geometric_mean(ratios.values()), target=target, note=note)
 
 

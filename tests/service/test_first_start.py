@@ -12,16 +12,18 @@ from tests.wire import eventually
 
 # Nothing is built in the background, and each call of a compiled function says which thread made it.
 NEVER_DONE = """
-import threading
+import functools, threading
 from algorithms.numerics import compiled
 lazy = compiled._lazy
 
 def watched(function, *options, **more):
     call = lazy(function, *options, **more)
+    @functools.wraps(call)
     def noted(*arguments):
         on_loop = threading.current_thread() is threading.main_thread()
         print("ON THE LOOP" if on_loop else "on a thread", function.__name__, flush=True)
         return call(*arguments)
+    compiled._built[noted] = compiled._built[call]
     return noted
 
 compiled._lazy, compiled.compile_all = watched, lambda pause: threading.Event().wait()

@@ -55,11 +55,15 @@ def gather(
             z[int(term.place)] = value - center[int(term.place)]
         elif value != 0:
             present.terms[count], z[count] = j, value
-            fetch(table, j, present.table, count)
-            if term.epoch != epoch:
-                moments.epoch[count] = epoch
-                age(present.weights, count)
             count += 1
+    # Field by field, so that the cache misses of different terms overlap.
+    for field in range(table.shape[1]):
+        for n in range(numeric, count):
+            present.table[field, np.uint64(n)] = table[np.uint64(present.terms[n]), field]
+    for n in range(numeric, count):
+        if moments.epoch[n] != epoch:
+            moments.epoch[n] = epoch
+            age(present.weights, n)
     return count
 
 
