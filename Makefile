@@ -10,7 +10,9 @@ PIN = .venv-pins/bin/uv pip compile --quiet --universal --python-version 3.11 --
 serve: .venv-serve/ready
 	.venv-serve/bin/vermis serve $(ARGS)
 
+# The tests start hundreds of services, which would each parse the source again under PYTHONDONTWRITEBYTECODE.
 compiled: .venv-test/ready
+	.venv-test/bin/python -m compileall -q algorithms service
 	.venv-test/bin/python $(COMPILE)
 
 # Idle BLAS threads spin, and take the other workers' cores. Sorted by size, the slowest files would all start last.
@@ -40,9 +42,6 @@ pins: .venv-pins/ready
 	$(PIN) --group build -c requirements/test.txt -o requirements/build.txt
 	$(PIN) pyproject.toml --extra onnx --extra postgres -c requirements/test.txt -o requirements/serve.txt
 	$(PIN) pyproject.toml --all-extras --group bench -c requirements/test.txt -o requirements/bench.txt
-
-# The tests import a small part of their libraries.
-.venv-test/ready: PIP_INSTALL += --no-compile
 
 .venv-%/ready: requirements/%.txt requirements/build.txt pyproject.toml
 	$(PYTHON) -m venv --clear $(@D)
