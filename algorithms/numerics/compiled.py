@@ -25,7 +25,9 @@ F = TypeVar("F", bound=Callable[..., Any])
 _SCALARS = {float: numba.float64, int: numba.int64, bool: numba.boolean}
 # Sums may be reordered and fused, but NaN and infinity keep their meaning.
 _REORDER = {"reassoc", "contract", "nsz"}
-_LEAN: dict[str, Any] = {"_nrt": False, "forceinline": True, "error_model": "numpy"}
+# Nothing calls these functions through a C pointer, and that wrapper would be a second copy to compile.
+_ALWAYS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_LEAN = _ALWAYS | {"_nrt": False, "forceinline": True}
 _builders: list[Callable[[], object]] = []
 _built: dict[Callable[..., Any], Callable[[], bool]] = {}
 _lock = threading.Lock()
@@ -34,7 +36,7 @@ _wanted: dict[int, float] = {}
 
 
 def _options(exact: bool) -> dict[str, Any]:
-    return {"error_model": "numpy", "fastmath": False if exact else _REORDER}
+    return _ALWAYS | {"fastmath": False if exact else _REORDER}
 
 
 def jitable(function: F) -> F:
