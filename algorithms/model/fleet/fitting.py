@@ -43,7 +43,7 @@ def fit(config: Config, state: ModelState, design: Design, keys: list[Coded], ke
     weight = NO_FLOATS if whole.weight is None else whole.weight
     order, fleet, trace = np.random.default_rng(config.spec.seed).permutation(design.rows), Fleet(), []
     for done in range(_PASSES):
-        fleet, total = Fleet(lines=fleet.lines.only(NO_INDICES)), 0.0
+        fleet, total = Fleet(lines=fleet.lines.only(NO_INDICES), opening=fleet.opening), 0.0
         for start in range(0, design.rows, _ROWS_A_STEP):
             design.poll()
             design.announce("Fitting members", (done + start / design.rows) / _PASSES)

@@ -12,7 +12,9 @@ from algorithms.data.vocabulary import Vocabulary
 from algorithms.model.config import Config
 from algorithms.numerics.arrays import NO_INDICES, Floats, Ints, dense
 from algorithms.numerics.errors import LimitExceeded, Notice, RowError, require
+from algorithms.objectives.family import Link
 from algorithms.rules.fleet.line import line_size
+from algorithms.rules.fleet.opening import ROWS, Opening, followed
 from algorithms.rules.fleet.state import FIRST_COLUMNS, MAX_OWN, Lines
 from algorithms.rules.rule import Batch
 
@@ -32,6 +34,8 @@ class Fleet(Struct):
     lines: Lines = field(default_factory=Lines.blank)
     size: int = 0
     """The members that have not been deleted."""
+    opening: Opening | None = None
+    """None before the first row."""
 
     def work(self, rows: int) -> int:
         """The arithmetic of a block, about."""
@@ -51,40 +55,54 @@ class Fleet(Struct):
     ) -> tuple["Fleet", Floats]:
         """`births` are the rows at which the batch's last columns first appear, and `first` counts earlier rows."""
         keys, members = self._joined(column)
-        lines, (count, width) = self.lines, batch.x.shape
-        if width == lines.shared.length and outputs == lines.outputs:
+        lines, (count, width), family = self.lines, batch.x.shape, config.family
+        if width == lines.shared.length and outputs == lines.outputs and self.opening == {}:
             if keys is not self.keys:
                 _check_room(config, lines, members)
-            lines, scores, born = lines.learn(config.family, members, batch, first)
-            return Fleet(keys, lines, self.size + born), scores
-        lines = replace(lines, shared=lines.shared.edit(width, NO_INDICES)[0])
+            lines, scores, born = lines.learn(family, members, batch, first)
+            return Fleet(keys, lines, self.size + born, self.opening), scores
+        held = self.opening
+        if held is None:
+            held = {} if family.link == Link.LOGIT else {~output: [] for output in range(outputs)}
+        held = held | {column: [] for column in np.setdiff1d(batch.numeric, lines.own).tolist()}
+        counted = np.flatnonzero(batch.weight) if len(batch.weight) else np.arange(count)
+        verdicts = [counted[at] + 1 for each in held.values() if (at := ROWS - len(each) - 1) < len(counted)]
+        if width > lines.shared.length:
+            lines = replace(lines, shared=lines.shared.edit(width, NO_INDICES)[0])
         known, size, pieces = width - len(births), self.size, []
         # Each line grows at the very row that brings it a column.
-        for start, stop in pairwise(sorted({0, count, *births[: max(FIRST_COLUMNS - known, 0)].tolist()})):
+        for start, stop in pairwise(sorted({0, count, *births[: max(FIRST_COLUMNS - known, 0)], *verdicts})):
             rows = slice(start, stop)
             piece = batch._replace(x=batch.x[rows], y=batch.y[rows], weight=batch.weight[rows])
             try:
                 present = known + int(np.searchsorted(births, start, side="right"))
                 lines = _with_room(config, lines, piece, present, outputs)
                 _check_room(config, lines, members[rows])
-                lines, scores, born = lines.learn(config.family, members[rows], piece, first + start)
+                lines, scores, born = lines.learn(family, members[rows], piece, first + int(start))
             except RowError as error:
-                raise error.shifted(start) from None
+                raise error.shifted(int(start)) from None
+            if held:
+                y, some = piece.y + family.link.mean(scores) if piece.is_error else piece.y, counted - start
+                some = some[(some >= 0) & (some < len(y))]
+                lines, held = followed(family.link, lines, held, piece.x[some], y[some])
             size += born
             pieces.append(scores)
-        return Fleet(keys, lines, size), np.concatenate(pieces)
+        return Fleet(keys, lines, size, held), np.concatenate(pieces)
 
     def without(self, number: int) -> "Fleet":
         lines = self.lines.cleared(number)
         if 2 * (self.size - 1) > self.keys.size:
-            return Fleet(self.keys, lines, self.size - 1)
+            return replace(self, lines=lines, size=self.size - 1)
         # Closing the gaps costs every member, so it waits until there are as many gaps.
         kept = np.flatnonzero(lines.heads()["rows"][:, 0]).astype(np.int32)
-        return Fleet(Vocabulary(list(map(self.keys.name, kept.tolist()))), lines.only(kept), len(kept))
+        return Fleet(Vocabulary(list(map(self.keys.name, kept.tolist()))), lines.only(kept), len(kept), self.opening)
 
     def check(self, width: int, outputs: int, numeric: Ints) -> None:
         require(np.array_equal(self.lines.own, _own(numeric, width)), "the members' columns")
         self.lines.check(width, outputs)
+        for at, held in (self.opening or {}).items():
+            is_known = -outputs <= at < 0 or at in numeric
+            require(is_known and len(held) < ROWS and (np.isfinite(held)).all(), "the members' first rows")
         keys, rows = self.keys.names(), self.lines.heads()["rows"][:, 0]
         require(len(set(keys)) == len(keys) == len(rows) and np.count_nonzero(rows) == self.size, "the members")
 

@@ -27,11 +27,9 @@ HEAD = np.dtype(
             "trust",  # What the prior's precisions are multiplied by
             *("held", "since"),  # The rows that the sums are worth, and those since it last forgot
             *("push", "agreement", "agreement_squares"),  # See `is_adrift`
-            *(
-                "loss",
-                "last",
-                "wild",
-            ),  # A member's first line has its recent loss, and its latest row's number and look
+            *("loss", "last"),  # A member's first line has its recent loss, and its latest row's number
+            "doubt",  # How much that row looked like a glitch
+            "largest",  # The pool's largest recent target, under a log link
         )
     ]
 )

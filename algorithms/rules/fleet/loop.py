@@ -46,6 +46,10 @@ RECENT_ROWS = 32
 _MAX_SCORE = 1e150
 _LEAST_CURVATURE = 0.25
 """Of the gradient. Where a loss is nearly straight, its quadratic would put the best score absurdly far off."""
+_ODD, _GLITCH = 1.0, 2.0
+"""Degrees of doubt in a row."""
+_LEAST_MOVE = 0.1
+"""Of the score's standard deviation."""
 _LONGEST_STEP, _SHORT_STEP, _MOST_STEPS = 2.0, 0.05, 128
 """For the search of a mode, in log units. These reach any target that is accepted."""
 _MOST_CLIPPED, _MOST_CLIPPED_RARE = 3.0, 100.0
@@ -131,7 +135,7 @@ def _learn_row(
             scores[k] += shared.values[at] * shared.terms[shared.indices[at], k].weight
         if not abs(scores[k]) < _MAX_SCORE:
             return False
-    far, total = weight > 0 and pooling.observe(columns, x), 0.0
+    (odd, far), total = pooling.observe(columns, x) if weight > 0 else (False, False), 0.0
     for k in range(outputs):
         line = Line(fleet.heads[first + k, 0], *parts_at(fleet.lines, first + k, len(x)))
         pool = Line(fleet.pool_heads[k, 0], *parts_at(fleet.pool, k, len(x)))
@@ -146,9 +150,16 @@ def _learn_row(
         firmness = weight * curvature
         inflation = 1.0 + firmness * (leverages[k] + unknown)
         noise, wild = pooling.follow_noise(loss, line, pool, _pearson(loss, own, error, curvature, inflation))
+        wild = (loss.link == Link.LOG and pooling.is_vast(pool.head, target)) or wild or far
+        doubt = _GLITCH if wild else 0.0
+        if odd and not wild:
+            # Such a value is in doubt if the target does not go with it, or far less than an unknown slope would.
+            level = line.head.target if line.head.weight > 0 else fleet.priors[k, 0].mean
+            stays = derivatives(loss, target, level)[0] < derivatives(loss, target, 0.5 * (level + own))[0]
+            doubt = _ODD if stays or abs(own + error - level) < _LEAST_MOVE * math.sqrt(leverages[k] * noise) else 0.0
         # One wild row is a glitch. A second in a row is how this member is.
-        was_wild, line.head.wild = line.head.wild, far or wild
-        if (far or wild) and not was_wild:
+        before, line.head.doubt = line.head.doubt, doubt
+        if doubt > before:
             continue
         solved, priors, step = solved_at(fleet.room, k), fleet.priors[k], firmness * error / inflation
         surety = firmness / inflation
@@ -158,7 +169,7 @@ def _learn_row(
         most = _MOST_CLIPPED_RARE if expected else _MOST_CLIPPED
         clipped = min(max(clipped, -most), most) * math.sqrt(surety)
         adrift = is_adrift(line.head, advice(line, priors, solved, x, clipped), clipped, expected, 0.0)
-        if not (far or wild):
+        if not doubt:
             slope = -weight * gradient / (inflation * noise)
             pooling.learn(line, pool, priors, solved, pooling.Miss(error, surety, noise, slope, clipped, expected))
         moved = _learn_shared(shared, entries, k, step, firmness / (1.0 + firmness * leverages[k]))

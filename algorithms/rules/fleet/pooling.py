@@ -33,9 +33,11 @@ _WILD = 1_000.0
 """Variances. No value counts for more in a running variance, and an error past it may be a glitch."""
 _FAR = _WILD**2
 """Variances from its mean at which a column's value may be a glitch. Skewed columns reach `_WILD`."""
-_FEW_ROWS = 16
-"""Until there are more, a variance is too rough to call anything wild."""
-LEAST_NOISE, _UNKNOWN_NOISE = 1e-200, 1e200
+_FEW_ROWS = 2
+"""Until there are more, a variance is too rough to call anything wild. `opening` judges those rows."""
+_LARGEST_FADE = 0.99
+"""For each target above 0, so that a glitch does not raise the bar for ever."""
+LEAST_NOISE, UNKNOWN_NOISE = 1e-200, 1e200
 NOISE_PRIOR_ROWS = 4
 """A member's noise starts as the fleet's, which counts for this many rows."""
 NOISE_ROWS, _POOL_NOISE_ROWS, _COLUMN_ROWS = 64, 256, 1_024
@@ -87,13 +89,14 @@ def follow_noise(loss: Loss, line: Line, pool: Line, square: float) -> tuple[flo
     if loss.classifies:
         return 1.0, False
     if fleet.rows == 1:
-        # The first error is the target's distance from 0, which says nothing of the noise.
-        return _UNKNOWN_NOISE, False
+        # The first error is the target's distance from 0, which says nothing of the noise. Logs have a usual one.
+        fleet.noise = 0.0 if loss.link == Link.IDENTITY else 1.0
+        return fleet.noise or UNKNOWN_NOISE, False
     most = _WILD * max(own.noise, before) if before > 0 else math.inf
-    # Under a log link, rare large targets are what the mean is made of.
     wild = square > most and loss.link == Link.IDENTITY and fleet.rows > NOISE_PRIOR_ROWS
-    fleet.noise += gain(fleet.rows - 1, _POOL_NOISE_ROWS) * (min(square, most) - before)
-    if fleet.noise > 2 * before > 0 and (own.wild or not wild):
+    counted = fleet.rows + (-1 if loss.link == Link.IDENTITY else NOISE_PRIOR_ROWS)
+    fleet.noise += gain(counted, _POOL_NOISE_ROWS) * (min(square, most) - before)
+    if fleet.noise > 2 * before > 0 and (own.doubt or not wild):
         # The pool's rows were weighted by a noise that has turned out too low.
         shrink(pool, before / fleet.noise)
     noise = member_noise(own.noise, own.rows - 1, fleet.noise)
@@ -102,24 +105,33 @@ def follow_noise(loss: Loss, line: Line, pool: Line, square: float) -> tuple[flo
     else:
         noise = max(noise, fleet.noise)
     own.noise += gain(own.rows, NOISE_ROWS) * (min(square, most) - own.noise)
-    return max(noise, LEAST_NOISE) if noise > 0 else _UNKNOWN_NOISE, wild
+    return max(noise, LEAST_NOISE) if noise > 0 else UNKNOWN_NOISE, wild
 
 
 @lean
-def observe(columns: Any, x: Floats) -> bool:
-    """Follow each column's mean and variance. Returns whether a value is far from all before it."""
-    far = False
+def is_vast(fleet: Any, target: float) -> bool:
+    """Under a log link, rare large targets are what the mean is made of. So a glitch must dwarf even those."""
+    most = _WILD * fleet.largest if fleet.largest > 0 else math.inf
+    if target > 0:
+        fleet.largest = max(_LARGEST_FADE * fleet.largest, min(target, most))
+    return target > most
+
+
+@lean
+def observe(columns: Any, x: Floats) -> tuple[bool, bool]:
+    """Follow each column's mean and variance. Returns whether a value is `_WILD`, and whether one is `_FAR`."""
+    odd = far = False
     for a in range(len(x)):
         column = columns[a]
         if column.numeric or x[a] != 0:
             column.rows += 1
             share, offset = gain(column.rows, _COLUMN_ROWS), x[a] - column.mean
             if column.rows > _FEW_ROWS and offset * offset > _WILD * column.variance > 0:
-                far = far or offset * offset > _FAR * column.variance
+                odd, far = True, far or offset * offset > _FAR * column.variance
                 offset = math.copysign(math.sqrt(_WILD * column.variance), offset)
             column.mean += share * offset * column.numeric
             column.variance += share * (offset * offset - column.variance)
-    return far
+    return odd, far
 
 
 @lean

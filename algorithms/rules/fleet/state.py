@@ -154,7 +154,7 @@ class Lines(Struct):
             # Adding 0 makes −0 the 0 of a column that joins later, so that no cut changes a stored byte.
             shared.view(loop.TERM)["weight"][:, k] = scale * shared.view(loop.TERM)["weight"][:, k] + 0.0
             for before, after in pairs:
-                was, now = _lines(before, had, source, old), _lines(after, outputs, k, len(own))
+                was, now = lines_of(before, had, source, old), lines_of(after, outputs, k, len(own))
                 now.head[:], now.mean[:] = was.head, columns["mean"]
                 now.head["target"] *= scale
                 now.head["push"] = 0.0
@@ -212,7 +212,7 @@ def _heads(table: Floats, outputs: int) -> Array:
     return table.view(HEAD)[:, :: table.shape[1] // (outputs * HEAD_SIZE)]
 
 
-def _lines(table: Floats, outputs: int, output: int, width: int) -> Line:
+def lines_of(table: Floats, outputs: int, output: int, width: int) -> Line:
     """One output's line of every member at once, as views with a row a member."""
     size = table.shape[1] // outputs
     parts = np.split(table[:, output * size + HEAD_SIZE : (output + 1) * size], [width, 2 * width, 3 * width], axis=1)

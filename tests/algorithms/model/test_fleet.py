@@ -102,6 +102,37 @@ def test_glitches_spoil_no_member():
     assert np.square(model.scores(rows_of(who, z))[:, 0] - truth).mean() < 0.05
 
 
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+@pytest.mark.parametrize(("place", "value"), [("target", 1e12), ("column", -1e12), ("column", 200), ("late", 1e9)])
+@pytest.mark.parametrize("size", [1, 10])
+def test_glitches_among_the_first_rows_spoil_nothing(family, place, value, size):
+    rng, who, z, truth = world(size, 800, 1.0)
+    truth = truth if family == "gaussian" else 2 + 0.3 * truth
+    y = truth + rng.normal(size=len(who)) if family == "gaussian" else 1.0 * rng.poisson(np.exp(truth))
+    start = 100 * (place == "late")
+
+    def error(glitches, fit):
+        sent, targets = z.copy(), y.copy()
+        sent[:start, 2] = np.nan
+        order = np.random.default_rng(fleet().spec.seed).permutation(len(y)) if fit else np.arange(len(y))
+        (targets if place == "target" else sent[:, 2])[order[start:][glitches]] = value
+        rows, blank = rows_of(who, sent, targets), fleet(family=family)
+        model = fitted(blank, rows) if fit else learn(blank, rows).model
+        return np.square(model.scores(rows_of(who, z))[:, 0] - truth).mean()
+
+    members_first = np.unique(who[start:], return_index=True)[1][::4]
+    for fit in [False] if start else [False, True]:
+        clean = error([], fit)
+        for glitches in [0], [1], [2], [3], [15], [16], [0, 7], members_first:
+            assert error(glitches, fit) < 1.5 * clean, (glitches, fit)
+
+
+def test_a_first_count_far_above_the_rest_is_soon_outweighed():
+    rng, who, z, _ = world(1, 1_000, 0.0)
+    rows = rows_of(who, z, np.append(200.0, rng.poisson(7, 999)))
+    assert np.abs(learn(fleet(family="poisson"), rows).model.scores(rows) - np.log(7)).max() < 0.3
+
+
 @pytest.mark.parametrize("family", ["poisson", "gamma", "tweedie"])
 def test_families_with_a_log_link_find_each_members_mean(family):
     rng, who, z, truth = world(20, 8_000, 1.0)
@@ -160,13 +191,14 @@ def test_members_recover_from_a_run_of_wild_targets():
 
 
 def eventful(algorithm):
-    """Rows with gaps, weights, a column that joins late, a category past the own columns, and a late third class."""
+    """Rows with gaps, weights, glitches, a late column, a category past the own columns, and a late third class."""
     rng, who, z, truth = world(40, 900, 1.0)
     level = (rng.random(900) * np.linspace(1, 300, 900)).astype(int)
     y, labels = np.column_stack([truth + level % 3, -truth]), (truth > 0) + (truth > 2) * (np.arange(900) > 300) * 1
     targets = {"y": y} if algorithm == "linear_regression" else {"labels": labels}
     rows = rows_of(who, z, **targets, place=[f"p{each}" for each in level])
     rows.numbers[:70, 1] = rows.numbers[::13, 0] = np.nan
+    y[:2, 1] = rows.numbers[70:72, 1] = 1e9
     return replace(rows, weight=rng.choice([0.0, 1.0, 1.0, 2.0], 900))
 
 
