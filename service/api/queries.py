@@ -130,6 +130,9 @@ class ListQuery(Parameters):
 class ExportQuery(ReadQuery):
     format: Literal["vermis", "onnx"] = "vermis"
     checkpoint: str | None = Field(None, pattern=NAME, description="Export this checkpoint, and not the present state.")
+    sample: bool = Field(
+        False, description="Include the sample and the rows that the `auto` basis keeps, so that it grows on exactly."
+    )
 
 
 class ImportQuery(Parameters):

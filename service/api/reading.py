@@ -41,13 +41,17 @@ def reading_within(limits: BodyLimits, record: Record, query: TableQuery, labell
         tuple(error),
         columns.target + columns.others,
     )
+    words = _word_features(config, None if afresh else state.schema)
+    if record.challengers and not afresh:
+        # Read as numbers, a fleet's long keys would lose their last digits.
+        words |= {by for each in record.challengers.values() if (by := each.standing.spec.get("by"))}
     return Reading(
         labelled,
         classifier is not None,
         roles,
         spec.sparse,
         None if spec.features is None else tuple(spec.features),
-        _word_features(config, None if afresh else state.schema),
+        words,
         tuple(spec.missing),
         limits,
         ()

@@ -206,6 +206,7 @@ def _add_managing(commands: Any) -> None:
     export.add_argument("-o", "--output", metavar="FILE", help="default: MODEL.vermis or MODEL.onnx; - for stdout")
     export.add_argument("--format", choices=("vermis", "onnx"), help="by default, from the output's extension")
     export.add_argument("--checkpoint", metavar="NAME", help="export this, and not the present state")
+    export.add_argument("--sample", action="store_true", default=None, help="include the rows that the model keeps")
     take = _model_command(commands, "import", "managing.import_model", "make a model from an exported file")
     take.add_argument("file", metavar="FILE", help="what `export` wrote; - for standard input")
     take.add_argument("--replace", action="store_true", help="replace an existing model, after a checkpoint")

@@ -31,7 +31,7 @@ def show(options: Namespace) -> None:
 
 def export(options: Namespace) -> None:
     kind = options.format or ("onnx" if (options.output or "").lower().endswith(".onnx") else "vermis")
-    output, query = _output(options, kind), {"format": kind, **given(options, "checkpoint")}
+    output, query = _output(options, kind), {"format": kind, **given(options, "checkpoint", "sample")}
     with connect(options) as client, client.stream("GET", model_path(options, "export"), query) as response:
         declared = int(response.headers.get("content-length", 0)) or None
         with progress("Exporting", declared) as counted:

@@ -114,6 +114,8 @@ def unlike(live: Spec, other: Spec) -> str | None:
         return "the kind of target, classes or numbers"
     if (live.sparse, live.missing) != (other.sparse, other.missing):
         return "`sparse` and `missing`"
-    if list(live.features or ()) != list(other.features or ()):
+    if [name for name in live.features or () if name != other.by] != list(other.features or ()):
         return "the names in `features`"
+    if live.sparse and other.by not in (None, live.by):
+        return "`by`, since it is sparse"
     return "the declared kinds, since it is sparse" if live.sparse and live.declared != other.declared else None

@@ -32,6 +32,12 @@ class AddChallenger(Change[Replaced]):
     def apply(self, draft: Draft) -> Replaced:
         record, written = draft.record, as_written(self.sent)
         inherited = record.model.spec.model_dump(mode="json", include=_INHERITED, exclude_defaults=True)
+        for name in inherited.keys() & {"features", "kinds"}:
+            # A fleet's key is not one of its features.
+            names, by = inherited[name], self.sent.by
+            inherited[name] = (
+                {n: names[n] for n in names if n != by} if type(names) is dict else [n for n in names if n != by]
+            )
         spec = SPECS.validate_python(inherited | written)
         if (present := record.challengers.get(self.name)) is not None:
             if not is_same(spec, SPECS.validate_python(present.standing.spec), inherited | present.standing.written):

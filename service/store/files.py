@@ -82,14 +82,12 @@ def unseal(data: bytes, kind: type[T]) -> T:
 
 
 def dump(record: Record, *, sample: bool = True) -> bytes:
-    """Without `sample` it is a file for others: just the live model, and none of its rows that can be left out."""
+    """Without `sample` it is a file for others, with none of the live model's rows that can be left out."""
     state = record.model.state if sample else record.model.state.without_rows()
     fields = stored_fields(record.model, state)
     fields |= {name: getattr(record, name) for name in _AS_THEY_ARE}
     fields["challengers"] = {
-        name: _SavedChallenger(_snapshot(each.model), each.standing)
-        for name, each in record.challengers.items()
-        if sample
+        name: _SavedChallenger(_snapshot(each.model), each.standing) for name, each in record.challengers.items()
     }
     return seal(_Saved(**fields, written=record.written or as_written(record.model.spec)))
 

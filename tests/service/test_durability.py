@@ -204,4 +204,11 @@ def test_a_grown_basis_is_stored_whole_and_its_rows_are_not_exported(tmp_path):
             assert db.execute("SELECT (SELECT count(*) FROM entries), version FROM snapshots").fetchall() == [(1, 2)]
         server.start()
         assert server.post(f"{model}/predict", {"X": x}) == before
+        whole, copy = server.client.get(f"{model}/export", params={"sample": True}).content, f"{model}-copy"
+        server.client.put(f"{copy}/import", content=whole).raise_for_status()
+        for each in model, copy:
+            server.post(f"{each}/learn", {"X": x[:10], "y": y[:10]})
+        grown = [server.get(f"{each}/weights")["weights"] for each in (model, copy)]
+        assert grown[0] == grown[1]
+        assert "auto@80" in grown[0]
     assert not files.load(export, "", Limits(), trusted=False).model.state.kept.chunks

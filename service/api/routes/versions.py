@@ -3,6 +3,7 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Path, Query, Response
+from msgspec.structs import replace
 from pydantic import Field, field_validator
 
 from algorithms.numerics.errors import Conflict
@@ -99,12 +100,13 @@ async def clone(call: Writer, model_id: ModelId, request: Clone) -> Response:
     responses={200: {"content": dict.fromkeys((files.MEDIA_TYPE, onnx_export.MEDIA_TYPE, _BYTES), BINARY)}},
 )
 async def export(call: Writer, model_id: ModelId, query: Annotated[ExportQuery, Query()]) -> Response:
-    """The whole model as one portable file, without its sample and pending rows; or as ONNX, for inference."""
+    """The whole model as one portable file, without pending rows and challengers; or as ONNX, for inference."""
     record = await _state(call, model_id, query.checkpoint, query.min_version)
     if query.format == "onnx":
         content, media_type = await off_loop(onnx_export.export, record.model), onnx_export.MEDIA_TYPE
     else:
-        content, media_type = await off_loop(lambda: files.dump(record, sample=False)), files.MEDIA_TYPE
+        alone = replace(record, challengers={})
+        content, media_type = await off_loop(lambda: files.dump(alone, sample=query.sample)), files.MEDIA_TYPE
     media_type = preferred(call.header(b"accept"), (media_type, _BYTES)) or media_type
     disposition = f'attachment; filename="{model_id}.{query.format}"'
     return Response(content, media_type=media_type, headers={"content-disposition": disposition})

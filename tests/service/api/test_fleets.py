@@ -6,9 +6,11 @@ from urllib.parse import quote
 import numpy as np
 import pytest
 
-from tests.wire import NDJSON
+from tests.service.api.test_websocket import ask, open_socket
+from tests.wire import NDJSON, eventually
 
 LEVELS = {"7": 0.0, "007": 10.0, "NA": 20.0, "hall 2/pump ü": 30.0}
+FLEET, NAMED = {"by": "device"}, {"features": ["device", "load"], "kinds": {"device": "category"}}
 PROBE = {"X": [{"device": key, "load": 1.0} for key in LEVELS]}
 
 
@@ -26,8 +28,8 @@ def table(rows):
     return "device,load,y\n" + "".join(f"{key},{load},{y}\n" for key, load, y in rows)
 
 
-def predictions(server, model):
-    return server.post(f"{model}/predict", PROBE)["predictions"]
+def predictions(server, model, probe=PROBE):
+    return server.post(f"{model}/predict", probe)["predictions"]
 
 
 @pytest.mark.parametrize("call", ["fit", "learn"])
@@ -101,6 +103,53 @@ def test_a_sparse_fleet_and_one_with_no_features(server):
         rows = [{"device": at % 2, **x} for at in range(80)]
         server.post(f"{model}/learn", {"X": rows, "y": ["no", "yes"] * 40})
         assert server.post(f"{model}/predict", {"X": rows[:2]}, threshold=0.8)["predictions"] == ["no", "yes"]
+
+
+def test_the_socket_teaches_and_serves_members(server):
+    rows, over_socket, over_http = readings(40), server.model(by="device"), server.model(by="device")
+    server.post(f"{over_http}/learn", table(rows), target="y")
+    with open_socket(server, over_socket) as socket:
+        assert ask(socket, {"x": {"load": 1}, "y": 1})["code"] == "no_key"
+        for at, (key, load, y) in enumerate(rows):
+            x = {"device": key, "load": load}
+            late = [{"x": x, "id": at}, {"op": "labels", "id": at, "y": y}]
+            assert ask(socket, late if at % 2 else [{"x": x, "y": y}])[-1]["n_samples"] == at + 1
+        assert ask(socket, PROBE)["predictions"] == predictions(server, over_http)
+
+
+def test_a_window_teaches_each_member_its_labels_and_defaults(pair):
+    one, other = pair
+    windowed, direct = one.model(by="device", labels={"window": 0.5, "default": -1}), one.model(by="device")
+    rows, ids = readings(40), list(range(40))
+    one.post(f"{windowed}/predict", {"X": [{"device": key, "load": load} for key, load, _ in rows], "id": ids})
+    late = other.post(f"{windowed}/labels", {"id": ids[::3], "y": [y for _, _, y in rows[::3]]})["late"]
+    rows = [(key, load, -1 if at % 3 or str(at) in late else y) for at, (key, load, y) in enumerate(rows)]
+    one.post(f"{direct}/learn", table(rows), target="y")
+    eventually(lambda: other.get(windowed)["n_samples"] == 40)
+    assert predictions(other, windowed) == predictions(one, direct)
+
+
+@pytest.mark.parametrize(("live", "challenger"), [({}, FLEET), (NAMED, FLEET), (FLEET, {})])
+def test_a_fleet_and_a_single_model_take_each_others_place(server, live, challenger):
+    model, alone = server.model(**live), server.model(**challenger)
+    server.client.put(f"{model}/challengers/next", json={"algorithm": "linear_regression", **challenger})
+    # Keys that are all numerals, which only a fleet takes for words.
+    keys = dict(zip(LEVELS, [7, 8, 10**18 + 1, 10**18 + 2], strict=True))
+    rows = [(keys[key], load, y) for key, load, y in readings()]
+    events = {"X": [{"device": key, "load": load} for key, load, _ in rows[:8]], "id": list(range(8))}
+    for each in model, alone:
+        server.post(f"{each}/learn", table(rows), target="y")
+        server.post(f"{each}/predict", events)
+    compared = server.get(f"{model}/challengers/next")
+    assert (compared["skipped"], compared["overall"]["n"]) == (0, 200)
+    checkpoint, before = server.post(f"{model}/challengers/next/promote")["checkpoint"], server.get(model)["n_samples"]
+    for each in model, alone:
+        server.post(f"{each}/labels", {"id": events["id"], "y": [y for _, _, y in rows[:8]]})
+        server.post(f"{each}/learn", table(rows[:20]))
+    assert predictions(server, model, {"X": events["X"]}) == predictions(server, alone, {"X": events["X"]})
+    assert server.get(model).get("n_members") == server.get(alone).get("n_members")
+    server.post(f"{model}/checkpoints/{checkpoint}/restore")
+    assert (server.get(model)["spec"].get("by"), server.get(model)["n_samples"]) == (live.get("by"), before)
 
 
 def test_a_deleted_member_does_not_come_back_with_a_challenger(server):

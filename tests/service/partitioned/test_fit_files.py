@@ -142,6 +142,17 @@ def test_equals_one_machine_and_learn_carries_on(server, cluster, tmp_path, spec
     np.testing.assert_allclose(scores[0][key], scores[1][key], atol=1e-6)
 
 
+def test_a_fleet_gets_its_members_from_every_file(server, cluster, tmp_path):
+    table, roles = table_of(3_000), roles_for("y")
+    table = table.append_column("device", pa.array(np.arange(3_000) // 100 + np.arange(3_000) % 3))
+    single, partitioned = server.model(by="device"), server.model(by="device")
+    expected = server.post(f"{single}/fit", as_parquet(table), PARQUET, **roles)
+    file, _ = fit_files(expected["spec"], written(tmp_path, table), roles, cluster.scheduler_address)
+    assert server.client.put(f"{partitioned}/import", params={"fitted": True}, content=file).json()["n_members"] == 32
+    found = [server.post(f"{model}/predict", as_parquet(table), PARQUET) for model in (partitioned, single)]
+    assert found[0]["predictions"] == pytest.approx(found[1]["predictions"], abs=2e-3)
+
+
 def test_the_auto_basis_is_grown_from_the_workers_rows(server, cluster, tmp_path):
     table, roles, model = table_of(2_000), roles_for("y"), server.model(basis={"type": "auto"})
     expected = server.post(f"{model}/fit", as_parquet(table), PARQUET, **roles)
