@@ -70,6 +70,10 @@ class Family:
     def with_scale(self, scale: float) -> Self:
         return replace(self, scale=scale) if self.robust else self
 
+    def expected_curvatures(self, gradients: Floats, curvatures: Floats) -> Floats:
+        """What `curvatures` would be on average, were the targets drawn about their predictions."""
+        return curvatures
+
     def best_likelihood(self, y: Floats) -> Floats:
         """By row, the log-likelihood of a prediction with no loss. Only for a regression that is not `dispersed`."""
         raise NotImplementedError

@@ -3,9 +3,8 @@
 That is half the gamma deviance (McCullagh and Nelder, 1989). It counts relative errors, and still estimates the mean.
 """
 
-import math
-
 from algorithms.numerics.compiled import lean
+from algorithms.objectives.elementary import exp, log
 from algorithms.objectives.family import MAX_LOG_MEAN
 from algorithms.objectives.log_link import LogLinkFamily
 
@@ -13,8 +12,8 @@ from algorithms.objectives.log_link import LogLinkFamily
 @lean
 def gamma(target: float, score: float, parameter: float, scale: float) -> tuple[float, float, float]:
     # A target that `learn` derives from an `error` may be 0 or less, and then counts as tiny.
-    log_ratio = min((math.log(target) if target > 0 else -MAX_LOG_MEAN) - score, MAX_LOG_MEAN)
-    ratio = math.exp(log_ratio)
+    log_ratio = min((log(target) if target > 0 else -MAX_LOG_MEAN) - score, MAX_LOG_MEAN)
+    ratio = exp(log_ratio)
     return max(ratio - log_ratio - 1.0, 0.0), 1.0 - ratio, ratio
 
 

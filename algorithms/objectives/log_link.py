@@ -24,6 +24,10 @@ class LogLinkFamily(Family):
             detail = f"its target is {y[row].min():g}, but the `{self.name}` family takes only targets {allowed}."
             raise RowError(detail, row, code="target_out_of_range")
 
+    def expected_curvatures(self, gradients: Floats, curvatures: Floats) -> Floats:
+        """μ²⁻ᵖ, in which the target's parts of the two cancel."""
+        return np.maximum(curvatures + (self.power - 1) * gradients, 0.0)
+
     def interval(
         self, scores: Floats, leverage: Floats, noise: Floats, dof: float, level: float
     ) -> tuple[Floats, Floats]:

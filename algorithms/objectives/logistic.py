@@ -10,10 +10,8 @@ import numpy as np
 from algorithms.numerics.arrays import Floats
 from algorithms.numerics.compiled import lean
 from algorithms.objectives.decisions import top_class
+from algorithms.objectives.elementary import exp, log
 from algorithms.objectives.family import ClassFamily, Link
-
-_TINY_ODDS = 0.01
-"""Below this, log(1 + odds) needs `log1p` for its digits. Above it, `log` is as exact and twice as fast."""
 
 
 class Logistic(ClassFamily):
@@ -27,10 +25,11 @@ class Logistic(ClassFamily):
     def derivatives(target: float, score: float, parameter: float, scale: float) -> tuple[float, float, float]:
         sign = 2.0 * target - 1.0
         margin = sign * score
-        odds = math.exp(-abs(margin))
+        odds = exp(-abs(margin))
         likelier = 1.0 / (1.0 + odds)
         wrong = odds * likelier if margin > 0 else likelier
-        rest = math.log(1.0 + odds) if odds > _TINY_ODDS else math.log1p(odds)
+        # The second part puts back what rounding took from 1 + odds, which is all of it when the odds are tiny.
+        rest = log(1.0 + odds) + (odds - (1.0 + odds - 1.0)) * likelier
         return rest + max(-margin, 0.0), -sign * wrong, odds * likelier * likelier
 
     @staticmethod

@@ -1,7 +1,7 @@
 """Any family's loss and derivatives: a row at a time for compiled loops, and as arrays for the rest.
 
-Numba cannot cache a loop that takes a function as an argument. So a loop takes a `Loss`, which holds the family's place
-in the catalogue, and the switch on that number is built here, once.
+Numba cannot cache a loop that takes a function as an argument. So a rule's loop takes a `Loss`, which holds the
+family's place in the catalogue, and the switch on that number is built here, once.
 """
 
 import functools
@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from algorithms.numerics.arrays import Floats, Matrix, OutMatrix, OutVector
-from algorithms.numerics.compiled import compiled, lean
+from algorithms.numerics.arrays import Floats, Matrix, OutMatrix, OutVector, Vector
+from algorithms.numerics.compiled import compiled_lean, lean
 from algorithms.objectives.catalog import FAMILIES
 from algorithms.objectives.family import MAX_LOG_MEAN, ClassFamily, Family, Link
 
@@ -100,9 +100,16 @@ class Expanded(NamedTuple):
 
 
 def expanded_loss(family: Family, y: Floats, scores: Floats) -> Expanded:
-    found = Expanded(np.empty(len(scores)), np.empty(scores.shape), np.empty(scores.shape))
-    _expand(loss_of(family), y, scores, *found)
-    return found
+    rows, outputs = scores.shape
+    if family.classifies and outputs > 1:
+        values, gradients = np.empty(rows), np.empty(scores.shape)
+        _BY_ROW[type(family)](y, scores, values, gradients)
+        # |p − t| is p or 1 − p.
+        misses = np.abs(gradients)
+        return Expanded(values, gradients, misses * (1 - misses) if family.link is Link.LOGIT else 0 * misses)
+    found = np.empty((3, rows, outputs))
+    _BY_SCORE[type(family)](y.ravel(), scores.ravel(), family.parameter, family.scale, found.reshape(3, -1))
+    return Expanded(found[0, :, 0] if outputs == 1 else found[0].sum(axis=1), found[1], found[2])
 
 
 def losses(family: Family, y: Floats, scores: Floats) -> Floats:
@@ -110,20 +117,28 @@ def losses(family: Family, y: Floats, scores: Floats) -> Floats:
     return expanded_loss(family, y, scores).losses
 
 
-@compiled
-def _expand(
-    loss: Loss, y: Matrix, scores: Matrix, values: OutVector, gradients: OutMatrix, curvatures: OutMatrix
-) -> None:
-    outputs = scores.shape[1]
-    for i in range(len(values)):
-        if loss.classifies and outputs > 1:
-            values[i] = row_loss(loss, y, scores, i, gradients[i])
-            for k in range(outputs):
-                # |p − t| is p or 1 − p.
-                miss = abs(gradients[i, k])
-                curvatures[i, k] = miss * (1.0 - miss) if loss.link == Link.LOGIT else 0.0
-        else:
-            values[i] = 0.0
-            for k in range(outputs):
-                value, gradients[i, k], curvatures[i, k] = derivatives(loss, y[i, k], scores[i, k])
-                values[i] += value
+def _by_score(family: type[Family]) -> Callable[..., None]:
+    """A loop for this family alone. With no switch in it, it runs on vectors."""
+    function = family.derivatives
+
+    def loop(y: Vector, scores: Vector, parameter: float, scale: float, found: OutMatrix) -> None:
+        for i in range(len(scores)):
+            found[0, i], found[1, i], found[2, i] = function(y[i], scores[i], parameter, scale)
+
+    loop.__qualname__ = f"by_score_{family.name}"
+    return compiled_lean(loop)
+
+
+def _by_row(family: type[ClassFamily]) -> Callable[..., None]:
+    function = family.among_classes
+
+    def loop(y: Matrix, scores: Matrix, values: OutVector, gradients: OutMatrix) -> None:
+        for i in range(len(scores)):
+            values[i] = function(int(y[i, 0]), scores, i, gradients[i])
+
+    loop.__qualname__ = f"by_row_{family.name}"
+    return compiled_lean(loop)
+
+
+_BY_SCORE = {family: _by_score(family) for family in FAMILIES}
+_BY_ROW: dict[type, Callable[..., None]] = {each: _by_row(each) for each in FAMILIES if issubclass(each, ClassFamily)}

@@ -4,9 +4,8 @@ The loss is half the Tweedie deviance (Jørgensen, 1987): t²⁻ᵖ/((1 − p)(2
 Its limits at the two ends are the Poisson and gamma losses.
 """
 
-import math
-
 from algorithms.numerics.compiled import lean
+from algorithms.objectives.elementary import exp, log
 from algorithms.objectives.family import MAX_LOG_MEAN
 from algorithms.objectives.gamma import gamma
 from algorithms.objectives.log_link import LogLinkFamily
@@ -31,7 +30,7 @@ class Tweedie(LogLinkFamily):
         if below == 0:
             return gamma(target, score, parameter, scale)
         score = max(min(score, MAX_LOG_MEAN), -MAX_LOG_MEAN)
-        rising, falling, least = math.exp(below * score), 0.0, 0.0
+        rising, falling, least = exp(below * score), 0.0, 0.0
         if target > 0:
-            falling, least = target * math.exp(-above * score), math.exp(below * math.log(target)) / (above * below)
+            falling, least = target * exp(-above * score), exp(below * log(target)) / (above * below)
         return max(falling / above + rising / below - least, 0.0), rising - falling, below * rising + above * falling

@@ -38,7 +38,17 @@ class Block(NamedTuple):
 
     def take(self, rows: slice | Array) -> "Block":
         start = self.start + (rows.start or 0) if isinstance(rows, slice) else self.start
-        return Block(self.x[rows], self.y[rows], None if self.weight is None else self.weight[rows], start)
+        return Block(_rows(self.x, rows), self.y[rows], None if self.weight is None else self.weight[rows], start)
+
+
+def _rows(x: Terms, rows: slice | Array) -> Terms:
+    if isinstance(x, np.ndarray) or not isinstance(rows, slice) or rows.step:
+        return x[rows]
+    # SciPy's own slicing tests every entry's column.
+    first, last, _ = rows.indices(x.shape[0])
+    indptr = x.indptr[first : last + 1]
+    stored = slice(indptr[0], indptr[-1])
+    return scipy.sparse.csr_array((x.data[stored], x.indices[stored], indptr - indptr[0]), (last - first, x.shape[1]))
 
 
 @dataclass(frozen=True)
@@ -115,7 +125,8 @@ def design_of(block: Block, outputs: int, limits: Limits | None = None) -> Desig
     """A design over terms that are already in memory."""
     rows, width = block.x.shape
     sparse = not isinstance(block.x, np.ndarray)
-    step = max(64, BLOCK_VALUES * rows // max(1, block.x.size))
+    # Parts of one size keep the threads equally busy.
+    step = max(64, -(-rows // max(1, -(-block.x.size // BLOCK_VALUES))))
     parts = [block.take(slice(start, start + step)) for start in range(0, rows, step)] if rows > step else [block]
     return Design(LocalPartitions(parts), rows, width, outputs, sparse, block.x.size, limits or Limits())
 

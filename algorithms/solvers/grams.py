@@ -3,12 +3,25 @@
 z is [1, (x − center)·shrink], and a frame is (center, shrink). Sparse rows are centred only where they store a value.
 """
 
+import math
 from typing import Annotated, TypeAlias
 
 import numpy as np
 
-from algorithms.numerics.arrays import Array, Floats, Indices, Layout, Matrix, OutCube, OutMatrix, Terms, Vector, flat
-from algorithms.numerics.compiled import compiled, jitable
+from algorithms.numerics.arrays import (
+    Array,
+    Floats,
+    Indices,
+    Layout,
+    Matrix,
+    OutCube,
+    OutMatrix,
+    OutVector,
+    Terms,
+    Vector,
+    flat,
+)
+from algorithms.numerics.compiled import compiled_lean, lean
 
 OutSingles: TypeAlias = Annotated[Array, Layout("float32", 2, writable=True)]
 
@@ -18,7 +31,7 @@ _MANY_SETS = 10
 """From here, forming each product of two columns once is quicker than a multiplication for each set."""
 
 
-@jitable
+@lean
 def _scale(x: Floats, center: Floats, shrink: Floats, root: Floats, out: Array) -> None:
     for i in range(len(x)):
         factor = root[i]
@@ -27,57 +40,76 @@ def _scale(x: Floats, center: Floats, shrink: Floats, root: Floats, out: Array) 
             out[i, j + 1] = (x[i, j] - center[j]) * shrink[j] * factor
 
 
-@compiled
+@compiled_lean
 def _scale_doubles(x: Matrix, center: Vector, shrink: Vector, root: Vector, out: OutMatrix) -> None:
     _scale(x, center, shrink, root, out)
 
 
-@compiled
+@compiled_lean
 def _scale_singles(x: Matrix, center: Vector, shrink: Vector, root: Vector, out: OutSingles) -> None:
     _scale(x, center, shrink, root, out)
 
 
-@compiled
+@compiled_lean
 def _add_stored_products(
-    values: Vector, indices: Indices, indptr: Indices, center: Vector, shrink: Vector, weights: Matrix, total: OutCube
-) -> None:
-    """Each pair of a row's entries goes, doubled, to one side of the diagonal."""
-    row = np.empty(len(center))
-    for s in range(len(weights)):
-        for i in range(weights.shape[1]):
-            total[s, 0, 0] += weights[s, i]
-            first = indptr[i]
-            for p in range(first, indptr[i + 1]):
-                j = indices[p]
-                z = (values[p] - center[j]) * shrink[j]
-                weighted, line = 2 * weights[s, i] * z, total[s, j + 1]
-                line[0] += weighted
-                line[j + 1] += weighted * z / 2
-                row[np.uint64(p - first)] = z
-                for q in range(p - first):
-                    line[np.uint64(indices[np.uint64(first + q)] + 1)] += weighted * row[q]
+    values: Vector, indices: Indices, indptr: Indices, center: Vector, shrink: Vector, weights: Vector,
+    row: OutVector, total: OutVector,
+) -> None:  # fmt: skip
+    """`total` is a lower triangle, row by row. Each row's indices must rise. Unsigned places need no wrapping."""
+    one, whole = np.uint64(1), 0.0
+    for i in range(len(weights)):
+        whole += weights[i]
+        first = np.uint64(indptr[i])
+        for p in range(np.uint64(indptr[i + 1]) - first):
+            j = np.uint64(indices[first + p])
+            row[p] = (values[first + p] - center[j]) * shrink[j]
+            weighted, line = weights[i] * row[p], (j + one) * (j + one + one) >> one
+            total[line] += weighted
+            for q in range(p + one):
+                total[line + one + np.uint64(indices[first + q])] += weighted * row[q]
+    total[0] += whole
 
 
-def symmetric(total: Floats) -> Floats:
-    return np.asarray((total + total.mT) / 2)
+@compiled_lean
+def _unpack(triangles: Matrix, squares: OutCube) -> None:
+    for s in range(len(triangles)):
+        for i in range(squares.shape[1]):
+            line = i * (i + 1) >> 1
+            for j in range(i + 1):
+                squares[s, i, j] = squares[s, j, i] = triangles[s, line + j]
+
+
+def squared(total: Floats) -> Floats:
+    """Sets × (1 + width) × (1 + width), from a sum of `grams`."""
+    if total.ndim == 3:
+        return total
+    size = math.isqrt(2 * total.shape[1])
+    squares = np.empty((len(total), size, size))
+    _unpack(total, squares)
+    return squares
 
 
 def grams(x: Terms, frame: tuple[Floats, Floats], weights: Floats, single: bool = False) -> Floats:
-    """Sets × (1 + width) × (1 + width), from sets × rows of weights. `single` multiplies dense rows in float32.
+    """A matrix for each set, from sets × rows of weights. `single` multiplies dense rows in float32.
 
-    Sum the blocks' results, and then make the sum `symmetric`: that of sparse rows is lopsided.
+    Sum the blocks' results, and then have the sum `squared`: sparse rows give triangles, which are half as much to add.
     """
     size = x.shape[1] + 1
-    total = np.zeros((len(weights), size, size))
     if not isinstance(x, np.ndarray):
-        _add_stored_products(*flat(x), *frame, weights, total)
+        total, stored = (
+            np.zeros((len(weights), size * (size + 1) // 2)),
+            x if x.has_sorted_indices else x.sorted_indices(),
+        )
+        for triangle, each in zip(total, weights, strict=True):
+            _add_stored_products(*flat(stored), *frame, each, np.empty(size), triangle)
         return total
+    total = np.zeros((len(weights), size, size))
     if single:
         # Products that float32 can hold only as subnormal numbers are slow, and count for nothing.
         weights = np.where(weights > 1e-20, weights, 0.0)
     scale = _scale_singles if single else _scale_doubles
     dtype = np.dtype(np.float32 if single else np.float64)
-    step = max(512, _PIECE_VALUES // size)
+    step = max(1_024, _PIECE_VALUES // size)
     if len(weights) < _MANY_SETS or size > 256:
         # BLAS is quicker with a few columns of zeros than with a ragged edge.
         piece: Array = np.zeros((min(step, len(x)), size + -size % 8 if size > 32 else size), dtype)

@@ -17,7 +17,7 @@ from algorithms.numerics.arrays import NO_FLOATS, Floats, Matrix, OutMatrix, Ter
 from algorithms.numerics.compiled import compiled_exact
 from algorithms.numerics.triangular import column_squares, merge
 from algorithms.solvers.design import Block
-from algorithms.solvers.grams import grams, symmetric
+from algorithms.solvers.grams import grams, squared
 
 Form = Literal["diagonal", "scatter", "root"]
 
@@ -85,7 +85,7 @@ def _gram(block: Block, origin: Floats) -> Floats:
         parts = shifted(block.x, origin[:width]), scipy.sparse.csr_array(block.y - origin[width:])
         weight = np.ones(rows) if block.weight is None else block.weight
         frame = np.zeros(columns), np.ones(columns)
-        gram: Floats = symmetric(grams(scipy.sparse.hstack(parts, format="csr"), frame, weight[None])[0])
+        gram: Floats = squared(grams(scipy.sparse.hstack(parts, format="csr"), frame, weight[None]))[0]
     else:
         gram = functools.reduce(operator.iadd, (piece.T @ piece for piece in _pieces(block, origin, keep_sparse=False)))
     return gram

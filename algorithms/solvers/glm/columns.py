@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg
 
-from algorithms.numerics.arrays import Array, Floats, Indices, OutMatrix, Vector, dense, flat
-from algorithms.numerics.compiled import compiled
+from algorithms.numerics.arrays import Array, Floats, Indices, Matrix, OutVector, Vector, dense
+from algorithms.numerics.compiled import compiled_lean
 from algorithms.numerics.limits import MAX_MAGNITUDE
 from algorithms.solvers.design import Block, Design
-from algorithms.solvers.grams import grams, symmetric
+from algorithms.solvers.grams import grams, squared
 
 _DEPENDENT = 1e-13
 """A column is collinear when the others leave less than this share of its variance."""
@@ -32,20 +32,31 @@ class Span(NamedTuple):
     """(1 + width) × the rest: weights on z that change no score."""
 
 
-@compiled
-def _extend_ranges(values: Vector, indices: Indices, indptr: Indices, ranges: OutMatrix) -> None:
-    low, high, stored = ranges[0], ranges[1], ranges[2]
-    width = len(low)
-    for start in range(0, len(values), max(width, 1)):
-        for p in range(min(width, len(values) - start)):
-            value, j = values[start + p], indices[start + p] if len(indptr) else p
-            low[j], high[j] = min(low[j], value), max(high[j], value)
-            stored[j] += 1
+@compiled_lean
+def _extend_ranges(x: Matrix, low: OutVector, high: OutVector) -> None:
+    for i in range(len(x)):
+        for j in range(len(low)):
+            low[j] = x[i, j] if x[i, j] < low[j] else low[j]
+            high[j] = x[i, j] if x[i, j] > high[j] else high[j]
+
+
+@compiled_lean
+def _extend_stored_ranges(values: Vector, indices: Indices, low: OutVector, high: OutVector, stored: OutVector) -> None:
+    for p in range(len(values)):
+        j = np.uint64(indices[p])
+        stored[j] += 1
+        if not low[j] <= values[p] <= high[j]:
+            low[j], high[j] = min(low[j], values[p]), max(high[j], values[p])
 
 
 def _ranges(block: Block) -> Floats:
+    """Each term's least and greatest value, and the rows that store one."""
     ranges = np.repeat([[np.inf], [-np.inf], [0.0]], block.x.shape[1], axis=1)
-    _extend_ranges(*flat(block.x), ranges)
+    if isinstance(block.x, np.ndarray):
+        _extend_ranges(block.x, *ranges[:2])
+        ranges[2] = len(block.x)
+    else:
+        _extend_stored_ranges(block.x.data, block.x.indices, *ranges)
     return ranges
 
 
@@ -71,8 +82,8 @@ def _gram(frame: Frame, block: Block) -> Floats:
 
 def mean_gram(design: Design, frame: Frame) -> Floats:
     """The weighted mean of zzᵀ."""
-    gram: Floats = design.reduce(functools.partial(_gram, frame), operator.iadd)[0]
-    return symmetric(gram / gram[0, 0])
+    gram: Floats = design.reduce(functools.partial(_gram, frame), operator.iadd)
+    return np.asarray(squared(gram / gram.flat[0])[0])
 
 
 def everything(width: int, bias: bool) -> Span:
@@ -83,16 +94,21 @@ def independent(gram: Floats, bias: bool) -> Span:
     """A largest set of independent columns, by pivoted Cholesky on their correlations. `gram` is the mean of zzᵀ."""
     width = len(gram) - 1
     mean = gram[0, 1:] if bias else np.zeros(width)
-    covariance = gram[1:, 1:] - np.outer(mean, mean)
+    covariance = np.outer(mean, -mean)
+    covariance += gram[1:, 1:]
     variance = covariance.diagonal()
     varies = variance > _DEPENDENT * gram.diagonal()[1:]
     unit = varies / np.sqrt(np.where(varies, variance, 1.0))
     factor, order, rank = np.empty((0, width)), np.arange(width), 0
     if varies.any():
-        factor, order, rank, _ = scipy.linalg.lapack.dpstrf(covariance * unit * unit[:, None], tol=_DEPENDENT)
-        order = order - 1
+        covariance *= unit
+        covariance *= unit[:, None]
+        lower, order, rank, _ = scipy.linalg.lapack.dpstrf(covariance.T, _DEPENDENT, lower=True, overwrite_a=True)
+        factor, order = lower.T, order - 1
     kept, dropped = order[:rank], order[rank:]
-    mixtures = scipy.linalg.solve_triangular(factor[:rank, :rank], factor[:rank, rank:])
+    if rank == width:
+        return everything(width, bias)
+    mixtures = scipy.linalg.solve_triangular(factor[:rank, :rank], factor[:rank, rank:], check_finite=False)
     # Rounding must not tie in a column that has no part: in the units sent it could look large.
     mixtures[np.abs(mixtures) < 1e-9] = 0.0
     null = np.zeros((width + 1, width - rank))
@@ -110,5 +126,5 @@ def as_sent(weights: Floats, frame: Frame, span: Span) -> Floats:
     if span.null.size and sent.size:
         null = span.null * units
         null /= np.abs(null[1:]).max(axis=0)
-        sent -= null @ scipy.linalg.lstsq(null[1:], sent[1:], lapack_driver="gelsy")[0]
+        sent -= null @ scipy.linalg.lstsq(null[1:], sent[1:], lapack_driver="gelsy", check_finite=False)[0]
     return sent

@@ -24,7 +24,7 @@ from algorithms.solvers.glm.newton import Outcome, backtrack
 from algorithms.solvers.glm.objective import Neuron, Objective, Point, curvatures
 from algorithms.solvers.glm.problem import Problem
 from algorithms.solvers.glm.targets import read_targets
-from algorithms.solvers.grams import grams, symmetric
+from algorithms.solvers.grams import grams, squared
 from algorithms.solvers.summaries import shifted
 from algorithms.specs.spec import Spec
 
@@ -138,7 +138,7 @@ class LassoProblem(Problem):
         design.limits.check_memory(8 * len(working) ** 2 * (4 + 3 * CORES), "A lasso with this many weights in use")
         outputs, columns = np.divmod(working, max(1, len(objective.free)))
         sums = functools.partial(_hessian, objective.neuron(point.theta), outputs, objective.free[columns])
-        self._hessian = symmetric(design.reduce(sums, operator.iadd)) / design.rows
+        self._hessian = design.reduce(sums, operator.iadd) / design.rows
 
 
 def _hessian(neuron: Neuron, outputs: Array, columns: Array, block: Block) -> Floats:
@@ -151,8 +151,8 @@ def _hessian(neuron: Neuron, outputs: Array, columns: Array, block: Block) -> Fl
     center, shrink = neuron.frame.center[terms], neuron.frame.shrink[terms]
     places = np.searchsorted(np.append(0, terms + 1), columns)
     if targets.outputs == 1:
-        gram = grams(x, (center, shrink), curvatures(targets.family, block.y, scores) * importance)[0]
-        return np.asarray(gram[np.ix_(places, places)])
+        gram = squared(grams(x, (center, shrink), curvatures(targets.family, block.y, scores) * importance))[0]
+        return np.asarray(gram.take(places, axis=0).take(places, axis=1))
     # Under softmax a row's curvature is diag(p) − ppᵀ.
     ones, p = np.ones((len(scores), 1)), probabilities(scores)
     z = shifted(x, center)

@@ -55,7 +55,7 @@ def leave_one_out(objective: Objective, point: Point, factors: Floats) -> Path:
     assert point.pairs is not None
     design, count = objective.design, len(objective.contrasts)
     ridge = np.tile(objective.ridge, count)
-    root = Cholesky(objective.hessian(point.pairs)).root()
+    root = Cholesky(objective.hessian(point.pairs)).root
     scaled = root * np.sqrt(ridge)[:, None]
     shares, axes = np.linalg.eigh(scaled.T @ scaled)
     shares, axes = shares.clip(0, 1)[:, None], root @ axes

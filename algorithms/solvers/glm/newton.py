@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
-import scipy.linalg
+from scipy.linalg import blas, lapack
 
 from algorithms.numerics.arrays import Floats
 from algorithms.solvers.glm.objective import Objective, Point
@@ -31,6 +31,8 @@ _ROUNDING = 1e-10
 """A rise of this share of the value may be the rounding of a long sum."""
 _NO_GAIN = 1e-17
 """A step that promises less than this cannot change a value near 1."""
+_CHEAP = 1.0
+"""In passes, a Hessian that is worth taking at every step."""
 _SLOW = 0.3
 """Steps that shrink by less than this factor show that the Hessian is out of date."""
 
@@ -40,27 +42,31 @@ class Cholesky:
 
     def __init__(self, hessian: Floats) -> None:
         self.unit = 1 / np.sqrt(np.maximum(hessian.diagonal(), 1e-300))
-        self.scaled = hessian * self.unit * self.unit[:, None]
         for damping in (0.0, 1e-14, 1e-12, 1e-9, 1e-6, 1e-3, 1.0):
-            np.fill_diagonal(self.scaled, 1 + damping)
-            try:
-                self.lower = np.linalg.cholesky(self.scaled)
+            scaled = hessian * self.unit
+            scaled *= self.unit[:, None]
+            np.fill_diagonal(scaled, 1 + damping)
+            # LAPACK takes columns, so the transpose spares a copy.
+            self.lower, failed = lapack.dpotrf(scaled.T, lower=True, overwrite_a=True)
+            if not failed:
                 return
-            except np.linalg.LinAlgError:
-                continue
 
     def __call__(self, gradient: Floats) -> Floats:
-        solved: Floats = scipy.linalg.cho_solve((self.lower.T, False), self.unit * gradient, check_finite=False)
-        return self.unit * solved
+        if not len(gradient):
+            return gradient
+        half = blas.dtrsv(self.lower, self.unit * gradient, lower=True)
+        return np.asarray(self.unit * blas.dtrsv(self.lower, half, lower=True, trans=True))
 
+    @functools.cached_property
     def root(self) -> Floats:
         """F, with FFᵀ the inverse."""
-        root: Floats = scipy.linalg.solve_triangular(self.lower.T, np.eye(len(self.unit)), check_finite=False)
-        return root * self.unit[:, None]
+        root: Floats = (lapack.dtrtri(self.lower, lower=True)[0] if len(self.unit) else self.lower).T
+        root *= self.unit[:, None]
+        return root
 
     def suits_float32(self) -> bool:
         """Whether errors of float32's size would leave five digits of the inverse."""
-        rcond, _ = scipy.linalg.lapack.dpocon(self.lower.T, 1.0)
+        rcond, _ = lapack.dpocon(self.lower, 1.0, "L")
         return bool(rcond > 1e-3)
 
 
@@ -118,10 +124,12 @@ def backtrack(at: Callable[[Floats], Point], point: Point, step: Floats, slope: 
 
 def _hessian_cost(objective: Objective) -> float:
     """What a Hessian and its factor cost, in gradient passes, about."""
-    design, targets = objective.design, objective.targets
+    design, targets, size = objective.design, objective.targets, objective.size
     stored = design.entries / design.rows
-    products = design.rows * stored**2 * targets.pairs / (2 if design.sparse else 16)
-    return (products + objective.size**3 / 50) / (design.rows * (2 * stored * targets.outputs + 100) + 1e6)
+    # In nanoseconds, as measured on one core: a product, an entry that is read, a row's loss and a pass's calls.
+    product, entry = (0.6, 1.5) if design.sparse else (0.012 if objective.single else 0.025, 0.5)
+    hessian = design.rows * targets.pairs * stored * (product * stored + entry) + size**2 * (size / 100 + 10)
+    return hessian / (design.rows * targets.outputs * (entry * stored + 15) + 100_000)
 
 
 def newton(
@@ -133,7 +141,7 @@ def newton(
     A new one is taken where that is cheap, where progress is slow, and at the point that should be the last.
     """
     cost = _hessian_cost(objective)
-    secants, runaway = _Secants(hessian, rescale=False), Runaway(objective)
+    secants, runaway = _Secants(hessian, rescale=point.pairs is None and not borrowed), Runaway(objective)
     trace: list[float] = []
     # `drift` is how far θ has moved since the last exact Hessian, and `age` in how many steps.
     pairs, drift, age = point.pairs, math.inf if point.pairs is None else 0.0, 0
@@ -152,8 +160,9 @@ def newton(
             return Outcome(point, [*trace, point.value], "optimum", hessian)
 
         rate = size / last_size if last_size < math.inf else 0.1
-        nearly_there = size * min(rate, 1.0) < slack < drift + size * (1 + rate)
-        renew = (cost < 0.5 and not borrowed) or (rate > _SLOW and age >= cost) or suspect or nearly_there
+        # A Hessian that comes too soon must be taken again, so the dearer it is, the longer it waits.
+        nearly_there = size * min(rate, 1.0) * min(max(cost / 2, 1.0), 3.0) < slack < drift + size * (1 + rate)
+        renew = (cost < _CHEAP and not borrowed) or (rate > _SLOW and age >= cost) or suspect or nearly_there
         if (found := _search(objective, point, step, renew)) is None:
             break
         secants.add(point, found[0])

@@ -15,18 +15,20 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.linalg
 
-from algorithms.numerics.arrays import NO_FLOATS, Array, Floats
+from algorithms.numerics.arrays import Array, Floats
 from algorithms.numerics.limits import MAX_MAGNITUDE
 from algorithms.objectives.family import Family
 from algorithms.objectives.logistic import probabilities
-from algorithms.objectives.losses import expanded_loss, loss_of
+from algorithms.objectives.losses import expanded_loss
 from algorithms.objectives.penalty import Penalty
-from algorithms.predictors.linear import Linear
 from algorithms.solvers.design import Block, Design, summed
 from algorithms.solvers.glm.columns import Frame
-from algorithms.solvers.glm.sweep import sweep
+from algorithms.solvers.glm.sweep import gradient_of, scores_of
 from algorithms.solvers.glm.targets import Targets
-from algorithms.solvers.grams import grams, symmetric
+from algorithms.solvers.grams import grams, squared
+
+_EVEN_ODDS = math.log(2) - 1e-9
+"""A classifier is unsure of a row whose loss is above this."""
 
 
 class Point(NamedTuple):
@@ -49,14 +51,7 @@ class Neuron(NamedTuple):
     """Outputs × width, on φ − center."""
 
     def scores(self, block: Block) -> Floats:
-        return Linear(self.frame.center, self.weights.T, self.bias).scores(block.x)
-
-    def sweep(self, block: Block) -> tuple[Floats, list[Any]]:
-        """The block's scores, and its sums of [loss, unsure rows, bias gradient, gradient]."""
-        targets = self.targets
-        importance = NO_FLOATS if block.weight is None and targets.unit == 1 else targets.importance(block)
-        rows = block.x, targets.of(block), importance
-        return sweep(loss_of(targets.family), *rows, self.frame.center, self.bias, self.weights)
+        return scores_of(block.x, self.frame.center, self.bias, self.weights)
 
 
 @functools.lru_cache(maxsize=16)
@@ -74,13 +69,18 @@ def curvatures(family: Family, y: Floats, scores: Floats) -> Floats:
 
 
 def _sums(neuron: Neuron, hessian: bool, single: bool, block: Block) -> list[Any]:
-    scores, sums = neuron.sweep(block)
-    if not hessian:
-        return sums
-    targets = neuron.targets
-    weights = curvatures(targets.family, block.y, scores)
-    weights *= (1.0 if block.weight is None else block.weight) * (targets.reach / targets.unit * targets.reach)
-    return [*sums, grams(block.x, neuron.frame, weights, single)]
+    """[loss, unsure rows, bias gradient, gradient], and the `grams` if asked."""
+    targets, scores = neuron.targets, neuron.scores(block)
+    values, pushes, own = expanded_loss(targets.family, targets.of(block), scores)
+    importance = targets.importance(block)
+    sums = [float(importance @ values), np.count_nonzero(values > _EVEN_ODDS), importance @ pushes]
+    pushes *= importance[:, None]
+    sums.append(gradient_of(block.x, neuron.frame.center, pushes))
+    if hessian:
+        weights = own.T if targets.outputs == 1 else curvatures(targets.family, block.y, scores)
+        weights *= importance * targets.reach * targets.reach
+        sums.append(grams(block.x, neuron.frame, weights, single))
+    return sums
 
 
 @dataclass
@@ -136,10 +136,8 @@ class Objective:
         loss, unsure, bias_gradient, gradient, *pairs = self.design.reduce(sums, summed)
         gradient = np.hstack([bias_gradient[:, None], gradient * self.frame.shrink]).take(self.free, axis=1)
         gradient = np.dot(self.contrasts * (self.targets.reach / rows), gradient) + self.ridge * self.by_contrast(theta)
-        if hessian and self.design.sparse:
-            pairs[0] = symmetric(pairs[0])
         value = loss / rows + self.cost(theta)
-        return Point(theta, value, gradient.ravel(), unsure, pairs[0] / rows if hessian else None)
+        return Point(theta, value, gradient.ravel(), unsure, squared(pairs[0] / rows) if hessian else None)
 
     def origin(self) -> tuple[Floats, Floats]:
         """The best θ that has only a bias, and a row's typical `curvatures` there."""
@@ -151,8 +149,10 @@ class Objective:
 
     def hessian(self, pairs: Floats) -> Floats:
         """Under softmax, diag(p) − ppᵀ is Σ pₖpₘ(eₖ − eₘ)(eₖ − eₘ)ᵀ over pairs, a sum in which nothing cancels."""
-        blocks = np.tensordot(self.mixing, pairs.take(self.free, axis=1).take(self.free, axis=2), (0, 0))
-        hessian: Floats = blocks.transpose(0, 2, 1, 3).reshape(self.size, self.size)
+        hessian: Floats = pairs.take(self.free, axis=1).take(self.free, axis=2)
+        if self.targets.outputs > 1:
+            hessian = np.tensordot(self.mixing, hessian, (0, 0)).transpose(0, 2, 1, 3)
+        hessian = hessian.reshape(self.size, self.size)
         hessian.flat[:: self.size + 1] += np.tile(self.ridge, len(self.contrasts))
         return hessian
 

@@ -1,7 +1,8 @@
 """One design's objective, and the ways to its optimum.
 
 - Newton's method from the best constant.
-- On many dense rows, Newton's method from a sample's optimum and with that sample's Hessian.
+- On many rows, Newton's method from a sample's optimum and with that sample's Hessian.
+- On fewer, where a Hessian is still costly, from the best constant with a sample's Gram matrix.
 - L-BFGS alone, where a Hessian would be too large.
 """
 
@@ -16,7 +17,7 @@ from algorithms.numerics.partitions import CORES
 from algorithms.objectives.penalty import Penalty
 from algorithms.predictors.linear import Linear
 from algorithms.solvers.design import Block, Design, design_of
-from algorithms.solvers.glm.columns import Frame, as_sent, everything, independent, mean_gram, survey
+from algorithms.solvers.glm.columns import Frame, Span, as_sent, everything, independent, mean_gram, survey
 from algorithms.solvers.glm.newton import HISTORY, Cholesky, Inverse, Outcome, factored, lbfgs, newton
 from algorithms.solvers.glm.objective import Objective
 from algorithms.solvers.glm.separation import has_telltale
@@ -31,10 +32,14 @@ _MAX_CLASSES = 64
 """A Hessian costs a product for each pair of classes."""
 _MAX_WHITENED = 512
 """Without a Hessian, one Gram matrix of up to this many terms still pays for itself as a preconditioner."""
-_LARGE = 50_000
-"""Rows from which a sample is worth fitting first."""
+_LARGE, _COSTLY = 50_000, 1e9
+"""The rows, or rows × parameters², from which a fit is large: a sample leads the way, and Hessians are spared."""
 _ROWS_A_PARAMETER, _LEAST_SAMPLE = 40, 5_000
 """A sample of this size has a Hessian within about a third of the whole's."""
+_ROWS_A_TERM = 8
+"""With a Gram matrix from this many, each step leaves about a third of the error."""
+_RARE = 40
+"""A sample in which fewer rows store some term is no guide to it."""
 _TOLERANCE, _MAX_ITER = 1e-8, 200
 _WIDE_TOLERANCE, _WIDE_MAX_ITER = 1e-7, 2_000
 _TRACE_OF_RIDGE = 1e-2
@@ -59,31 +64,34 @@ class Problem:
             design.limits.check_memory(8 * size * (2 * HISTORY + 20), "Fitting this many weights")
             design = design.kept()
 
-        wanted = max(_ROWS_A_PARAMETER * size, min(design.rows // 20, 4 * design.block_rows), _LEAST_SAMPLE)
-        self._sample: Design | None = None
-        if self.has_hessian and not design.sparse and design.rows >= max(_LARGE, 3 * wanted):
-            self._sample = design_of(design.sample(wanted), design.outputs, design.limits)
-        # Columns that are independent in a sample are so in the whole.
-        self._typical = False
-        if self._sample is not None:
-            frame = self._survey(self._sample)
-            self._typical = not independent(self._gram, spec.bias).null.size
+        self._large = design.rows >= _LARGE or design.rows * size**2 >= _COSTLY
+        self._sample = sample = _sample_of(design, size) if self.has_hessian and self._large else None
+        # A sample stands for dense rows if no column is redundant in it. Sparse ones were counted.
+        self._typical = sample is not None
+        if sample is not None:
+            frame = survey(design if design.sparse else sample, self.bias)
+            self._gram = mean_gram(sample, frame)
+            self._typical = design.sparse or not independent(self._gram, self.bias).null.size
         if not self._typical:
-            frame = self._survey(design)
+            frame = survey(design, self.bias)
+            narrow = self.has_hessian or design.width < min(design.rows, _MAX_WHITENED)
+            self._gram = mean_gram(design, frame) if narrow else NO_FLOATS
         self.knows_rank = bool(self._gram.size)
         self.span = everything(design.width, spec.bias)
         self.objective = Objective(design, frame, targets, self.span.free, np.zeros(len(self.span.free)))
 
-    def _survey(self, design: Design) -> Frame:
-        frame = survey(design, self.bias)
-        narrow = self.has_hessian or design.width < min(design.rows, _MAX_WHITENED)
-        self._gram = mean_gram(design, frame) if narrow else NO_FLOATS
-        return frame
+    @functools.cached_property
+    def _independent(self) -> Span:
+        """Columns that are independent in a sample are so in the whole."""
+        design = self.objective.design
+        if self._typical and not design.sparse:
+            return everything(design.width, self.bias)
+        return independent(mean_gram(design, self.objective.frame) if self._typical else self._gram, self.bias)
 
     def penalise(self, penalty: Penalty) -> None:
         """Without a ridge, only independent columns get weights, so θ may change its length."""
         objective, known = self.objective, self.knows_rank and not penalty.l2
-        self.span = independent(self._gram, self.bias) if known else everything(objective.design.width, self.bias)
+        self.span = self._independent if known else everything(objective.design.width, self.bias)
         objective.free = self.span.free
         objective.ridge = objective.ridge_of(penalty)
 
@@ -97,8 +105,9 @@ class Problem:
             point, hessian = objective.at(theta), Cholesky(objective.hessian(pairs))
         elif theta is not None:
             point, hessian = factored(objective, objective.at(theta, hessian=True))
-        elif self._sample is None:
+        elif self._sample is None or self._sample.rows < _ROWS_A_PARAMETER / 2 * self.size:
             theta, hessian = self._at_origin(objective)
+            objective.single = self._large and not objective.design.sparse and hessian.suits_float32()
             point = objective.at(theta)
         else:
             theta, hessian, ceiling = self._rehearse(self._sample)
@@ -107,8 +116,8 @@ class Problem:
                 point, borrowed = objective.at(objective.origin()[0], hessian=True), False
             if not borrowed:
                 point, hessian = factored(objective, point)
-        # On many rows, standard errors from a Hessian a few steps old have four digits, which is all that they mean.
-        slack = 10 * (tol if objective.design.rows < _LARGE else tol**0.5)
+        # In a large fit, standard errors from a Hessian a few steps old have four digits, which is all that they mean.
+        slack = 10 * (tol**0.5 if self._large else tol)
         max_iter = self.max_iter or _MAX_ITER
         return newton(objective, point, hessian, tol=tol, slack=slack, max_iter=max_iter, borrowed=borrowed)
 
@@ -137,12 +146,12 @@ class Problem:
         # A trace of ridge keeps it finite.
         rehearsal = dataclasses.replace(objective, design=sample, ridge=objective.ridge + 1e-6 / sample.rows)
         theta, first = self._at_origin(rehearsal)
-        rehearsal.single = first.suits_float32()
+        rehearsal.single = not sample.sparse and first.suits_float32()
         origin, gap = rehearsal.at(theta), 0.02 * rehearsal.size / sample.rows
         theta = lbfgs(rehearsal, origin, first, gap=gap, max_iter=30).point.theta
         objective.design.poll()
         hessian = factored(rehearsal, rehearsal.at(theta, hessian=True))[1]
-        objective.single = hessian.suits_float32()
+        objective.single = not sample.sparse and hessian.suits_float32()
         return theta, hessian, 2 * origin.value
 
     def _without_hessian(self, theta: Floats, tol: float) -> Outcome:
@@ -160,7 +169,7 @@ class Problem:
         """A preconditioner that knows how the columns correlate."""
         objective = self.objective
         gram = self._gram[np.ix_(objective.free, objective.free)]
-        root = Cholesky(curvature * gram + np.diag(objective.ridge)).root()
+        root = Cholesky(curvature * gram + np.diag(objective.ridge)).root
         return lambda gradient: (objective.by_contrast(gradient) @ root @ root.T).ravel()
 
     @functools.cached_property
@@ -184,6 +193,20 @@ class Problem:
             return step.ravel()
 
         return inverse
+
+
+def _sample_of(design: Design, size: int) -> Design | None:
+    """Rows enough to fit first, or else for a Gram matrix, where they are a small part of the whole."""
+    wanted = max(_ROWS_A_PARAMETER * size, min(design.rows // 20, 4 * design.block_rows), _LEAST_SAMPLE)
+    if design.rows < 3 * wanted and not design.sparse:
+        wanted = _ROWS_A_TERM * (design.width + 1)
+    # A pass over sparse rows is short, beside factoring the sample's Hessians.
+    if design.rows < (10 if design.sparse else 3) * wanted:
+        return None
+    block = design.sample(wanted)
+    if not isinstance(block.x, np.ndarray) and np.bincount(block.x.indices, minlength=design.width).min() < _RARE:
+        return None
+    return design_of(block, design.outputs, design.limits)
 
 
 def _moments(frame: Frame, block: Block) -> Floats:

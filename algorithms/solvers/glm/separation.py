@@ -32,7 +32,7 @@ def separates(objective: Objective, point: Point) -> bool:
 
 
 def _margins(neuron: Neuron, block: Block) -> Floats:
-    scores, labels = neuron.sweep(block)[0], neuron.targets.of(block).astype(np.intp)
+    scores, labels = neuron.scores(block), neuron.targets.of(block).astype(np.intp)
     return scores * (2 * labels - 1) if scores.shape[1] == 1 else np.take_along_axis(scores, labels, 1) - scores
 
 
@@ -42,9 +42,9 @@ def _margin_changes(now: Neuron, step: Neuron, block: Block) -> Floats:
         change = _margins(step, block)
         tight = _margins(now, block) + change < _AMPLE
     else:
-        moved = step.sweep(block)[0]
+        moved = step.scores(block)
         change = np.where(block.y == 0, -moved, -np.abs(moved))
-        tight = (block.y > 0) | (now.targets.start - now.sweep(block)[0] + change < _AMPLE)
+        tight = (block.y > 0) | (now.targets.start - now.scores(block) + change < _AMPLE)
     return np.array([-change.min(where=tight, initial=0.0), change.max()])
 
 

@@ -1,107 +1,93 @@
-"""A block's scores, loss and gradient, in one reading of its rows.
+"""The two products of a pass over a block: its scores (φ − center)·W, and its gradient Σ pushᵢ·(φᵢ − center).
 
-Rows go a tile at a time through each stage, so that one row's exponential does not hold up the next row, and a tile is
-still in the cache for its gradient.
+Rows are centred as they are read, so an offset costs neither digits nor a copy. Sparse rows are centred only where they
+store a value. Dense rows are read from four places at once, which hides the wait for memory.
 """
-
-import math
-from typing import Any
 
 import numpy as np
 
-from algorithms.numerics.arrays import Floats, Indices, Ints, Matrix, OutMatrix, OutVector, Terms, Vector, flat
-from algorithms.numerics.compiled import compiled, lean, lean_sums
-from algorithms.objectives.losses import Loss, row_loss
+from algorithms.numerics.arrays import Floats, Indices, Matrix, OutMatrix, Terms, Vector, flat
+from algorithms.numerics.compiled import compiled, compiled_lean
 
-_TILE_VALUES = 500
-"""The values in a tile, which then fits the nearest cache."""
-_MATRIX_TILE = 64
-"""The rows in a tile where BLAS does the products."""
-_EVEN_ODDS = math.log(2) - 1e-9
-"""A classifier is unsure of a row whose loss is above this."""
+_FEW_OUTPUTS = 4
+"""Past this, a centred copy for BLAS is quicker than a reading of the rows for each output."""
 
 
-def sweep(
-    loss: Loss, x: Terms, y: Floats, weight: Floats, center: Floats, bias: Floats, weights: Floats
-) -> tuple[Floats, list[Any]]:
-    """The scores, and the sums of [loss, unsure rows, bias gradient, gradient]. `weights` are outputs × width."""
-    outputs, width = weights.shape
-    by_matrix = outputs > 1 and width > 8 and isinstance(x, np.ndarray)
-    tile = _MATRIX_TILE if by_matrix else 1 + _TILE_VALUES * len(y) // (x.size + 10 * len(y))
-    work = np.empty((tile * by_matrix, width)), np.empty((tile, outputs))
-    scores, gradients = np.empty((len(y), outputs)), (np.zeros(outputs), np.zeros((outputs, width)))
-    totals = _sweep(loss, *flat(x), y, weight, center, bias, weights, *work, scores, *gradients)
-    return scores, [*totals, *gradients]
+def scores_of(x: Terms, center: Floats, bias: Floats, weights: Floats) -> Floats:
+    """Rows × outputs, from `weights` of outputs × width."""
+    scores = np.empty((x.shape[0], len(weights)))
+    if not isinstance(x, np.ndarray):
+        _score_stored(*flat(x), center, bias, weights, scores)
+    elif len(weights) <= _FEW_OUTPUTS:
+        _score(x, center, bias, weights, scores)
+    else:
+        np.add((x - center) @ weights.T, bias, out=scores)
+    return scores
+
+
+def gradient_of(x: Terms, center: Floats, pushes: Floats) -> Floats:
+    """Outputs × width, from `pushes` of rows × outputs."""
+    gradient = np.zeros((pushes.shape[1], len(center)))
+    if not isinstance(x, np.ndarray):
+        _add_stored(*flat(x), center, pushes, gradient)
+    elif len(gradient) <= _FEW_OUTPUTS:
+        _add(x, center, pushes, gradient)
+    else:
+        gradient = pushes.T @ (x - center)
+    return gradient
 
 
 @compiled
-def _sweep(
-    loss: Loss, values: Vector, indices: Indices, indptr: Indices, y: Matrix, weight: Vector, center: Vector,
-    bias: Vector, weights: Matrix, centred: OutMatrix, pushes: OutMatrix, scores: OutMatrix, bias_gradient: OutVector,
-    gradient: OutMatrix,
-) -> tuple[float, int]:  # fmt: skip
-    width, total, unsure, slope = len(center), 0.0, 0, np.empty(len(bias))
-    rows = values, indices, indptr, center
-    for first in range(0, len(y), len(pushes)):
-        last = min(first + len(pushes), len(y))
-        if len(centred):
-            for i in range(first, last):
-                for j in range(width):
-                    centred[i - first, j] = values[np.uint64(i * width + j)] - center[j]
-            np.dot(centred[: last - first], weights.T, scores[first:last])
-        else:
-            _score(*rows, first, last, weights, scores)
-        value, doubted = _push(loss, y, weight, bias, first, last, scores, slope, pushes, bias_gradient)
-        total, unsure = total + value, unsure + doubted
-        if len(centred):
-            gradient += np.dot(pushes[: last - first].T, centred[: last - first])
-        else:
-            _add_gradient(*rows, first, last, pushes, gradient)
-    return total, unsure
+def _score(x: Matrix, center: Vector, bias: Vector, weights: Matrix, scores: OutMatrix) -> None:
+    # Where the rows do not divide by four, the quarters overlap.
+    stride = len(x) >> 2
+    for a in range(len(x) - 3 * stride):
+        b, c, d = a + stride, a + 2 * stride, a + 3 * stride
+        for k in range(len(weights)):
+            at_a = at_b = at_c = at_d = 0.0
+            for j in range(len(center)):
+                at_a += (x[a, j] - center[j]) * weights[k, j]
+                at_b += (x[b, j] - center[j]) * weights[k, j]
+                at_c += (x[c, j] - center[j]) * weights[k, j]
+                at_d += (x[d, j] - center[j]) * weights[k, j]
+            scores[a, k], scores[b, k] = at_a + bias[k], at_b + bias[k]
+            scores[c, k], scores[d, k] = at_c + bias[k], at_d + bias[k]
 
 
-@lean_sums
-def _score(
-    values: Floats, indices: Ints, indptr: Ints, center: Floats, first: int, last: int, weights: Floats, scores: Floats
+@compiled_lean
+def _add(x: Matrix, center: Vector, pushes: Matrix, gradient: OutMatrix) -> None:
+    stride = len(x) >> 2
+    for a in range(len(x) - 3 * stride):
+        b, c, d = a + stride, a + 2 * stride, a + 3 * stride
+        for k in range(len(gradient)):
+            # A row that lies in two quarters counts in the later.
+            once = 1.0 if a < stride else 0.0
+            by_a, by_b, by_c, by_d = once * pushes[a, k], once * pushes[b, k], once * pushes[c, k], pushes[d, k]
+            for j in range(len(center)):
+                first = (x[a, j] - center[j]) * by_a + (x[b, j] - center[j]) * by_b
+                gradient[k, j] += first + (x[c, j] - center[j]) * by_c + (x[d, j] - center[j]) * by_d
+
+
+@compiled_lean
+def _score_stored(
+    values: Vector, indices: Indices, indptr: Indices, center: Vector, bias: Vector, weights: Matrix, scores: OutMatrix
 ) -> None:
-    sparse, width = len(indptr) > 0, len(center)
     for k in range(len(weights)):
-        for i in range(first, last):
-            start, score = np.uint64(indptr[i] if sparse else i * width), 0.0
-            for p in range(np.uint64(indptr[i + 1] - indptr[i] if sparse else width)):
-                j = np.uint64(indices[start + p]) if sparse else p
-                score += (values[start + p] - center[j]) * weights[k, j]
-            scores[np.uint64(i), k] = score
+        for i in range(len(scores)):
+            score = 0.0
+            for p in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
+                j = np.uint64(indices[p])
+                score += (values[p] - center[j]) * weights[k, j]
+            scores[i, k] = score + bias[k]
 
 
-@lean
-def _push(
-    loss: Loss, y: Floats, weight: Floats, bias: Floats, first: int, last: int,
-    scores: Floats, slope: Floats, pushes: Floats, bias_gradient: Floats,
-) -> tuple[float, int]:  # fmt: skip
-    """Add the bias to the scores, and set each row's push: its weighted gradient by score."""
-    total, unsure = 0.0, 0
-    for i in range(max(first, 0), last):
-        importance = weight[i] if len(weight) else 1.0
-        for k in range(len(bias)):
-            scores[i, k] += bias[k]
-        value = row_loss(loss, y, scores, i, slope)
-        for k in range(len(bias)):
-            pushes[np.uint64(i - first), k] = importance * slope[k]
-            bias_gradient[k] += importance * slope[k]
-        total += importance * value
-        unsure += value > _EVEN_ODDS
-    return total, unsure
-
-
-@lean_sums
-def _add_gradient(
-    values: Floats, indices: Ints, indptr: Ints, center: Floats, first: int, last: int, pushes: Floats, gradient: Floats
+@compiled_lean
+def _add_stored(
+    values: Vector, indices: Indices, indptr: Indices, center: Vector, pushes: Matrix, gradient: OutMatrix
 ) -> None:
-    sparse, width = len(indptr) > 0, len(center)
     for k in range(len(gradient)):
-        for i in range(first, last):
-            start, push = np.uint64(indptr[i] if sparse else i * width), pushes[np.uint64(i - first), k]
-            for p in range(np.uint64(indptr[i + 1] - indptr[i] if sparse else width)):
-                j = np.uint64(indices[start + p]) if sparse else p
-                gradient[k, j] += push * (values[start + p] - center[j])
+        for i in range(len(pushes)):
+            push = pushes[i, k]
+            for p in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
+                j = np.uint64(indices[p])
+                gradient[k, j] += push * (values[p] - center[j])

@@ -50,7 +50,7 @@ class Targets(NamedTuple):
         return self.places[block.y.astype(np.intp)] if len(self.places) else block.y
 
     def importance(self, block: Block) -> Floats:
-        return block.weights / self.unit
+        return np.full(len(block.y), 1 / self.unit) if block.weight is None else block.weight / self.unit
 
 
 def noise_scale(errors: Floats, weight: Floats | None) -> float:
@@ -90,7 +90,8 @@ def _classes(design: Design, family: Family, bias: bool) -> Targets:
 
 
 def _target_sums(block: Block) -> Floats:
-    return np.array([block.weights.sum(), block.weights @ block.y[:, 0]])
+    weights = block.weights
+    return np.array([weights.sum(), weights @ block.y[:, 0]])
 
 
 def _class_totals(count: int, block: Block) -> Floats:

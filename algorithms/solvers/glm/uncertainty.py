@@ -13,18 +13,16 @@ import numpy as np
 from scipy.special import ndtri
 
 from algorithms.numerics.arrays import Array, Floats
-from algorithms.objectives.family import Link
 from algorithms.objectives.losses import expanded_loss
 from algorithms.predictors.linear import Spread
+from algorithms.rules.auto.learner import Learner
 from algorithms.solvers.design import Block, Design, summed
 from algorithms.solvers.glm.columns import as_sent
 from algorithms.solvers.glm.newton import Cholesky, Outcome
 from algorithms.solvers.glm.objective import Neuron, Objective
 from algorithms.solvers.glm.problem import Problem
-from algorithms.solvers.grams import grams, symmetric
+from algorithms.solvers.grams import grams, squared
 
-_MAX_CARRIED = 1 << 22
-"""The most values of information that are kept for `learn`."""
 _SAMPLE_ROWS = 5_000
 _TINY = 1e-12
 """A `Spread` states the covariance relative to the noise, so counts without any need a trace of it."""
@@ -34,8 +32,9 @@ def assess(problem: Problem, outcome: Outcome, noise: float) -> tuple[Spread | N
     """The spread, and I for each output as `rules.rule.Fitted` has it. `noise` is the scale of a robust loss."""
     objective, hessian, pairs = problem.objective, outcome.hessian, outcome.point.pairs
     design, targets = objective.design, objective.targets
-    family, values = targets.family, design.outputs * (design.width + 1) ** 2
-    carried = values <= _MAX_CARRIED and 8 * 12 * values <= design.limits.max_memory
+    # `learn` has no use for more information than it would hold itself.
+    family, values = targets.family, design.outputs * math.comb(design.width + 2, 2)
+    carried = values <= Learner.most_sums and 8 * 24 * values <= design.limits.max_memory
     known = hessian is not None and family.smooth
     information = None if pairs is None else objective.by_output(pairs)
     dispersion, deviation, dof = 1.0, 1.0, targets.total
@@ -46,7 +45,7 @@ def assess(problem: Problem, outcome: Outcome, noise: float) -> tuple[Spread | N
         pearson, curvature, *found = design.reduce(functools.partial(_sums, neuron, again, objective.single), summed)
         typical = curvature / targets.total if family.robust else 1.0
         if again:
-            information = symmetric(found[0]) * (typical * targets.reach / targets.unit * targets.reach / design.rows)
+            information = squared(found[0] * (typical * targets.reach / targets.unit * targets.reach / design.rows))
             hessian = Cholesky(objective.hessian(information)) if known else None
         if not family.classifies:
             dof = design.rows - _spent(objective, outcome.point.theta, hessian)
@@ -73,9 +72,7 @@ def _sums(neuron: Neuron, gram: bool, single: bool, block: Block) -> list[Any]:
     """Weighted sums of g²/h̄, of h and, if asked, of h̄·zzᵀ. A robust h̄ is left as 1."""
     family, scores, weight = neuron.targets.family, neuron.scores(block), block.weights
     _, slopes, observed = expanded_loss(family, neuron.targets.of(block), scores)
-    expected = np.ones_like(scores) if family.robust else observed
-    if family.link is Link.LOG:
-        expected = expanded_loss(family, family.link.mean(scores), scores).curvatures
+    expected = np.ones_like(scores) if family.robust else family.expected_curvatures(slopes, observed)
     parts = np.square(slopes) / np.maximum(expected, 1e-100), observed
     sums, unit = [float(weight @ part[:, 0]) for part in parts], float(weight @ expected[:, 0]) / len(weight) or 1.0
     return (
@@ -97,22 +94,24 @@ def _spent(objective: Objective, theta: Floats, hessian: Cholesky | None) -> flo
         return min(int(np.count_nonzero(theta)), objective.design.rows / 2 if objective.penalised else math.inf)
     if not objective.penalised:
         return objective.size
-    return objective.size - float(objective.ridge @ np.square(hessian.root()).sum(axis=1))
+    return objective.size - float(objective.ridge @ np.square(hessian.root).sum(axis=1))
 
 
 def _factors(problem: Problem, hessian: Cholesky) -> Floats:
     """For each output, a square root of its own block of the inverse Hessian."""
     objective = problem.objective
-    root = hessian.root().reshape(len(objective.contrasts), len(objective.free), objective.size)
-    roots = np.tensordot(objective.contrasts.T, root, 1)
+    root = hessian.root.reshape(len(objective.contrasts), len(objective.free), objective.size)
+    roots = root if objective.targets.outputs == 1 else np.tensordot(objective.contrasts.T, root, 1)
     if len(root) > 1:
         roots = np.asarray(np.linalg.qr(roots.mT, mode="r")).mT
-    factors = np.array([as_sent(each, objective.frame, problem.span) for each in roots])
+    factors = np.stack([as_sent(each, objective.frame, problem.span) for each in roots])
     return _padded(factors, objective.targets.fitted, objective.design.outputs)
 
 
 def _padded(fitted: Floats, outputs: Array, count: int) -> Floats:
     """With zeros for the classes that were not fitted."""
+    if len(outputs) == count:
+        return fitted
     full = np.zeros((count, *fitted.shape[1:]))
     full[outputs] = fitted
     return full

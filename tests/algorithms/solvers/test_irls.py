@@ -126,7 +126,10 @@ def test_penalised_and_weighted_matches_scikit_learn(rows, width, classes, bias,
     oracle.fit(x, y, weight)
     np.testing.assert_allclose(probabilities(solution.predictor.scores(x)), oracle.predict_proba(x), atol=3e-6)
     np.testing.assert_allclose(solution.predictor.weights, oracle.coef_.T, atol=3e-6)
-    assert solution.carry["curvature"].shape[1:] == (width + 1, width + 1)
+    if width < 600:
+        assert solution.carry["curvature"].shape[1:] == (width + 1, width + 1)
+    else:
+        assert not solution.carry, "`learn` keeps no matrix of this size, so none is stored for it"
 
 
 def test_weights_count_as_frequencies():
