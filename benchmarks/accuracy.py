@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from algorithms.data.merge import merge
 from algorithms.data.rows import Coded, Rows, array_name
 from algorithms.model import intervals
 from algorithms.model.catalog import SPECS
@@ -31,7 +32,6 @@ from algorithms.rules.rule import Batch
 from benchmarks import online_peers
 from benchmarks.harness import Result, reference_data, summed_up, wanted
 from service.formats.catalog import read_body
-from service.formats.merge import merge
 from service.formats.reading import Reading, Roles
 
 TUNED = {"adult", "ames", "bike", "concrete", "ctg", "german", "kin8nm", "sonar", "wine"}

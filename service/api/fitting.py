@@ -4,6 +4,7 @@ import threading
 from bisect import bisect_right
 from collections.abc import Iterator
 
+from algorithms.data.merge import joined
 from algorithms.data.rows import Rows
 from algorithms.model import fitting
 from algorithms.model.config import Config
@@ -17,7 +18,6 @@ from service.api.call import Call
 from service.api.queries import FitQuery
 from service.api.reading import Blocks, pieces_of, reading_for, remembered, size_setting
 from service.api.replies import Reply, described, encode, with_warnings
-from service.formats.merge import joined
 from service.formats.reading import left_out_notices
 from service.store.fits import Refit, marked
 from service.store.record import Columns

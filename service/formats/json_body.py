@@ -9,11 +9,11 @@ import msgspec
 import numpy as np
 import simdjson
 
+from algorithms.data.merge import form, merge
 from algorithms.data.rows import Coded, Rows
 from algorithms.numerics.errors import InvalidInput, RowError
 from service.formats.json_records import FIELDS, SHAPES, Records, check_unicode, decode, target_field
 from service.formats.json_rows import add_ids, add_targets, add_weights, dropped_keys, features, show
-from service.formats.merge import form, merge
 from service.formats.pieces import Faults, cut
 from service.formats.reading import Format, LeftOut, Piece, Reading, left_out_notices
 from service.formats.roles import array_names

@@ -8,13 +8,13 @@ from typing import BinaryIO, NamedTuple
 
 from msgspec import structs
 
+from algorithms.data.merge import joined
 from algorithms.data.rows import Rows
 from algorithms.data.survey import Part
 from algorithms.model.fitting import numbered
 from algorithms.numerics.errors import Conflict, InvalidInput, RowError, UnsupportedFormat, VermisError
 from service.formats import catalog, parquet
 from service.formats.media_types import MEDIA_TYPES, format_of
-from service.formats.merge import joined
 from service.formats.reading import Piece, Reading, piece_length
 
 SPAN_CELLS = 1 << 21

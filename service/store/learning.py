@@ -3,10 +3,10 @@
 from collections.abc import Hashable
 from typing import Any, NamedTuple, cast
 
+from algorithms.data.merge import layout, merge
 from algorithms.data.rows import Rows
 from algorithms.numerics.arrays import Floats
 from algorithms.numerics.errors import Notice
-from service.formats.merge import layout, merge
 from service.store.draft import Change, Draft
 from service.store.record import Record, Step
 

@@ -14,11 +14,11 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
+from algorithms.data.merge import form, merge
 from algorithms.data.rows import Label, Rows
 from algorithms.model.learning import Served
 from algorithms.numerics.errors import RowError
 from algorithms.objectives.family import Link
-from service.formats.merge import form, merge
 from service.store.draft import Draft
 from service.store.journal import WAITING, Item
 from service.store.record import Record, Step

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel, Field
 
+from algorithms.data.merge import joined
 from algorithms.data.survey import Part
 from algorithms.model import inspection
 from algorithms.model.fitting import numbered
@@ -20,7 +21,6 @@ from service.api.fitting import held
 from service.api.queries import Parameters
 from service.api.reading import Blocks, pieces_of, size_setting
 from service.api.replies import Reply, encode, with_warnings
-from service.formats.merge import joined
 from service.formats.reading import Reading, Roles
 
 router = APIRouter(prefix="/v1", tags=["Rows"])

@@ -3,10 +3,10 @@ import json
 import numpy as np
 import pytest
 
+from algorithms.data.merge import layout, merge
 from algorithms.model import codec
 from algorithms.numerics.errors import InvalidInput, RowError
 from service.formats.json_body import from_object, parse
-from service.formats.merge import layout, merge
 from service.formats.ndjson import NdjsonDecoder
 from service.formats.reading import Reading, Roles
 

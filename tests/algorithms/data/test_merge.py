@@ -1,7 +1,7 @@
 import numpy as np
 
+from algorithms.data.merge import joined
 from algorithms.data.rows import Rows
-from service.formats.merge import joined
 
 
 def blocks_of(*shapes):
