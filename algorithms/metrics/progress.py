@@ -62,7 +62,7 @@ class Progress(Struct):
         return ring[:, split:].copy(), ring[:, 1:split].copy(), ring[:, 0].copy()
 
     def metrics(self, scoring: Scoring) -> dict[str, Any]:
-        recent = np.zeros_like(self.tally)
+        recent = tallies.blank(scoring.family, tallies.size_of(scoring.family, self.tally))
         tallies.add(scoring.family, *self.latest(), recent)
         overall = scoring.report(self.tally, histogram.rankings(scoring.family, self.bins))
         return overall | {"recent": scoring.report(recent)}
@@ -84,7 +84,7 @@ class Progress(Struct):
         history = self._history
         rows, span, drifts = history["rows"], history["span"], history["watch"]["drifts"]
         require(0 <= drifts <= rows <= span * POINTS < 2**62 and span >= 1 and rows % 1 == span % 1 == 0, "the trace")
-        require(np.isfinite(self.history[:-POINTS]).all() and 0 <= self.tally[0, tallies.ROWS] < 2**62, "the trace")
+        require(np.isfinite(self.history[:-POINTS]).all() and 0 <= tallies.totals(self.tally).rows < 2**62, "the trace")
         require(np.isfinite(self.bins).all() and (self.bins >= 0).all(), "the scores' histogram")
         numbers = self.recent[:, 2:]
         require(not family.classifies or ((numbers >= 0) & (numbers[:, 1:] < max(size, 1))).all(), "the recent classes")
@@ -114,7 +114,8 @@ def _record(
     history = histories[0]
     tallies.judge(loss, y, scores, weight, gradient, outcomes, bins)
     tallies.count(loss, y, outcomes, weight, tally)
-    drift.follow(history.watch, history.rows, outcomes, y, tally[1, tallies.ORIGIN], loss.classifies)
+    origin = 0.0 if loss.classifies else tallies.first_target(tally)
+    drift.follow(history.watch, history.rows, outcomes, y, origin, loss.classifies)
     _extend_trace(history, outcomes)
     outputs = y.shape[1]
     for i in range(max(0, len(y) - RECENT), len(y)):

@@ -33,13 +33,13 @@ class Scoring(NamedTuple):
 
     def report(self, tally: Floats, rankings: Sequence[Ranking] = ()) -> dict[str, Any]:
         """`rankings` are by class number, as far as there are any."""
-        loss = _ratio(tally[0, tallies.LOSS], tally[0, tallies.WEIGHT])
-        found: dict[str, Any] = {"n": int(tally[0, tallies.ROWS]), "loss": loss} | self.family.metrics(loss)
+        totals = tallies.totals(tally)
+        loss = _ratio(totals.loss, totals.weight)
+        found: dict[str, Any] = {"n": int(totals.rows), "loss": loss} | self.family.metrics(loss)
         return found | (_errors(tally) if self.classes is None else self._of_classes(self.classes, tally, rankings))
 
     def _of_classes(self, classes: Classes, tally: Floats, rankings: Sequence[Ranking]) -> dict[str, Any]:
-        order, weight = classes.order, tally[0, tallies.WEIGHT]
-        confusion = tally[1:, : len(order)]
+        order, weight, confusion = classes.order, tallies.totals(tally).weight, tallies.confusion(tally)
         if (confusion % 1 == 0).all() and weight < 2**53:
             confusion = confusion.astype(int)
         counts = zip(confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0), strict=True)
@@ -65,12 +65,12 @@ class Scoring(NamedTuple):
 
 
 def _errors(tally: Floats) -> dict[str, Any]:
-    weight, errors = tally[0, tallies.WEIGHT], tally[1:, tallies.SQUARED_ERROR]
+    weight, (absolute, errors) = tallies.totals(tally).weight, tallies.errors(tally)
     spreads = weight * np.square(moments.deviation(tallies.target_moments(tally)))
     unexplained = [_ratio(error, spread) for error, spread in zip(errors, spreads, strict=True)]
     return {
         "mse": _ratio(errors.sum(), weight * len(errors)),
-        "mae": _ratio(tally[1:, tallies.ABSOLUTE_ERROR].sum(), weight * len(errors)),
+        "mae": _ratio(absolute.sum(), weight * len(errors)),
         "r2": None if None in unexplained else _mean([1 - (share or 0.0) for share in unexplained]),
     }
 

@@ -1,5 +1,7 @@
 """The weighted sums behind the metrics, which rows add to and blocks merge."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from algorithms.metrics import histogram
@@ -10,20 +12,57 @@ from algorithms.objectives.decisions import top_class
 from algorithms.objectives.family import Family
 from algorithms.objectives.losses import Loss, loss_of, mean_of, row_loss
 
-# A tally is a matrix. Its first row holds these totals. Then a regression has a row for each output, and a
-# classifier has its confusion matrix, with a row for each true class.
-ROWS, WEIGHT, LOSS = range(3)
-ORIGIN, SUM, SQUARES, ABSOLUTE_ERROR, SQUARED_ERROR = range(5)
+# A tally is a matrix with a column for each output or class. Its first rows begin with the `Totals`. Below them a
+# classifier has its confusion matrix, and a regression has its errors and then its targets' table of `moments`.
+_ROWS, _WEIGHT, _LOSS, _BELOW = range(4)
+_ABSOLUTE_ERROR, _SQUARED_ERROR, _TARGETS = range(_BELOW, _BELOW + 3)
 _NO_BINS = np.empty((0, histogram.BINS, 3))
+
+
+class Totals(NamedTuple):
+    rows: float
+    weight: float
+    loss: float
+    """Summed, by weight."""
 
 
 def blank(family: Family, size: int) -> Floats:
     """A tally for `size` outputs or classes."""
-    return np.zeros((1 + size, max(size, 3) if family.classifies else 5))
+    columns = max(size, 1)
+    if family.classifies:
+        return np.zeros((_BELOW + size, columns))
+    return np.vstack([np.zeros((_TARGETS, columns)), moments.blank(np.zeros(columns))])
 
 
 def widened(tally: Floats, classes: int) -> Floats:
-    return np.pad(tally, ((0, 1 + classes - len(tally)), (0, max(classes, 3) - tally.shape[1])))
+    return np.pad(tally, ((0, _BELOW + classes - len(tally)), (0, classes - tally.shape[1])))
+
+
+def size_of(family: Family, tally: Floats) -> int:
+    return len(confusion(tally)) if family.classifies else len(errors(tally).T)
+
+
+def totals(tally: Floats) -> Totals:
+    return Totals(*tally[:_BELOW, 0].tolist())
+
+
+def confusion(tally: Floats) -> Floats:
+    """A classifier's weight of rows, true class × predicted class."""
+    return tally[_BELOW:, : len(tally) - _BELOW]
+
+
+def errors(tally: Floats) -> Floats:
+    """A regression's summed errors, (absolute, squared) × outputs."""
+    return tally[_BELOW:_TARGETS]
+
+
+def target_moments(tally: Floats) -> Floats:
+    return tally[_TARGETS:]
+
+
+@lean
+def first_target(tally: Floats) -> float:
+    return float(tally[_TARGETS + moments.ORIGIN, 0])
 
 
 @lean
@@ -40,22 +79,22 @@ def judge(
 
 @lean
 def count(loss: Loss, y: Floats, outcomes: Floats, weight: Floats, tally: Floats) -> None:
+    targets = tally[_TARGETS:]
     for i in range(len(y)):
         share = weight[i] if len(weight) else 1.0
         if loss.classifies:
-            tally[1 + int(y[i, 0]), min(int(outcomes[i, 1]), len(tally) - 2)] += share
+            tally[_BELOW + int(y[i, 0]), min(int(outcomes[i, 1]), tally.shape[1] - 1)] += share
         else:
             for k in range(y.shape[1]):
-                if tally[0, WEIGHT] == 0:
-                    tally[1 + k, ORIGIN] = y[i, k]
-                offset, error = y[i, k] - tally[1 + k, ORIGIN], y[i, k] - outcomes[i, 1 + k]
-                tally[1 + k, SUM] += share * offset
-                tally[1 + k, SQUARES] += share * offset * offset
-                tally[1 + k, ABSOLUTE_ERROR] += share * abs(error)
-                tally[1 + k, SQUARED_ERROR] += share * error * error
-        tally[0, ROWS] += 1.0
-        tally[0, WEIGHT] += share
-        tally[0, LOSS] += share * outcomes[i, 0]
+                if tally[_WEIGHT, 0] == 0:
+                    targets[moments.ORIGIN, k] = y[i, k]
+                error = y[i, k] - outcomes[i, 1 + k]
+                tally[_ABSOLUTE_ERROR, k] += share * abs(error)
+                tally[_SQUARED_ERROR, k] += share * error * error
+            moments.add_row(targets, y[i], share)
+        tally[_ROWS, 0] += 1.0
+        tally[_WEIGHT, 0] += share
+        tally[_LOSS, 0] += share * outcomes[i, 0]
 
 
 @compiled
@@ -84,18 +123,14 @@ def outcomes_of(
     return outcomes
 
 
-def target_moments(tally: Floats) -> Floats:
-    """A regression's targets, as a table of `moments`."""
-    table = moments.blank(tally[1:, ORIGIN])
-    table[moments.WEIGHT] = tally[0, WEIGHT]
-    table[moments.SUM], table[moments.SQUARES] = tally[1:, SUM], tally[1:, SQUARES]
-    table[moments.LOW], table[moments.HIGH] = 0, tally[1:, SQUARES]
-    return table
+def of_scores(family: Family, size: int, y: Floats, scores: Floats, weight: Floats | None) -> tuple[Floats, Floats]:
+    """The tally and the `histogram` of just these rows."""
+    tally, bins, weight = blank(family, size), histogram.blank(family, size), NO_FLOATS if weight is None else weight
+    add(family, y, outcomes_of(family, y, scores, weight, bins), weight, tally)
+    return tally, bins
 
 
 def merge(family: Family, left: Floats, right: Floats) -> Floats:
-    tally = left + right
-    if not family.classifies:
-        table = moments.merge(target_moments(left), target_moments(right))
-        tally[1:, :ABSOLUTE_ERROR] = table[moments.ORIGIN : moments.LOW].T
-    return tally
+    if family.classifies:
+        return left + right
+    return np.vstack([left[:_TARGETS] + right[:_TARGETS], moments.merge(left[_TARGETS:], right[_TARGETS:])])

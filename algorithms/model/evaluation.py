@@ -26,6 +26,7 @@ class Evaluation:
         self._model, self._threshold = model, threshold
         self._classes = copy(model.state.classes)
         self._tally = tallies.blank(model.config.family, model.state.size)
+        self._outputs = model.state.size
         self._scored: list[Floats] = []
         """Blocks of rows × (class number, weight, evidence for each class)."""
         self.notices: list[Notice] = []
@@ -46,9 +47,9 @@ class Evaluation:
         scores = model.scores(rows, self.notices) if scores is None else scores
         picks = None if self._threshold is None else thresholds.choose(model, scores, self._threshold)
         if self._classes is None:
-            y = regression_targets(family, rows, len(self._tally) - 1)
-            if len(self._tally) == 1:
-                self._tally = tallies.blank(family, y.shape[1])
+            y = regression_targets(family, rows, self._outputs)
+            if not self._outputs:
+                self._outputs, self._tally = y.shape[1], tallies.blank(family, y.shape[1])
             outcomes = tallies.outcomes_of(family, y, scores if model.is_trained else np.zeros_like(y))
         else:
             y = self._class_numbers(self._classes, rows)
@@ -79,7 +80,7 @@ class Evaluation:
 
     def _keep(self, y: Floats, weight: Floats | None, evidence: Floats) -> None:
         self._scored.append(np.column_stack([y, np.ones(len(y)) if weight is None else weight, evidence]))
-        self.check_size(int(self._tally[0, tallies.ROWS]) + len(y))
+        self.check_size(int(tallies.totals(self._tally).rows) + len(y))
 
     def _rankings(self) -> list[Ranking]:
         if not self._scored:

@@ -91,7 +91,7 @@ def fit(config: Config, parts: Partitions[Part]) -> Model:
     )
     table = state.schema.moments if known else table
     targets = tallies.target_moments(tally) if state.classes is None else moments.blank(NO_FLOATS)
-    weight = float(tally[0, tallies.WEIGHT])
+    _, weight, loss = tallies.totals(tally)
     solution.carry |= penalties.carried(penalty, design.width, weight) if spec.is_glm else {}
     state.fitted = StoredFitted(
         predictor,
@@ -101,7 +101,7 @@ def fit(config: Config, parts: Partitions[Part]) -> Model:
         state.numeric_terms(),
         moments.mean(targets),
         moments.deviation(targets),
-        solution.held_out_loss or float(tally[0, tallies.LOSS]) / weight,
+        solution.held_out_loss or loss / weight,
         solution.carry,
     )
     trace = [float(loss) for loss in solution.loss_trace]
@@ -270,11 +270,7 @@ def _expanded(config: Config, state: ModelState, columns: Design) -> Design:
 
 def _assess(family: Family, size: int, predictor: Predictor, measure: bool, block: Block) -> tuple[Floats, ...]:
     """The block's tally, its histogram of scores, and its terms' moments."""
-    tally, bins = tallies.blank(family, size), histogram.blank(family, size)
-    weight = NO_FLOATS if block.weight is None else block.weight
-    tallies.add(
-        family, block.y, tallies.outcomes_of(family, block.y, predictor.scores(block.x), weight, bins), weight, tally
-    )
+    tally, bins = tallies.of_scores(family, size, block.y, predictor.scores(block.x), block.weight)
     return tally, bins, moments.measure(block.x, block.weight) if measure else moments.blank(NO_FLOATS)
 
 

@@ -12,7 +12,7 @@ from algorithms.model.config import Config
 from algorithms.model.kept_rows import KeptRows
 from algorithms.model.model import Model
 from algorithms.model.state import ModelState
-from algorithms.numerics.arrays import NO_FLOATS, Array, Floats
+from algorithms.numerics.arrays import Array, Floats
 from algorithms.predictors.linear import Linear
 from algorithms.solvers.boosting.boost import Pace
 from algorithms.solvers.boosting.columns import MAX_NUMBERS, MAX_WORDS, Groups
@@ -93,10 +93,8 @@ def grown(
 
 
 def _metrics(config: Config, state: ModelState, rows: Block, scores: Floats) -> dict[str, Any]:
-    family, weight = config.family, NO_FLOATS if rows.weight is None else rows.weight
-    tally, bins = tallies.blank(family, state.size), histogram.blank(family, state.size)
-    tallies.add(family, rows.y, tallies.outcomes_of(family, rows.y, scores, weight, bins), weight, tally)
-    return Model(config, state).scoring.report(tally, histogram.rankings(family, bins))
+    tally, bins = tallies.of_scores(config.family, state.size, rows.y, scores, rows.weight)
+    return Model(config, state).scoring.report(tally, histogram.rankings(config.family, bins))
 
 
 def _groups(schema: Schema) -> Groups:

@@ -9,8 +9,7 @@ from algorithms.model.fleet import members
 from algorithms.model.model import Model
 from algorithms.model.weights import spread_of
 from algorithms.numerics.arrays import Floats
-from algorithms.objectives.family import Family, Link
-from algorithms.objectives.log_link import LogLinkFamily
+from algorithms.objectives.family import Link
 from algorithms.predictors.linear import Linear
 from algorithms.terms.auto.generation import Generation
 
@@ -52,7 +51,7 @@ def _learned(model: Model, rows: Rows, scores: Floats, level: float) -> tuple[Fl
         y, outcomes, weight = state.progress.latest()
         # A stream's first errors are no guide to its next.
         recent = (weight > 0) & (np.arange(len(y))[::-1] < max(state.rows * 3 // 4, 2))
-        errors = ((y - outcomes[:, 1:]) / _typical_size(family, outcomes[:, 1:]))[recent]
+        errors = ((y - outcomes[:, 1:]) / family.deviation(outcomes[:, 1:]))[recent]
         errors = model.config.rule.late_errors(state.online.shared, errors)
     widening: Floats | float = 1.0
     if isinstance(line, Linear) and (spread := spread_of(model)) is not None:
@@ -68,11 +67,6 @@ def _learned(model: Model, rows: Rows, scores: Floats, level: float) -> tuple[Fl
         return scores + np.nan, scores + np.nan
     means, least = family.link.mean(scores), family.link.mean(np.full(1, -np.inf))
     below, above = (
-        coverage.limits(errors, level, symmetric=family.quadratic)[:, None] * _typical_size(family, means) * widening
+        coverage.limits(errors, level, symmetric=family.quadratic)[:, None] * family.deviation(means) * widening
     )
     return np.maximum(means + below, least), np.maximum(means + above, least)
-
-
-def _typical_size(family: Family, means: Floats) -> Floats:
-    """Of an error, up to a factor: the root of the family's variance at these means."""
-    return np.maximum(means, 1e-100) ** (family.power / 2) if isinstance(family, LogLinkFamily) else np.ones_like(means)

@@ -52,6 +52,17 @@ def _recall_sums(state: dict[str, Any], rows: float, mean: Floats, deviation: Fl
         state["schema"]["sums"] = {"weight": float(rows), "table": table}
 
 
+def _turned(tally: Floats, classifies: bool) -> Floats:
+    """A tally began with a row of totals. A regression's had a row for each output, and no range of its targets."""
+    totals, below = np.zeros((3, max(len(tally) - 1, 1))), tally[1:]
+    totals[:, 0] = tally[0, :3]
+    if classifies:
+        return np.vstack([totals, below[:, : totals.shape[1]]])
+    origin, sums, squares, absolute_error, squared_error = below.T if len(below) else np.zeros((5, 1))
+    weight, far = np.full_like(origin, tally[0, 1]), np.full_like(origin, np.inf)
+    return np.vstack([totals, absolute_error, squared_error, weight, origin, sums, squares, -far, far])
+
+
 def upgraded(state: dict[str, Any], spec: Spec, layout: int, revision: int, limits: Limits) -> dict[str, Any]:
     """The fields of today's `ModelState`. `state` may come from anyone, so `limits` bound what is made from it."""
     if layout < 2:
@@ -65,6 +76,7 @@ def upgraded(state: dict[str, Any], spec: Spec, layout: int, revision: int, limi
             # Scores were not kept, so the ranking metrics cover the rows from here on.
             classes = len(state["classes"]["labels"]) if state["classes"] else 0
             state["progress"]["bins"] = histogram.blank(spec.loss_family, min(classes, limits.max_classes))
+            state["progress"]["tally"] = _turned(state["progress"]["tally"], spec.loss_family.classifies)
     rule = shared_config(spec, limits, state["l2"]).rule
     if isinstance(rule, Auto) and revision < 2 and (online := state["online"]) is not None:
         arrays = online["shared"] | ({} if online["table"] is None else {"terms": online["table"]})

@@ -16,7 +16,7 @@ from algorithms.model.state import ModelState
 from algorithms.numerics import moments
 from algorithms.numerics.arrays import NO_FLOATS, Array, Floats
 from algorithms.numerics.errors import RowError
-from algorithms.objectives.family import ClassFamily, Family
+from algorithms.objectives.family import Family
 from algorithms.objectives.losses import losses
 from algorithms.predictors.linear import Linear
 from algorithms.rules.online_state import OnlineState
@@ -160,7 +160,7 @@ def _warmed(config: Config, state: ModelState, fitted: Fitted, latest: Block) ->
 def _onto(family: Family, known: int, outputs: int) -> Floats:
     """From the scores of a generation that knew fewer classes to today's."""
     onto = np.eye(known, outputs)
-    if known == 1 < outputs and isinstance(family, ClassFamily):
+    if known == 1 < outputs and family.classifies:
         onto[0, :2] = -family.split, family.split
     return onto
 

@@ -24,6 +24,7 @@ def summary(model: Model) -> dict[str, Any]:
         "n_terms": state.width(),
         "n_members": None if model.spec.by is None else state.fleet.size if state.fleet else 0,
         "l2": model.spec.penalty if state.l2 is None else state.l2,
+        "link": model.config.family.link.name.lower(),
         "classes": None if state.classes is None else state.classes.sorted(),
         "features": feature_kinds(model),
         "metrics": found | fitted,

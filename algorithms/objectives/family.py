@@ -49,6 +49,8 @@ class Family:
     """Whether the noise has a level of its own, to be estimated. Otherwise the mean fixes it."""
     robust: ClassVar[bool] = False
     """Whether the loss grows as |t − u|, with a corner that solvers and rules round over a `scale` of their own."""
+    split: ClassVar[float] = 0.5
+    """When a third class joins, the one score u becomes (−split·u, split·u), which leaves the loss as it was."""
     option: ClassVar[str] = ""
     """The field of the spec that sets `parameter`."""
     worst_loss: ClassVar[float] = np.inf
@@ -78,6 +80,10 @@ class Family:
         """By row, the log-likelihood of a prediction with no loss. Only for a regression that is not `dispersed`."""
         raise NotImplementedError
 
+    def deviation(self, means: Floats) -> Floats:
+        """The standard deviation of a regression's targets that have these means, up to a factor."""
+        return np.ones_like(means)
+
     def interval(
         self, scores: Floats, leverage: Floats, noise: Floats, dof: float, level: float
     ) -> tuple[Floats, Floats]:
@@ -95,8 +101,6 @@ class ClassFamily(Family):
     """`derivatives` serves two classes, with a target of 0 or 1."""
 
     classifies = True
-    split: ClassVar[float] = 0.5
-    """When a third class joins, the one score u becomes (−split·u, split·u), which leaves the loss as it was."""
 
     @staticmethod
     def among_classes(label: int, scores: Floats, i: int, gradient: Floats) -> float:

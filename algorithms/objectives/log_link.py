@@ -28,6 +28,9 @@ class LogLinkFamily(Family):
         """μ²⁻ᵖ, in which the target's parts of the two cancel."""
         return np.maximum(curvatures + (self.power - 1) * gradients, 0.0)
 
+    def deviation(self, means: Floats) -> Floats:
+        return np.maximum(means, 1e-100) ** (self.power / 2)
+
     def interval(
         self, scores: Floats, leverage: Floats, noise: Floats, dof: float, level: float
     ) -> tuple[Floats, Floats]:

@@ -18,20 +18,29 @@ import numpy as np
 import scipy.linalg
 import scipy.special
 
-from algorithms.numerics.arrays import Cube, Floats, Matrix, OutCube, OutMatrix, OutVector, Vector
+from algorithms.numerics.arrays import Cube, Floats, Matrix, OutMatrix, OutVector, Vector
 from algorithms.numerics.compiled import compiled, subroutine
 from algorithms.numerics.triangular import NEGLIGIBLE, RANK_TOLERANCE, ROUNDING, inverse
 from algorithms.predictors.gaussians import Gaussians
 from algorithms.predictors.linear import Linear, Predictor
 
-# Layers of `shapes`: 1/deviation of each term given the earlier ones, and 1/pivot where it explains later ones.
-GAIN, LEAN = range(2)
-# Rows of `overall`: each term's mean and deviation over all classes.
-MEAN, DEVIATION = range(2)
-
 _REDUNDANT, _NOISE = 1e-4, 1e-6
 """Shares of a term's deviation that the earlier terms leave. Below the first it has no variance of its own. Below
 the second, what is left is likely their rounding, and does not serve to explain later terms either."""
+
+
+class Calibration(NamedTuple):
+    """What the densities need, from the moments."""
+
+    mean: OutVector
+    deviation: OutVector
+    """Of each term, over all classes."""
+    gain: OutMatrix
+    """Groups × width: 1/deviation of each term given the earlier ones."""
+    lean: OutMatrix
+    """Groups × width: 1/pivot, where a term explains later ones."""
+    levels: OutVector
+    """Each class's log prior − ½·log det covariance."""
 
 
 class ClassMoments(NamedTuple):
@@ -46,40 +55,43 @@ class ClassMoments(NamedTuple):
     roots: Floats
     """Groups × width × width: its root in echelon form. Empty for a diagonal covariance."""
 
-    def workspace(self) -> tuple[Floats, Floats, Floats]:
-        """(overall, shapes, levels) for `calibrate`."""
-        return np.empty((2, self.origins.shape[1])), np.empty((2, *self.squares.shape)), np.empty(len(self.rows))
+    def workspace(self) -> Calibration:
+        """For `calibrate` to fill."""
+        width, groups = self.origins.shape[1], self.squares.shape
+        return Calibration(
+            np.empty(width), np.empty(width), np.empty(groups), np.empty(groups), np.empty(len(self.rows))
+        )
 
-    def calibrated(self) -> tuple[Floats, Floats, Floats]:
+    def calibrated(self) -> Calibration:
         filled = self.workspace()
-        _calibrate(self.rows, self.weights, self.origins, self.squares, self.roots, *filled)
+        _calibrate(self.rows, self.weights, self.origins, self.squares, self.roots, filled)
         return filled
 
     def entropy(self) -> float:
         """Of the model. At the maximum of the likelihood, this is the rows' mean −log p(φ, class)."""
-        priors, gains = self.weights / self.weights.sum(), self.calibrated()[1][GAIN]
+        priors, gains = self.weights / self.weights.sum(), self.calibrated().gain
         logs = np.log(gains / math.sqrt(2 * math.pi * math.e), out=np.zeros_like(gains), where=gains > 0)
         return float((scipy.special.entr(priors) - priors * logs.sum(axis=1)).sum())
 
     def predictor(self) -> Predictor:
-        overall, shapes, levels = self.calibrated()
+        mean, _, gains, lean, levels = self.calibrated()
         margin, seen = math.log1p(self.rows.sum()), self.weights > 0
         side = self.roots.shape[1]
-        mixes = self.roots * shapes[LEAN, :, :side, None]
+        mixes = self.roots * lean[:, :side, None]
         mixes[:, range(side), range(side)] = 1.0
         if len(self.squares) > 1:
             priors, divisor = self.weights / (self.weights.sum() or 1.0), np.where(seen, self.weights, 1.0)[:, None]
             unmix = np.array([inverse(mix) for mix in mixes])
-            return Gaussians(priors, levels, self.origins, self.squares / divisor, shapes[GAIN], unmix, margin)
+            return Gaussians(priors, levels, self.origins, self.squares / divisor, gains, unmix, margin)
         # With one covariance the squares cancel, and the scores are linear.
-        gaps, gain = (self.origins - overall[MEAN]).T * seen, shapes[GAIN].T
+        gaps, gain = (self.origins - mean).T * seen, gains.T
         whitened = gain * scipy.linalg.solve_triangular(mixes[0], gaps, trans="T", check_finite=False)
         weights = scipy.linalg.solve_triangular(mixes[0], gain * whitened, check_finite=False)
         bias = levels - np.square(whitened).sum(axis=0) / 2
         bias[~seen] = bias[seen].min() - margin if seen.any() else 0.0
         if len(seen) == 2:
             weights, bias = weights[:, 1:] - weights[:, :1], bias[1:] - bias[:1]
-        return Linear(overall[MEAN], np.ascontiguousarray(weights), bias)
+        return Linear(mean, np.ascontiguousarray(weights), bias)
 
 
 def shapes_of(covariance: str, width: int, outputs: int) -> list[tuple[int, ...]]:
@@ -94,19 +106,10 @@ def blank(covariance: str, width: int, outputs: int) -> ClassMoments:
 
 
 @subroutine
-def calibrate(
-    rows: Floats,
-    weights: Floats,
-    means: Floats,
-    squares: Floats,
-    roots: Floats,
-    overall: Floats,
-    shapes: Floats,
-    levels: Floats,
-) -> None:
-    """Fill `overall`, `shapes` and each class's log prior − ½·log det covariance, in O(classes × width)."""
+def calibrate(rows: Floats, weights: Floats, means: Floats, squares: Floats, roots: Floats, out: Calibration) -> None:
+    """Fill `out`, in O(classes × width)."""
     classes, width = means.shape
-    shared = len(squares) == 1
+    gain, lean, levels, shared = out.gain, out.lean, out.levels, len(squares) == 1
     count = weight = seen = 0.0
     heaviest = varying = 0
     for k in range(classes):
@@ -117,12 +120,12 @@ def calibrate(
         shift = scatter = 0.0
         for k in range(classes):
             shift += weights[k] * (means[k, j] - means[heaviest, j])
-        mean = overall[MEAN, j] = means[heaviest, j] + shift * share
+        mean = out.mean[j] = means[heaviest, j] + shift * share
         for k in range(classes):
             scatter += weights[k] * (means[k, j] - mean) ** 2 + (squares[k, j] if k < len(squares) else 0.0)
         deviation = math.sqrt(scatter * share)
-        overall[DEVIATION, j] = deviation if deviation > ROUNDING * abs(mean) + NEGLIGIBLE else 0.0
-        varying += overall[DEVIATION, j] > 0
+        out.deviation[j] = deviation if deviation > ROUNDING * abs(mean) + NEGLIGIBLE else 0.0
+        varying += out.deviation[j] > 0
     for k in range(classes):
         levels[k] = math.log(weights[k]) - math.log(weight) if weights[k] > 0 else 0.0
     for g in range(len(squares)):
@@ -132,16 +135,16 @@ def calibrate(
         floor = math.sqrt(seen / count if correlated and count > 0 else 1 / max(own_rows, 1.0))
         root_weight = math.sqrt(own_weight)
         for j in range(width):
-            shapes[GAIN, g, j] = shapes[LEAN, g, j] = 0.0
-            spread = overall[DEVIATION, j]
+            gain[g, j] = lean[g, j] = 0.0
+            spread = out.deviation[j]
             if spread == 0 or own_weight == 0:
                 continue
             norm = math.sqrt(squares[g, j])
             pivot = roots[g, j, j] if correlated else norm
-            unseen = root_weight * (RANK_TOLERANCE * spread + ROUNDING * abs(overall[MEAN, j]))
-            shapes[GAIN, g, j] = root_weight / pivot if pivot > unseen + _REDUNDANT * norm else 1 / (floor * spread)
+            unseen = root_weight * (RANK_TOLERANCE * spread + ROUNDING * abs(out.mean[j]))
+            gain[g, j] = root_weight / pivot if pivot > unseen + _REDUNDANT * norm else 1 / (floor * spread)
             if correlated and pivot > unseen + _NOISE * norm:
-                shapes[LEAN, g, j] = 1 / pivot
+                lean[g, j] = 1 / pivot
     if shared:
         return
     # A few rows can agree by chance, and a variance taken from them would rule out the rest of their class.
@@ -149,29 +152,20 @@ def calibrate(
     for j in range(width):
         widest = math.inf
         for g in range(classes):
-            widest = min(widest, shapes[GAIN, g, j]) if shapes[GAIN, g, j] > 0 else widest
+            widest = min(widest, gain[g, j]) if gain[g, j] > 0 else widest
         for g in range(classes):
             spent = earlier if roots.shape[1] > 0 and rows[g] - 1.0 >= varying else 0
-            shapes[GAIN, g, j] = min(shapes[GAIN, g, j], widest * max(rows[g] - 1.0 - spent, 1.0))
-        earlier += overall[DEVIATION, j] > 0
+            gain[g, j] = min(gain[g, j], widest * max(rows[g] - 1.0 - spent, 1.0))
+        earlier += out.deviation[j] > 0
     for g in range(classes):
         volume = 1.0
         for j in range(width):
-            volume *= shapes[GAIN, g, j] * overall[DEVIATION, j] if shapes[GAIN, g, j] > 0 else 1.0
+            volume *= gain[g, j] * out.deviation[j] if gain[g, j] > 0 else 1.0
             if not 1e-100 < volume < 1e100:
                 volume, levels[g] = 1.0, levels[g] + math.log(volume)
         levels[g] += math.log(volume)
 
 
 @compiled
-def _calibrate(
-    rows: Vector,
-    weights: Vector,
-    means: Matrix,
-    squares: Matrix,
-    roots: Cube,
-    overall: OutMatrix,
-    shapes: OutCube,
-    levels: OutVector,
-) -> None:
-    calibrate(rows, weights, means, squares, roots, overall, shapes, levels)
+def _calibrate(rows: Vector, weights: Vector, means: Matrix, squares: Matrix, roots: Cube, out: Calibration) -> None:
+    calibrate(rows, weights, means, squares, roots, out)

@@ -1,4 +1,6 @@
-"""Pegasos (Shalev-Shwartz, Singer and Srebro): at row n, α = 1/(λn) and w += α([t·u < 1]·tφ − λw).
+"""Pegasos (Shalev-Shwartz, Singer and Srebro, 2007): at row n, α = 1/(λn) and w += α([t·u < 1]·tφ − λw).
+
+φ is the row's terms, u its score, t = ±1 its class, and λ is `l2`. The state is that of `sgd`.
 
 The bias is not shrunk. A row of weight c adds c to n and takes c times the step, so w never changes sign by decay.
 Three classes or more are learned one against the rest.

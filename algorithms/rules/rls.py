@@ -1,7 +1,7 @@
 """Recursive least squares: after each row, minimise Σ fᵃᵍᵉ·weight·(½‖y − bias − φ·w‖² + ½·l2·‖w‖²).
 
-The state is the running mean of [φ, y] and the root R of their scatter, in echelon form, which Givens rotations
-update. Back-substitution gives the weights.
+φ is a row's terms, y its targets, and w is terms × outputs. The state is the running mean of [φ, y] and the root R of
+their scatter, in echelon form, which Givens rotations update (Gentleman, 1973). Back-substitution gives the weights.
 
 - While the rows leave weights open, an orthonormal basis of their span picks the weights of least norm.
 - Scaling a row of R does not change the weights. So a row that no data renews stops fading at a floor, which
@@ -11,11 +11,11 @@ update. Back-substitution gives the weights.
 """
 
 import math
-from typing import Annotated, TypeAlias
+from typing import Annotated, NamedTuple, TypeAlias
 
 import numpy as np
 
-from algorithms.numerics.arrays import Array, Floats, Indices, Ints, Layout, Matrix, OutMatrix, Vector, flat
+from algorithms.numerics.arrays import Array, Floats, Indices, Ints, Layout, Matrix, OutMatrix, OutVector, Vector, flat
 from algorithms.numerics.compiled import compiled_exact, jitable, subroutine
 from algorithms.numerics.errors import LimitExceeded, RowError, require
 from algorithms.numerics.givens import absorb, centre, echelon, load, weigh
@@ -26,8 +26,6 @@ from algorithms.rules.lateness import uncorrected
 from algorithms.rules.rule import MAX_FACTOR_WIDTH, Batch, Fitted, Rule, State
 from algorithms.specs.regressions import LinearRegressionSpec
 
-# Rows of state["columns"]: the mean in two parts, the scatter's diagonal, and what it was when last added to.
-ORIGIN, OFFSET, SQUARES, HEARD = range(4)
 _TOTALS = np.dtype([("weight", "f8"), ("count", "f8"), ("count_squares", "f8"), ("held", "f8")])
 """Σ fᵃᵍᵉ·weight, Σ fᵃᵍᵉ, Σ f²ᵃᵍᵉ, and the penalty that the root holds."""
 _Totals: TypeAlias = Annotated[Array, Layout(_TOTALS, 1, writable=True)]
@@ -35,6 +33,17 @@ _Totals: TypeAlias = Annotated[Array, Layout(_TOTALS, 1, writable=True)]
 _WILDEST = 1e3 * MAX_MAGNITUDE
 _FLOOR = 1e-9
 """The share of its column's last heard norm at which a silent row of the root stops fading."""
+
+
+class _Columns(NamedTuple):
+    """The rows of state["columns"], each with a value for every term and target."""
+
+    origin: OutVector
+    offset: OutVector
+    """The mean is their sum."""
+    squares: OutVector
+    heard: OutVector
+    """The scatter's diagonal, and what it was when a row last added to it."""
 
 
 class Rls(Rule):
@@ -56,8 +65,8 @@ class Rls(Rule):
             "root": np.zeros((columns, columns)),
             "span": np.zeros((width, width)),
             "weights": np.zeros((outputs, width)),
-            "columns": np.zeros((4, columns)),
-            "totals": np.zeros(4),
+            "columns": np.zeros((len(_Columns._fields), columns)),
+            "totals": np.zeros(1, _TOTALS).view(np.float64),
         }
 
     def resume(self, fitted: Fitted) -> State:
@@ -68,16 +77,17 @@ class Rls(Rule):
         factor, penalty = fitted.carry["factor"], self.l2 * fitted.rows
         factor = np.pad(factor, ((0, factor.shape[1] - len(factor)), (0, 0)))
         state = self.start(width, outputs)
-        columns = state["columns"]
+        columns, totals = _Columns(*state["columns"]), state["totals"].view(_TOTALS)
         if self.bias:
-            columns[ORIGIN], columns[OFFSET] = np.concatenate([line.center, line.bias]), factor[0, 1:] / factor[0, 0]
-        columns[SQUARES] = columns[HEARD] = column_squares(factor[1:, 1:])
-        root = state["root"] = echelon(penalised(factor[1:, 1:], width, penalty), columns[ORIGIN], fitted.rows)
+            columns.origin[:] = np.concatenate([line.center, line.bias])
+            columns.offset[:] = factor[0, 1:] / factor[0, 0]
+        columns.squares[:] = columns.heard[:] = column_squares(factor[1:, 1:])
+        root = state["root"] = echelon(penalised(factor[1:, 1:], width, penalty), columns.origin, fitted.rows)
         live = root.diagonal()[:width] != 0
         state["span"][live] = np.eye(width) if live.all() else np.linalg.qr(root[:width, :width][live].T)[0].T
         state["weights"][:] = line.weights.T
-        count = fitted.carry["rows"][0]
-        state["totals"][:] = fitted.rows, count, count, penalty
+        totals["weight"], totals["held"] = fitted.rows, penalty
+        totals["count"] = totals["count_squares"] = fitted.carry["rows"][0]
         return state
 
     def grow(self, state: State, width: int, outputs: int) -> State:
@@ -94,12 +104,12 @@ class Rls(Rule):
 
     def backfill(self, state: State, terms: Ints, values: Floats) -> None:
         if self.bias:
-            state["columns"][ORIGIN, terms] = values
+            _Columns(*state["columns"]).origin[terms] = values
 
     def learn(self, state: State, batch: Batch) -> Floats:
         scores, root = np.empty(batch.y.shape), state["root"]
         rows = *flat(batch.x), batch.y, batch.weight, batch.is_error
-        arrays = root, state["span"], state["weights"], state["columns"], state["totals"].view(_TOTALS)
+        arrays = root, state["span"], state["weights"], _Columns(*state["columns"]), state["totals"].view(_TOTALS)
         bad = _learn(*rows, self.bias, self.forgetting, self.l2, *arrays, np.empty((2, len(root))), scores)
         if bad >= 0:
             detail = "The weights that fit this row overflow. Send values and row weights nearer 1."
@@ -108,7 +118,7 @@ class Rls(Rule):
 
     def predictor(self, state: State) -> Linear:
         weights, width = state["weights"].T, len(state["span"])
-        origin, offset = state["columns"][ORIGIN], state["columns"][OFFSET]
+        origin, offset, *_ = _Columns(*state["columns"])
         bias = origin[width:] + (offset[width:] - offset[:width] @ weights)
         return Linear(origin[:width], weights, bias)
 
@@ -117,7 +127,8 @@ class Rls(Rule):
 
     def check(self, state: State, width: int, outputs: int) -> None:
         super().check(state, width, outputs)
-        require((state["totals"] >= 0).all() and (state["columns"][SQUARES:] >= 0).all(), "the rule's sums")
+        columns = _Columns(*state["columns"])
+        require(all((sums >= 0).all() for sums in (state["totals"], columns.squares, columns.heard)), "the rule's sums")
 
     @np.errstate(over="ignore", invalid="ignore")
     def spread(self, state: State) -> Spread | None:
@@ -140,7 +151,7 @@ class Rls(Rule):
         dof = count - spent * count_squares / count
         spread = np.zeros((1, 1 + width, 1 + factor.shape[1]))
         spread[0, 0, 0], spread[0, 1:, 1:] = self.bias / math.sqrt(weight), factor
-        spread[0, 0, 1:] = -state["columns"][OFFSET, :width] @ factor
+        spread[0, 0, 1:] = -_Columns(*state["columns"]).offset[:width] @ factor
         return Spread(spread, np.sqrt(rss / dof), dof) if dof > 1e-6 and math.isfinite(spread.sum()) else None
 
 
@@ -158,14 +169,14 @@ def _learn(
     root: OutMatrix,
     span: OutMatrix,
     weights: OutMatrix,
-    columns: OutMatrix,
+    columns: _Columns,
     record: _Totals,
     work: OutMatrix,
     scores: OutMatrix,
 ) -> int:
     """Returns the first row whose weights overflow, or −1."""
     (outputs, width), totals = weights.shape, record[0]
-    origin, offset, row, unseen = columns[ORIGIN], columns[OFFSET], work[0], work[1]
+    origin, offset, row, unseen = columns.origin, columns.offset, work[0], work[1]
     for i in range(len(y)):
         load(values, indices, indptr, i, width, row)
         for k in range(outputs):
@@ -187,7 +198,7 @@ def _learn(
         scale = centre(row, origin, offset, before, weight) if bias else math.sqrt(weight)
         if forgetting < 1:
             _fade(root, columns, width, forgetting, row, scale)
-        weigh(row, scale, origin, columns[SQUARES], unseen)
+        weigh(row, scale, origin, columns.squares, unseen)
         _extend(span, root, absorb(root, row, unseen))
         lacking = l2 * totals.weight - totals.held
         if lacking > l2 * min(0.25 * totals.weight, width * totals.weight / totals.count):
@@ -205,15 +216,15 @@ def _learn(
 
 
 @jitable
-def _fade(root: Floats, columns: Floats, width: int, forgetting: float, row: Floats, scale: float) -> None:
+def _fade(root: Floats, columns: _Columns, width: int, forgetting: float, row: Floats, scale: float) -> None:
     shrink = math.sqrt(forgetting)
     for j in range(len(root)):
         # Zeroing what has faded away keeps slow subnormal numbers out.
-        squares, news = columns[SQUARES, j] * forgetting, (row[j] * scale) ** 2
-        columns[SQUARES, j] = squares if squares > 1e-280 else 0.0
+        squares, news = columns.squares[j] * forgetting, (row[j] * scale) ** 2
+        columns.squares[j] = squares if squares > 1e-280 else 0.0
         if news > 1e-6 * squares + NEGLIGIBLE**2:
-            columns[HEARD, j] = squares + news
-        if j < width and root[j, j] ** 2 <= _FLOOR**2 * columns[HEARD, j]:
+            columns.heard[j] = squares + news
+        if j < width and root[j, j] ** 2 <= _FLOOR**2 * columns.heard[j]:
             continue
         for k in range(np.uint64(j), np.uint64(len(root))):
             root[j, k] = root[j, k] * shrink if abs(root[j, k]) > 1e-280 else 0.0

@@ -1,4 +1,7 @@
-"""Gaussian Bayes row by row: Welford's update of a class's mean, and a Givens update of its scatter's root.
+"""Gaussian Bayes row by row: Welford's (1962) update of a class's mean, and a Givens update of its scatter's root.
+
+A row φ of weight c, in a class of weight n, moves the mean m by c/(n + c)·(φ − m), and adds nc/(n + c)·(φ − m)(φ − m)ᵀ
+to the scatter. `class_moments` has the shapes, and the densities.
 
 A row is scored by forward substitution in those roots: O(width²) a class, or O(width) when they are diagonal.
 """
@@ -11,7 +14,7 @@ from algorithms.numerics.arrays import Floats, Indices, Ints, Matrix, OutCube, O
 from algorithms.numerics.compiled import compiled_exact, subroutine
 from algorithms.numerics.errors import require
 from algorithms.numerics.givens import absorb, centre, load, weigh
-from algorithms.predictors.class_moments import GAIN, LEAN, MEAN, ClassMoments, blank, calibrate, shapes_of
+from algorithms.predictors.class_moments import Calibration, ClassMoments, blank, calibrate, shapes_of
 from algorithms.predictors.gaussians import FARTHEST
 from algorithms.predictors.linear import Predictor
 from algorithms.rules.rule import Batch, Fitted, Rule, State
@@ -44,7 +47,7 @@ class RunningGaussians(Rule):
         moments = ClassMoments(**state)
         classes, width = moments.origins.shape
         joint = np.empty((len(batch.y), classes))
-        _learn(*flat(batch.x), batch.y, batch.weight, *moments, *moments.workspace(), np.empty((3, width)), joint)
+        _learn(*flat(batch.x), batch.y, batch.weight, *moments, moments.workspace(), np.empty((3, width)), joint)
         return joint[:, 1:] - joint[:, :1] if classes == 2 else joint
 
     def predictor(self, state: State) -> Predictor:
@@ -68,28 +71,26 @@ def _learn(
     offsets: OutMatrix,
     squares: OutMatrix,
     roots: OutCube,
-    overall: OutMatrix,
-    shapes: OutCube,
-    levels: OutVector,
+    calibration: Calibration,
     work: OutMatrix,
     joint: OutMatrix,
 ) -> None:
     row, own, other = work[0], work[1], work[2]
-    shared = len(squares) == 1
+    levels, shared = calibration.levels, len(squares) == 1
     for i in range(len(y)):
         load(values, indices, indptr, i, len(row), row)
-        calibrate(rows, weights, origins, squares, roots, overall, shapes, levels)
+        calibrate(rows, weights, origins, squares, roots, calibration)
         if shared:
-            _whiten(row, overall[MEAN], roots[0], shapes, 0, own, own)
+            _whiten(row, calibration.mean, roots[0], calibration, 0, own, own)
         # As in the predictors, a class with no rows scores below `level`.
         level, count = math.inf if shared else -math.inf, 0.0
         for k in range(len(rows)):
             count += rows[k]
             if weights[k] > 0 and shared:
-                overlap, distance = _whiten(origins[k], overall[MEAN], roots[0], shapes, 0, other, own)
+                overlap, distance = _whiten(origins[k], calibration.mean, roots[0], calibration, 0, other, own)
                 joint[i, k], level = levels[k] - distance / 2 + overlap, min(level, levels[k] - distance / 2)
             elif weights[k] > 0:
-                distance = _whiten(row, origins[k], roots[k], shapes, k, other, other)[1]
+                distance = _whiten(row, origins[k], roots[k], calibration, k, other, other)[1]
                 joint[i, k] = levels[k] - (distance if distance < FARTHEST else FARTHEST) / 2
                 level = max(level, joint[i, k])
         lacking = False
@@ -113,19 +114,19 @@ def _learn(
 
 @subroutine
 def _whiten(
-    point: Floats, mean: Floats, root: Floats, shapes: Floats, g: int, out: Floats, partner: Floats
+    point: Floats, mean: Floats, root: Floats, calibration: Calibration, g: int, out: Floats, partner: Floats
 ) -> tuple[float, float]:
     """Fill `out` with point − mean in group g's whitened coordinates. Returns (out·partner, out·out)."""
     width = len(out)
     for j in range(width):
         out[j] = point[j] - mean[j]
     for j in range(len(root)):
-        if shapes[LEAN, g, j] != 0:
-            explained = out[j] * shapes[LEAN, g, j]
+        if calibration.lean[g, j] != 0:
+            explained = out[j] * calibration.lean[g, j]
             for k in range(np.uint64(j + 1), np.uint64(width)):
                 out[k] -= explained * root[j, k]
     overlap = distance = 0.0
     for j in range(width):
-        out[j] *= shapes[GAIN, g, j]
+        out[j] *= calibration.gain[g, j]
         overlap, distance = overlap + out[j] * partner[j], distance + out[j] * out[j]
     return overlap, distance

@@ -1,6 +1,7 @@
 """The textbook step: w += c·α·(−∂loss/∂u·φ − l2·w) for a row of weight c, with the bias not shrunk.
 
-By the loss, this is the delta rule (`sgd`, `rescorla_wagner`), logistic `sgd` or Rosenblatt's perceptron.
+φ is a row's terms, w is terms × outputs, and u = bias + φ·w. By the loss, this is the delta rule (`sgd`: Widrow and
+Hoff, 1960; `rescorla_wagner`: Rescorla and Wagner, 1972), logistic `sgd` or Rosenblatt's (1958) perceptron.
 
 Decay costs nothing for the terms that a row lacks. Terms with the same rate share a clock, (scale, era), and a
 term's row is [v…, its era, its clock], which stands for w = v · scale · 2^(−128·(era − its era)). Decay shrinks the
@@ -8,14 +9,13 @@ scale. Before that underflows a new era begins, which each term catches up with 
 """
 
 import math
-from typing import Annotated, TypeAlias
+from typing import Annotated, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from algorithms.numerics.arrays import Array, Floats, Indices, Layout, Matrix, OutMatrix, OutVector, Vector, flat
 from algorithms.numerics.compiled import compiled_exact, jitable, subroutine
 from algorithms.numerics.errors import RowError, require
-from algorithms.objectives.family import ClassFamily
 from algorithms.objectives.losses import Loss, loss_of, row_loss
 from algorithms.predictors.linear import Linear
 from algorithms.rules.classes import more_classes
@@ -30,28 +30,46 @@ _FORGOTTEN = 16
 _PROGRESS = np.dtype([("seen", "f8"), ("largest", "f8"), ("overshoots", "f8")])
 """The sum of the row weights, the largest target, and the recent share of rows that overshot."""
 _Progress: TypeAlias = Annotated[Array, Layout(_PROGRESS, 1, writable=True)]
+_CLOCK = np.dtype([("scale", "f8"), ("era", "f8")])
+_Clocks: TypeAlias = Annotated[Array, Layout(_CLOCK, 1, writable=True)]
 
 
-@subroutine
-def _catch_up(terms: Floats, j: int, rate: float, levels: Floats, clocks: Floats) -> None:
-    """Bring term j to the present era of the clock for its rate."""
-    outputs = terms.shape[1] - 2
-    for clock in range(len(levels)):
-        if levels[clock] == rate:
-            terms[j, outputs + 1] = clock
-    era = clocks[int(terms[j, outputs + 1]), 1]
-    for _ in range(int(min(era - terms[j, outputs], _FORGOTTEN))):
-        for k in range(outputs):
-            terms[j, k] *= _ERA
-    terms[j, outputs] = era
+class _Tags(NamedTuple):
+    """Views of the two columns that follow the weights in state["terms"]. Only a rule with decay has them."""
+
+    era: Floats
+    clock: Floats
 
 
 @jitable
-def _shrunk(scale: float, era: float, factor: float) -> tuple[float, float]:
-    scale *= factor
-    if scale == 0.0:
-        return 1.0, era + _FORGOTTEN
-    return (scale / _ERA, era + 1) if abs(scale) < _ERA else (scale, era)
+def _tags(terms: Floats, outputs: int) -> _Tags:
+    return _Tags(terms[:, min(outputs, terms.shape[1] - 1)], terms[:, -1])
+
+
+def _clocks(state: State) -> Array:
+    return state["clocks"].view(_CLOCK)[:, 0]
+
+
+@subroutine
+def _catch_up(terms: Floats, tags: _Tags, j: int, rate: float, levels: Floats, clocks: Any) -> None:
+    """Bring term j to the present era of the clock for its rate."""
+    for clock in range(len(levels)):
+        if levels[clock] == rate:
+            tags.clock[j] = clock
+    era = clocks[int(tags.clock[j])].era
+    for _ in range(int(min(era - tags.era[j], _FORGOTTEN))):
+        for k in range(terms.shape[1] - len(tags)):
+            terms[j, k] *= _ERA
+    tags.era[j] = era
+
+
+@jitable
+def _shrink(clock: Any, factor: float) -> None:
+    clock.scale *= factor
+    if clock.scale == 0.0:
+        clock.scale, clock.era = 1.0, clock.era + _FORGOTTEN
+    elif abs(clock.scale) < _ERA:
+        clock.scale, clock.era = clock.scale / _ERA, clock.era + 1
 
 
 @jitable
@@ -81,14 +99,14 @@ def _descend(
     l2: float,
     terms: OutMatrix,
     bias: OutVector,
-    clocks: OutMatrix,
+    clocks: _Clocks,
     progresses: _Progress,
     gradient: OutVector,
     scores: OutMatrix,
 ) -> int:
     """Learn each row. Returns the row that diverges, or −1."""
     (rows, outputs), progress = scores.shape, progresses[0]
-    sparse, decays, common = len(indptr) > 0, l2 > 0, levels[0]
+    tags, sparse, decays, common = _tags(terms, outputs), len(indptr) > 0, l2 > 0, levels[0]
     # Past this a score's square, or a weight's product with the largest input, is about to overflow.
     huge = 1e210 if loss.classifies else 1e150
     width = len(values) // max(rows, 1)
@@ -103,10 +121,10 @@ def _descend(
                 rate = rates[j] if int(j) < len(rates) else common
                 length += rate * value * value
                 if decays and value != 0.0:
-                    own = np.uint64(terms[j, outputs + 1])
-                    if levels[own] != rate or terms[j, outputs] != clocks[own, 1]:
-                        _catch_up(terms, int(j), rate, levels, clocks)
-                    value *= clocks[np.uint64(terms[j, outputs + 1]), 0]
+                    own = np.uint64(tags.clock[j])
+                    if levels[own] != rate or tags.era[j] != clocks[own].era:
+                        _catch_up(terms, tags, int(j), rate, levels, clocks)
+                    value *= clocks[np.uint64(tags.clock[j])].scale
                 score += value * terms[j, k]
             scores[i, k] = score + bias[k]
             if not abs(scores[i, k]) < huge:
@@ -140,7 +158,7 @@ def _descend(
                 decay = step if falling else step * levels[clock] * l2
                 if decay > 2.0:
                     return i
-                clocks[clock, 0], clocks[clock, 1] = _shrunk(clocks[clock, 0], clocks[clock, 1], 1.0 - decay)
+                _shrink(clocks[clock], 1.0 - decay)
         for k in range(outputs):
             push = -step * gradient[k]
             if push == 0.0:
@@ -150,10 +168,10 @@ def _descend(
                 value, j = values[np.uint64(start + p)], np.uint64(indices[np.uint64(start + p)] if sparse else p)
                 rate = rates[j] if int(j) < len(rates) else common
                 if decays and value != 0.0:
-                    own = np.uint64(terms[j, outputs + 1])
-                    if terms[j, outputs] != clocks[own, 1]:
-                        _catch_up(terms, int(j), rate, levels, clocks)
-                    value /= clocks[own, 0]
+                    own = np.uint64(tags.clock[j])
+                    if tags.era[j] != clocks[own].era:
+                        _catch_up(terms, tags, int(j), rate, levels, clocks)
+                    value /= clocks[own].scale
                 terms[j, k] += rate * push * value
     return -1
 
@@ -194,8 +212,7 @@ class Sgd(Rule):
         return state
 
     def grow(self, state: State, width: int, outputs: int) -> State:
-        terms, known = state["terms"], len(state["bias"])
-        share = self.family.split if isinstance(self.family, ClassFamily) else 1.0
+        terms, known, share = state["terms"], len(state["bias"]), self.family.split
         terms = np.hstack([more_classes(terms[:, :known], outputs, share), terms[:, known:]])
         grown = {name: state[name].copy() for name in ("clocks", "progress")}
         grown["terms"] = np.pad(terms, ((0, max(0, width - len(terms))), (0, 0)))
@@ -220,7 +237,7 @@ class Sgd(Rule):
             self.l2,
             state["terms"],
             bias,
-            state["clocks"],
+            _clocks(state),
             state["progress"].view(_PROGRESS),
             np.empty(len(bias)),
             scores,
@@ -230,11 +247,12 @@ class Sgd(Rule):
         return scores
 
     def predictor(self, state: State) -> Linear:
-        terms, outputs = state["terms"], len(state["bias"])
+        weights, outputs = state["terms"], len(state["bias"])
         if self.l2:
-            scale, era = state["clocks"][terms[:, -1].astype(np.intp)].T
-            terms = terms[:, :outputs] * (scale * _ERA ** (era - terms[:, -2]))[:, None]
-        return Linear(np.zeros(len(terms)), terms, state["bias"])
+            era, clock = _tags(weights, outputs)
+            clocks = _clocks(state)[clock.astype(np.intp)]
+            weights = weights[:, :outputs] * (clocks["scale"] * _ERA ** (clocks["era"] - era))[:, None]
+        return Linear(np.zeros(len(weights)), weights, state["bias"])
 
     def late_errors(self, state: State, errors: Floats) -> Floats:
         return uncorrected(errors, self.bias_rate, self.horizon)
@@ -244,11 +262,11 @@ class Sgd(Rule):
 
     def check(self, state: State, width: int, outputs: int) -> None:
         super().check(state, width, outputs)
-        require(state["clocks"][:, 0].all() and state["progress"].min() >= 0, "the rule's progress")
+        require(_clocks(state)["scale"].all() and state["progress"].min() >= 0, "the rule's progress")
         if self.l2:
-            era, clock = state["terms"][:, -2:].T
+            era, clock = _tags(state["terms"], outputs)
             require(np.isin(clock, np.arange(len(self.levels))).all(), "the terms' clocks")
-            require((era <= state["clocks"][clock.astype(np.intp), 1]).all(), "the terms' eras")
+            require((era <= _clocks(state)["era"][clock.astype(np.intp)]).all(), "the terms' eras")
 
     def _divergence(self, batch: Batch, row: int) -> str:
         size = math.hypot(*flat(batch.x[row : row + 1])[0], 1.0)

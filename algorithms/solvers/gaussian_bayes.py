@@ -1,5 +1,8 @@
 """Gaussian Bayes: minimise the mean of −log p(φ, class), with a Gaussian for each class.
 
+For a row's terms φ, p(φ, k) = priorₖ·N(φ; meanₖ, covarianceₖ), and each of the three is its class's own weighted
+average (Bishop, 2006, section 4.2.2). Means are classes × terms, and a covariance is terms × terms.
+
 One pass finds each class's weight, mean and scatter, and `class_moments` turns them into densities.
 A scatter matrix that is near singular has lost digits, so its classes get a second pass, by QR.
 """

@@ -1,5 +1,7 @@
 """The perceptron's `fit`: epochs of the online rule, in row order, until one makes no mistake.
 
+A row with terms φ and class t = ±1 that is on the wrong side adds α·t·φ to the weights (Rosenblatt, 1958).
+
 Where classes overlap that never happens, and the answer is the weights with the fewest training errors of all those
 seen (Gallant's pocket). Row order alone would leave a poor choice, since an epoch over a file sorted by class ends
 by favouring the last class. So a few more epochs follow, on shuffled, standardised rows, with their running average.

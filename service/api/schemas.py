@@ -1,6 +1,6 @@
 """The shapes of bodies and replies, for OpenAPI. The tests hold the real replies to them."""
 
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 from pydantic import BaseModel, Field
 
@@ -115,6 +115,7 @@ class Summary(Versioned):
     n_terms: int
     n_members: int | None = Field(None, description="In a fleet.")
     l2: float | None = Field(description="The penalty in use; null while the service has yet to choose one.")
+    link: Literal["identity", "log", "logit"] = Field(description="The score, as a function of the expected target.")
     classes: list[Label] | None
     features: dict[str, str] = Field(description="How each column was read.")
     target: list[str]

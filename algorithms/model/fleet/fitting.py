@@ -57,10 +57,9 @@ def fit(config: Config, state: ModelState, design: Design, keys: list[Coded], ke
                 raise RowError(error.detail, int(rows[error.index]), code=error.code) from None
             total += float(losses(family, block.y, scores) @ block.weights)
         trace.append(total / float(whole.weights.sum()))
-    tally, bins = tallies.blank(family, state.size), histogram.blank(family, state.size)
     members = fleet.find(column)
     fleet.lines, scores = fleet.lines.last_seen(members, np.add(kept, 1.0)), fleet.lines.score(members, whole.x).scores
-    tallies.add(family, whole.y, tallies.outcomes_of(family, whole.y, scores, weight, bins), weight, tally)
+    tally, bins = tallies.of_scores(family, state.size, whole.y, scores, weight)
     state.fleet, state.report = (
         fleet,
         FitReport(trace, True, {}, model.scoring.report(tally, histogram.rankings(family, bins))),

@@ -3,7 +3,7 @@
 import numpy as np
 
 from algorithms.numerics.arrays import Floats
-from algorithms.objectives.family import ClassFamily, Family
+from algorithms.objectives.family import Family
 from algorithms.objectives.losses import expanded_loss
 from algorithms.predictors.linear import Linear
 from algorithms.rules.auto.settled import usual_prior
@@ -139,7 +139,7 @@ def from_smaller(state: State, old: State, family: Family) -> None:
     tally = tally_of(state)
     if "gram" not in state:
         tally["prior"] = 0.0
-    if not isinstance(family, ClassFamily) or outputs == known:
+    if not family.classifies or outputs == known:
         return
     weights, bias = layers_of(table_of(state)), layers_of(state["bias"])
     if splits:

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 
 from algorithms.numerics.arrays import NO_FLOATS, NO_INDICES, Array, Floats, Ints, Terms, flat
 from algorithms.numerics.errors import RowError, require
-from algorithms.objectives.family import ClassFamily, Family
+from algorithms.objectives.family import Family
 from algorithms.objectives.losses import loss_of
 from algorithms.predictors.linear import Linear
 from algorithms.rules.fleet import loop, pooling
@@ -143,8 +143,8 @@ class Lines(Struct):
         columns["mean"][old:] = priors["centre"][:, 1 + old :] = (first * numeric)[old:]
         priors["centre"][:, : 1 + old] = self.priors.view(PRIOR)["centre"][0]
         # When a third class joins, the one score u becomes two.
-        splits = isinstance(family, ClassFamily) and had == 1 < outputs
-        sources = [(0, -ClassFamily.split), (0, ClassFamily.split)] if splits else [(k, 1.0) for k in range(had)]
+        splits = family.classifies and had == 1 < outputs
+        sources = [(0, -family.split), (0, family.split)] if splits else [(k, 1.0) for k in range(had)]
         table, shared = grown.members.take(), grown.shared.take()
         pairs = (self.members.take(), table), (self.pool.reshape(1, -1), grown.pool.reshape(1, -1))
         for k, (source, scale) in enumerate(sources):

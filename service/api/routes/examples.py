@@ -8,12 +8,13 @@ from pydantic import BaseModel, ConfigDict, Field
 from algorithms.brain import examples
 from service.api.call import Call, Reader
 from service.api.replies import Reply, encode, preferred, reply
+from service.formats.media_types import MEDIA_TYPES
 from service.formats.writers import CSV, write_table
 from service.threads import off_loop
 
 router = APIRouter(prefix="/v1/examples", tags=["Examples"])
 
-_TYPES = {"json": "application/json", "csv": CSV, "ndjson": "application/x-ndjson"}
+_TYPES = {form: MEDIA_TYPES[form] for form in ("json", "csv", "ndjson")}
 
 
 class ExampleQuery(examples.Example):

@@ -33,11 +33,9 @@ export const ALGORITHMS = {
   rescorla_wagner: "Rescorla–Wagner",
 };
 
-const LOG_LINKED = ["poisson", "gamma", "tweedie"];
-
 /** What a model's score is, on which effects and contributions add up. */
-export function scoreName({ spec, classes }) {
-  if (!classes) return LOG_LINKED.includes(spec.family) ? "the logarithm of the prediction" : "the prediction";
+export function scoreName({ link, classes }) {
+  if (!classes) return link === "log" ? "the logarithm of the prediction" : "the prediction";
   if (classes.length !== 2) return "the score";
-  return `the ${["svm", "perceptron"].includes(spec.algorithm) ? "score" : "log-odds"} of “${classes[1]}”`;
+  return `the ${link === "logit" ? "log-odds" : "score"} of “${classes[1]}”`;
 }
