@@ -13,7 +13,6 @@ import time
 from pathlib import Path
 
 import psycopg
-import pytest
 
 PASSWORD = "not-for-the-log"
 
@@ -21,6 +20,9 @@ PASSWORD = "not-for-the-log"
 def require(found, what):
     """Skip the test without it. In CI, fail."""
     if not found:
+        # The benchmarks share this file, and have no pytest.
+        import pytest
+
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"{what} is not installed")
     return found
 
