@@ -63,7 +63,7 @@ class Classes(Struct):
 
     def targets(self, column: Coded) -> Floats:
         """Rows × 1 class numbers, −1 for unknown labels."""
-        return np.array(self.find(column), float)[column.codes, None]
+        return np.array(self.find(column), float).take(column.codes)[:, None]
 
     def first_rows(self, column: Coded) -> dict[int, Label]:
         """The new labels by the row at which they first appear."""

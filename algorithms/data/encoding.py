@@ -22,7 +22,19 @@ from algorithms.data.rows import Coded, Rows, named
 from algorithms.data.schema import Schema
 from algorithms.data.sums import Cells
 from algorithms.numerics import moments
-from algorithms.numerics.arrays import NO_FLOATS, NO_INDICES, Array, Floats, Ints, Terms
+from algorithms.numerics.arrays import (
+    NO_FLOATS,
+    NO_INDICES,
+    Array,
+    Floats,
+    Indices,
+    Ints,
+    OutIndices,
+    OutVector,
+    Terms,
+    Vector,
+)
+from algorithms.numerics.compiled import compiled_lean
 from algorithms.numerics.errors import Notice, RowError
 from algorithms.numerics.limits import MAX_MAGNITUDE
 
@@ -47,13 +59,30 @@ class Encoded(NamedTuple):
         if len(schema.numeric) or not parts:
             rows = np.repeat(np.arange(count, dtype=np.int32), len(schema.numeric))
             parts = [Cells(rows, np.tile(schema.numeric, count), self.numbers.reshape(-1)), *parts]
-        rows, columns, values = parts[0]
-        if len(parts) > 1:
-            rows, columns, values = (np.concatenate(field) for field in zip(*parts, strict=True))
-            order = np.argsort(rows, kind="stable")
-            rows, columns, values = rows[order], columns[order], values[order]
-        indptr = np.searchsorted(rows, np.arange(count + 1, dtype=np.int32)).astype(np.int32)
-        return csr_array((values, columns, indptr), (count, width))
+        if len(parts) == 1:
+            rows, columns, values = parts[0]
+            indptr = np.searchsorted(rows, np.arange(count + 1, dtype=np.int32)).astype(np.int32)
+        else:
+            cells = Cells(*map(np.concatenate, zip(*parts, strict=True)))
+            indptr, columns, values = np.zeros(count + 2, np.int32), *map(np.empty_like, cells[1:])
+            _sort_by_row(*cells, indptr, columns, values)
+        return csr_array((values, columns, indptr[: count + 1]), (count, width))
+
+
+@compiled_lean
+def _sort_by_row(
+    rows: Indices, columns: Indices, values: Vector, indptr: OutIndices, out_columns: OutIndices, out_values: OutVector
+) -> None:
+    """A counting sort. `indptr` starts as zeros, with one place to spare."""
+    for row in rows:
+        indptr[np.uint64(row + 2)] += 1
+    for row in range(2, len(indptr)):
+        indptr[row] += indptr[row - 1]
+    for at in range(len(rows)):
+        after = np.uint64(rows[at] + 1)
+        place = np.uint64(indptr[after])
+        out_columns[place], out_values[place] = columns[at], values[at]
+        indptr[after] += 1
 
 
 def encode(schema: Schema, spec: ColumnOptions, rows: Rows, notices: list[Notice] | None = None) -> Encoded:
@@ -150,7 +179,7 @@ def find(schema: Schema, part: Entries, writer: bool = False) -> Ints:
     columns = schema.columns.find(part.names)
     if (feature := schema.features.get(part.owner)) and feature.omitted is not None:
         columns[[name == feature.omitted for name in part.names]] = OMITTED
-    return columns[part.indices]
+    return columns.take(part.indices)
 
 
 def sharing(schema: Schema, part: Entries, unknown: Array) -> Entries:

@@ -14,7 +14,8 @@ from algorithms.data.options import ColumnOptions
 from algorithms.data.rows import Rows, listed, named
 from algorithms.data.schema import MIN_GAPS, Schema, refuse_undeclared, with_levels
 from algorithms.numerics import moments
-from algorithms.numerics.arrays import NO_INDICES, Array, Floats, Ints
+from algorithms.numerics.arrays import NO_INDICES, Array, Floats, Indices, Ints, OutIndices, OutVector, Vector
+from algorithms.numerics.compiled import compiled_lean
 from algorithms.numerics.errors import Notice
 from algorithms.numerics.limits import Limits
 
@@ -232,7 +233,25 @@ def _counted(feature: Feature, part: Entries, columns: Ints, weight: Floats) -> 
     """A category with these rows among its values, and among the weights of its first levels."""
     counts = feature.counts
     if feature.head is not None and counts is not None and len(counts):
-        places = feature.head[:-1].searchsorted(columns)
-        inside = feature.head[places] == columns
-        counts = counts + np.bincount(places, inside * weight if len(weight) else inside, len(counts))
+        counts = counts.copy()
+        _count_levels(part.indices, columns, weight, feature.head, np.zeros(len(part.names or ()), np.int32), counts)
     return replace(feature, counts=counts, seen=feature.seen + int(np.count_nonzero(_has_level(part))))
+
+
+@compiled_lean
+def _count_levels(
+    indices: Indices, columns: Indices, weight: Vector, head: Indices, places: OutIndices, counts: OutVector
+) -> None:
+    """Add each row's weight to its column's place in `head`.
+
+    `places` starts as zeros, and keeps that place plus 1 for each name.
+    """
+    for row in range(len(indices)):
+        name = np.uint64(indices[row])
+        if not places[name]:
+            place = 0
+            while place < len(head) and head[place] != columns[row]:
+                place += 1
+            places[name] = place + 1
+        if places[name] <= len(head):
+            counts[np.uint64(places[name] - 1)] += weight[row] if len(weight) else 1.0

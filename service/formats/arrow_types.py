@@ -30,6 +30,10 @@ def is_text(array: pa.Array) -> bool:
     return bool(array.type == pa.string())
 
 
+def is_coded(array: pa.Array) -> bool:
+    return isinstance(array, pa.DictionaryArray)
+
+
 def is_list(kind: pa.DataType) -> bool:
     return bool(pa.types.is_fixed_size_list(kind) or pa.types.is_list(kind) or pa.types.is_large_list(kind))
 

@@ -63,7 +63,7 @@ class Text(NamedTuple):
 def read_text(name: str, cells: pa.Array, numerals: Numerals, missing_codes: list[str]) -> Text:
     codes, levels = _encode(cells)
     values, unsure = numerals.read(name, levels)
-    kinds = _WORD_KINDS[pc.index_in(pc.utf8_lower(levels), _WORD_SET).fill_null(-1).to_numpy()]
+    kinds = _WORD_KINDS[codes_of(pc.index_in(pc.utf8_lower(levels), _WORD_SET))]
     if missing_codes:
         kinds[pc.is_in(levels, pa.array(missing_codes)).to_numpy(zero_copy_only=False)] = _MISSING
     kinds = np.append(kinds, _MISSING)
@@ -86,6 +86,12 @@ def infinite_rows(column: Coded) -> Array:
     return rows
 
 
+def codes_of(indices: pa.Array) -> Ints:
+    """With −1 for null."""
+    codes: Ints = (indices.fill_null(-1) if indices.null_count else indices).to_numpy()
+    return codes
+
+
 def _encode(array: pa.Array) -> tuple[Ints, pa.Array]:
     encoded = array.dictionary_encode()
     indices, levels = encoded.indices, encoded.dictionary
@@ -94,4 +100,4 @@ def _encode(array: pa.Array) -> tuple[Ints, pa.Array]:
         if not trimmed.equals(levels):
             encoded = trimmed.dictionary_encode()
             indices, levels = encoded.indices.take(indices), encoded.dictionary
-    return indices.fill_null(-1).to_numpy(), levels
+    return codes_of(indices), levels

@@ -1,4 +1,4 @@
-"""CSV and its relatives, as people save them. Clean blocks go through Arrow's reader, and the rest cell by cell."""
+"""CSV and its relatives, as people save them. A block is split into cells, and its plain numbers are read at once."""
 
 import re
 from collections.abc import Generator, Iterator
@@ -6,27 +6,24 @@ from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.csv
 
-from algorithms.numerics.arrays import Floats
+from algorithms.numerics.arrays import Ints
 from algorithms.numerics.errors import InvalidInput
-from service.formats.cells import MISSING
-from service.formats.csv_numbers import read_columns
+from service.formats.csv_levels import read_levels
+from service.formats.csv_numbers import read_numbers
 from service.formats.csv_records import Records, split_records
 from service.formats.header import LOOK_AHEAD, Header, extent, find_header
 from service.formats.lines import LineDecoder, Recoder
-from service.formats.numerals import Numerals, floats, holds, is_padded, matches
+from service.formats.numerals import Numerals, holds, is_padded
 from service.formats.pieces import Faults
 from service.formats.reading import Format, Piece, Reading
 from service.formats.roles import plan_table
-from service.formats.table import BLOCK_CELLS, Table
+from service.formats.table import BLOCK_CELLS, Numbers, Table
 
 _SEPARATORS = "\t;|,"
-_NULLS = [*MISSING, *(spelling.upper() for spelling in MISSING), "NaN"]
 _STUDIED_ROWS = 1000
 """Rows that are searched for a decimal mark, and for cells such as 007, before any is read."""
 _LIKE_THOUSANDS = re.compile(rb"\.\d{3}")
-_THREADED_BYTES = 1 << 18
 
 
 class CsvDecoder(LineDecoder):
@@ -88,33 +85,29 @@ class _Body:
         self._separator = separator
         self._width = extent(table.plan.names)
         self._studied = 0
-        self._textual: set[int] = set()
-        """Columns that Arrow's reader takes as text, since it could not read them as numbers."""
+        self._textual = set(table.plan.keep)
+        """Columns that go to the table as text, since they are kept or have had a cell that is no plain number."""
 
     def read(self, block: bytes) -> Generator[Piece, None, int]:
-        # Only the cell splitter knows whether the last line end is inside quotes.
-        records = split_records(block, self._separator) if b'"' in block else None
-        used = len(block) if records is None else records.used
+        plan, records = self._table.plan, split_records(block, self._separator, width=self._width)
         if self._studied < _STUDIED_ROWS:
             self._study(block)
-        if records is not None and b'"NA"' in block:
-            self._note_quoted_na(block)
-        if self._separator == " " or (self._numerals.doubtful and _LIKE_THOUSANDS.search(block)):
-            yield from self._pick(records or split_records(block, self._separator))
-            return used
-        if records is None and (numbers := self._all_numbers(block)) is not None:
-            columns = {at: pa.array(numbers[at]) for at in self._table.plan.used}
-            yield from self._table.read(columns, numbers.shape[1], Faults())
-            return used
-        clean = self._parse(block, used, records is not None)
-        if clean is not None and clean.num_rows and (records is None or len(records.ends) == clean.num_rows):
-            columns = {
-                int(name): clean[name].combine_chunks() for name in clean.column_names if int(name) < self._width
-            }
-            yield from self._table.read(columns, clean.num_rows, Faults())
-        else:
-            yield from self._pick(records or split_records(block, self._separator))
-        return used
+        if records.quoted_na.any():
+            # R and Spark quote the word NA, and not the missing value.
+            self._table.quoted_na.update(plan.names[at] for at in plan.features if records.quoted_na[at])
+        is_doubtful = bool(self._numerals.doubtful and _LIKE_THOUSANDS.search(block))
+        lengths = np.diff(records.starts)
+        ragged = (lengths < self._width) | (records.extents > self._width)
+        starts = np.where(ragged, np.int32(-1), records.starts[:-1])
+        # Short rows under a wide header become far more cells than they have bytes.
+        step = max(4 * BLOCK_CELLS // self._width, 1)
+        for part in (slice(start, start + step) for start in range(0, len(starts), step)):
+            faults = Faults((row, self._ragged(lengths[part][row])) for row in np.flatnonzero(ragged[part]).tolist())
+            numbers, columns = (None, {}) if is_doubtful else self._numbers(records.cells, starts[part])
+            read = {*columns, *(numbers.columns if numbers else ())}
+            columns |= {at: read_levels(records.cells, starts[part], at) for at in plan.used if at not in read}
+            yield from self._table.read(columns, len(starts[part]), faults, numbers)
+        return records.used
 
     def _study(self, block: bytes) -> None:
         plan, records = self._table.plan, split_records(block, self._separator, _STUDIED_ROWS)
@@ -129,68 +122,20 @@ class _Body:
             if not self._numerals.known and not self._table.is_words(plan.names[at]):
                 self._numerals.observe(plan.names[at], records.cells.take(whole + at))
 
-    def _note_quoted_na(self, block: bytes) -> None:
-        """R and Spark quote the word NA, and not the missing value."""
-        marked, plan = split_records(block.replace(b'"NA"', b'"\x7f"'), self._separator), self._table.plan
-        for at in marked.columns_where(matches(marked.cells, "^\x7f$")).intersection(plan.features):
-            self._table.quoted_na.add(plan.names[at])
+    def _numbers(self, cells: pa.Array, starts: Ints) -> tuple[Numbers, dict[int, pa.Array]]:
+        """The features, and the targets by column, that are plain numbers."""
+        table, plan = self._table, self._table.plan
+        features = self._plain(cells, starts, [at for at in plan.features if not table.is_words(plan.names[at])])
+        targets = self._plain(cells, starts, [] if table.reading.classify else plan.target)
+        return features, dict(zip(targets.columns, map(pa.array, targets.matrix.T), strict=True))
 
-    def _numeric(self) -> list[int]:
-        """The columns that a library may read as numbers."""
-        table, plan, mark = self._table, self._table.plan, self._numerals.usual
-        numeric = [at for at in plan.features if not table.is_words(plan.names[at])]
-        numeric += [] if table.reading.classify else plan.target
-        numeric = [at for at in numeric if self._numerals.mark(plan.names[at]) == mark]
-        return [at for at in numeric if at not in self._textual and at not in plan.keep]
-
-    def _all_numbers(self, block: bytes) -> Floats | None:
-        plan = self._table.plan
-        if self._numerals.usual != "." or self._width < len(plan.names) or len(self._numeric()) < len(plan.used):
-            return None
-        return read_columns(block, self._separator.encode(), self._width)
-
-    def _parse(self, block: bytes, size: int, quoted: bool) -> pa.Table | None:
-        """The block by Arrow's reader, if every row is whole and its numbers plain."""
-        plan, mark, numeric = self._table.plan, self._numerals.usual, self._numeric()
-        if not numeric or (quoted and b' "' in block):
-            return None
-        types = dict.fromkeys(plan.used, pa.string()) | dict.fromkeys(numeric, pa.float64())
-        types |= dict.fromkeys(range(self._width, len(plan.names)), pa.null())
-        named = {str(at): kind for at, kind in types.items()}
-        try:
-            parsed = pa.csv.read_csv(
-                pa.py_buffer(block)[:size],
-                pa.csv.ReadOptions(
-                    column_names=[str(at) for at in range(len(plan.names))],
-                    use_threads=size > _THREADED_BYTES,
-                    block_size=max(1 << 19, 2_048 * len(plan.names)),
-                ),
-                pa.csv.ParseOptions(delimiter=self._separator, newlines_in_values=quoted),
-                pa.csv.ConvertOptions(
-                    column_types=named, include_columns=list(named), null_values=_NULLS, decimal_point=mark
-                ),
-            )
-        except pa.ArrowInvalid as error:
-            if column := re.match(r"In CSV column #(\d+)", str(error)):
-                self._textual.add(int(column[1]))
-            return None
-        columns = [parsed[str(at)] for at in numeric]
-        # A row with no number may be blank, and then it is no data row.
-        if all(column.null_count for column in columns) and np.isnan([*map(floats, columns)]).all(axis=0).any():
-            return None
-        return parsed
-
-    def _pick(self, records: Records) -> Iterator[Piece]:
-        plan, lengths, starts = self._table.plan, np.diff(records.starts), records.starts[:-1]
-        ragged = (lengths < self._width) | (records.extents > self._width)
-        # Short rows under a wide header become far more cells than they have bytes.
-        step = max(4 * BLOCK_CELLS // self._width, 1)
-        for part in (slice(start, start + step) for start in range(0, len(starts), step)):
-            faults = Faults()
-            for row in np.flatnonzero(ragged[part]).tolist():
-                faults[row] = self._ragged(lengths[part][row])
-            columns = {at: records.cells.take(pa.array(starts[part] + at, mask=ragged[part])) for at in plan.used}
-            yield from self._table.read(columns, len(starts[part]), faults)
+    def _plain(self, cells: pa.Array, starts: Ints, columns: list[int]) -> Numbers:
+        plan, mark = self._table.plan, self._numerals.usual
+        columns = [at for at in columns if at not in self._textual and self._numerals.mark(plan.names[at]) == mark]
+        if (matrix := read_numbers(cells, starts, columns, mark)) is not None:
+            return Numbers(columns, matrix)
+        self._textual.update(at for at in columns if read_numbers(cells, starts, [at], mark) is None)
+        return self._plain(cells, starts, columns)
 
     def _ragged(self, cells: int) -> str:
         if cells == 1:

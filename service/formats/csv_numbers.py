@@ -1,31 +1,79 @@
-"""CSV that holds only plain numbers is nearly a JSON list, which simdjson reads twice as fast as Arrow can."""
+"""The columns of numbers among a block's cells. Plain decimals are read in place, and Arrow reads the others."""
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from algorithms.numerics.arrays import Floats
-from service.formats.json_numbers import listed_numbers, parts_of
+from algorithms.numerics.arrays import Floats, Indices, Ints, OutIndices, OutVector
+from algorithms.numerics.compiled import compiled_exact
+from service.formats.cells import MISSING
+from service.formats.decimals import decimal
+from service.formats.lines import Bytes
+from service.formats.numerals import floats
 
-_MARK = b"-7e22"
-"""Stands for each line end, to show that every line has all its cells."""
+_NULLS = pa.array([*MISSING, *(spelling.upper() for spelling in MISSING), "NaN"])
+_SWAPPED = bytes.maketrans(b",.", b".,")
+_PROBED_CELLS = 16
+"""Arrow tries every cell before it fails, and a column of words shows it in the first few."""
+_ZERO, _NINE = b"09"
 
 
-def read_columns(block: bytes, separator: bytes, width: int) -> Floats | None:
-    """Columns × rows, if each line is `width` numbers as JSON spells them."""
-    if b"[" in block or (separator != b"," and b"," in block) or not block.endswith(b"\n"):
-        return None
-    if b"\r" in block and block.count(b"\r") != block.count(b"\r\n"):
-        return None
-    parts, end = [], b",%b," % _MARK
-    for start, stop in parts_of(block):
-        lines = block[start:stop] if separator == b"," else block[start:stop].replace(separator, b",")
-        marked = lines.replace(b"\n", end)
-        count = (len(marked) - len(lines)) // (len(end) - 1)
-        try:
-            numbers = listed_numbers(b"".join((b"[", memoryview(marked)[:-1], b"]"))).reshape(count, width + 1)
-        except ValueError:
-            return None
-        marks = numbers == float(_MARK)
-        if np.count_nonzero(marks) != count or not marks[:, -1].all():
-            return None
-        parts.append(numbers[:, :-1].T)
-    return np.concatenate(parts, axis=1, out=np.empty((width, sum(part.shape[1] for part in parts))))
+def read_numbers(cells: pa.Array, starts: Ints, columns: list[int], mark: str) -> Floats | None:
+    """Rows × columns, if every cell is a plain number or missing.
+
+    `starts` gives each row's first cell, or −1 for a row that is to be left as NaN.
+    """
+    matrix, wanted = np.empty((len(starts), len(columns))), np.array(columns, np.int32)
+    _, offsets, text = cells.buffers()
+    values, left = matrix.reshape(-1), np.empty(matrix.size, np.int32)
+    numerals, others = _read(
+        np.frombuffer(text, np.uint8), np.frombuffer(offsets, np.int32), starts, wanted, ord(mark), values, left
+    )
+    for places, read in (left[:numerals], floats), (left[others:], _tidied):
+        if len(places):
+            rows, at = np.divmod(places, len(wanted))
+            texts = cells.take(starts[rows] + wanted[at])
+            texts = texts if mark == "." else _with_points(texts)
+            try:
+                read(texts[:_PROBED_CELLS])
+                values[places] = read(texts)
+            except pa.ArrowInvalid:
+                return None
+    return matrix
+
+
+def _with_points(cells: pa.Array) -> pa.Array:
+    """Cells with decimal commas, as Arrow reads them. One with a point then spells no number."""
+    _, offsets, text = cells.buffers()
+    return pa.StringArray.from_buffers(len(cells), offsets, pa.py_buffer(text.to_pybytes().translate(_SWAPPED)))
+
+
+def _tidied(cells: pa.Array) -> Floats:
+    cells = pc.ascii_trim_whitespace(cells)
+    return floats(pc.if_else(pc.is_in(cells, _NULLS), None, cells))
+
+
+@compiled_exact
+def _read(
+    text: Bytes, offsets: Indices, starts: Indices, columns: Indices, mark: int, values: OutVector, left: OutIndices
+) -> tuple[int, int]:
+    """`left` gets the places of the cells that were not read: first those that end in a digit, and last the others.
+
+    Returns where the former end, and where the latter begin.
+    """
+    numerals, others, place = 0, len(left), 0
+    for first in starts:
+        for column in columns:
+            value = np.nan
+            if first >= 0:
+                cell = np.uint64(first + column)
+                start, stop = offsets[cell], offsets[cell + np.uint64(1)]
+                value = decimal(text, start, stop, mark)
+                if np.isnan(value) and start < stop:
+                    if _ZERO <= text[stop - 1] <= _NINE:
+                        left[numerals], numerals = place, numerals + 1
+                    else:
+                        left[others - 1], others = place, others - 1
+            values[np.uint64(place)] = value
+            place += 1
+    return numerals, others

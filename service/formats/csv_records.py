@@ -9,10 +9,11 @@ import numpy as np
 import pyarrow as pa
 
 from algorithms.numerics.arrays import Array, Ints, OutIndices
-from algorithms.numerics.compiled import compiled
+from algorithms.numerics.compiled import compiled_lean
 from service.formats.lines import Bytes, OutBytes, strings
+from service.formats.scanning import SLACK, SPAN, copy, lowest, marks
 
-_QUOTE, _SPACE, _LF, _CR = b'" \n\r'
+_QUOTE, _SPACE, _LF, _CR, _N, _A = b'" \n\rNA'
 
 
 class Records(NamedTuple):
@@ -26,6 +27,8 @@ class Records(NamedTuple):
     ends: Ints
     """The byte after each record."""
     used: int
+    quoted_na: Array
+    """For each column, whether it has the cell "NA" in quotes."""
 
     def row(self, index: int) -> list[str]:
         return [cell.strip() for cell in self.cells[self.starts[index] : self.starts[index + 1]].to_pylist()]
@@ -36,17 +39,19 @@ class Records(NamedTuple):
         return set((places - self.starts[np.searchsorted(self.starts, places, "right") - 1]).tolist())
 
 
-def split_records(block: bytes, separator: str, most: int | None = None) -> Records:
+def split_records(block: bytes, separator: str, most: int | None = None, width: int = 0) -> Records:
+    """The first `most` records, or all. `quoted_na` covers the first `width` columns."""
     size = len(block)
     starts, extents, ends = np.empty((3, (most or size // 2) + 1), np.int32)
-    offsets, text = np.empty(size + 1, np.int32), np.empty(size, np.uint8)
-    count, used = _split(np.frombuffer(block, np.uint8), ord(separator), text, offsets, starts, extents, ends)
-    return Records(
-        strings(offsets[: starts[count] + 1], text), starts[: count + 1], extents[:count], ends[:count], used
+    offsets, text, quoted_na = np.empty(size + 1, np.int32), np.empty(size + SLACK, np.uint8), np.zeros(width, np.uint8)
+    count, used = _split(
+        np.frombuffer(block, np.uint8), ord(separator), text, offsets, starts, extents, ends, quoted_na
     )
+    cells = strings(offsets[: starts[count] + 1], text)
+    return Records(cells, starts[: count + 1], extents[:count], ends[:count], used, quoted_na)
 
 
-@compiled
+@compiled_lean
 def _split(
     data: Bytes,
     separator: int,
@@ -55,44 +60,55 @@ def _split(
     starts: OutIndices,
     extents: OutIndices,
     ends: OutIndices,
+    quoted_na: OutBytes,
 ) -> tuple[int, int]:
-    records = cells = size = used = extent = 0
+    """It stops only at separators, quotes and white space, and copies what lies between them whole."""
+    records = cells = first = size = used = extent = copied = 0
     offsets[0] = starts[0] = 0
     fresh, quoted, closed = True, False, False
-    for at in range(len(data)):
-        byte = data[at]
-        if quoted:
-            if byte == _QUOTE:
-                quoted, closed = False, True
+    for span in range(0, len(data), SPAN):
+        mask = marks(data, span, separator, _QUOTE)
+        while mask:
+            at = span + lowest(mask)
+            mask &= mask - 1
+            if at > copied:
+                size = copy(data, copied, at, text, size)
+                fresh, closed, extent = False, False, cells - first + 1
+            byte, copied = data[np.uint64(at)], at + 1
+            if quoted:
+                if byte == _QUOTE:
+                    quoted, closed = False, True
+                    is_na = data[np.uint64(at - 1)] == _A and size - offsets[cells] == 2 and data[at - 2] == _N
+                    if is_na and cells - first < len(quoted_na):
+                        quoted_na[cells - first] = True
+                    continue
+            elif byte == separator and not (fresh and separator == _SPACE):
+                cells += 1
+                offsets[np.uint64(cells)] = size
+                fresh, closed = True, False
                 continue
-        elif byte == _QUOTE and (fresh or closed):
-            quoted = True
-            if fresh:
-                fresh = False
-                continue
-        elif byte in (_LF, _CR) or (byte == separator and not (fresh and byte == _SPACE)):
-            cells += 1
-            offsets[cells] = size
-            fresh, closed = True, False
-            if byte != separator:
-                used = at + 1
+            elif byte == _QUOTE and (fresh or closed):
+                quoted = True
+                if fresh:
+                    fresh = False
+                    continue
+            elif byte == _LF or byte == _CR:  # noqa: SIM109
+                fresh, closed, used = True, False, at + 1
                 if extent:
                     extents[records], ends[records] = extent, used
                     records += 1
-                    starts[records] = cells
-                    extent = 0
+                    first = cells = starts[records] = cells + 1
+                    offsets[cells], extent = size, 0
                     if records == len(starts) - 1:
-                        break
+                        return records, used
                 else:
-                    cells = starts[records]
-                    size = offsets[cells]
-            continue
-        closed = False
-        if byte > _SPACE:
-            fresh = False
-            extent = cells - starts[records] + 1
-        elif fresh:
-            continue
-        text[size] = byte
-        size += 1
+                    cells, size = first, offsets[first]
+                continue
+            closed = False
+            if byte > _SPACE:
+                fresh, extent = False, cells - first + 1
+            elif fresh:
+                continue
+            text[np.uint64(size)] = byte
+            size += 1
     return records, used

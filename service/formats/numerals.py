@@ -16,6 +16,9 @@ ADVICE = "Add decimal=comma or decimal=point to Content-Type, as in 'text/csv; d
 _EXPONENT = r"([eE][+-]?\d+)?"
 _LEAD = r"[1-9]\d{0,2}"
 _PLAIN = rf"^[+-]?((\d+\.?\d*|\.\d+){_EXPONENT}|(?i:inf|infinity))$"
+_WHOLE = r"^(-?\d+|(?i:inf|infinity))$"
+_BARE = r"^(-?\d*$|[A-Za-z])"
+"""Words and whole numbers, as most categories and labels are, have no marks to be worked out."""
 _EITHER = {mark: rf"^[+-]?{_LEAD}[{mark}]\d{{3}}(e-2)?$" for mark in ".,"}
 _MARKED = {
     ".": rf"^[+-]?(\d*\.\d+|{_LEAD}(,\d{{3}})+\.\d+|{_LEAD}(,\d{{3}}){{2,}}){_EXPONENT}$",
@@ -35,8 +38,8 @@ _UNDRESS = (
 
 
 def matches(cells: pa.Array, pattern: str) -> Array:
-    found: Array = pc.match_substring_regex(cells, pattern).fill_null(False).to_numpy(zero_copy_only=False)
-    return found
+    found = pc.match_substring_regex(cells, pattern)
+    return np.asarray(found.fill_null(False) if found.null_count else found)
 
 
 def floats(array: pa.Array) -> Floats:
@@ -136,8 +139,10 @@ class Numerals:
     def read(self, name: str, cells: pa.Array) -> tuple[Floats, Array]:
         """The number that each cell spells, else NaN, and which cells could spell two."""
         self.observe(name, cells)
-        cells = _undress(cells)
         unsure = np.zeros(len(cells), bool)
+        if matches(cells, _BARE).all():
+            return floats(pc.if_else(matches(cells, _WHOLE), cells, None)), unsure
+        cells = _undress(cells)
         if matches(cells, r"^[+-]?\d*[.,]\d").any():
             comma = matches(cells, _MARKED[","])
             either = matches(cells, _EITHER[","])

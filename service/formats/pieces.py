@@ -10,10 +10,7 @@ from numpy.typing import ArrayLike
 from algorithms.data.rows import Coded, Rows, Sparse
 from algorithms.numerics.arrays import Array, Floats
 from algorithms.numerics.errors import RowError
-from algorithms.numerics.partitions import in_parallel
 from service.formats.reading import LeftOut, Piece, Reading, quote
-
-_TILE_CELLS, _SHARE_CELLS = 1 << 16, 1 << 18
 
 
 class Faults(dict[int, str]):
@@ -25,26 +22,9 @@ class Faults(dict[int, str]):
                 self[row] = describe(row)
 
 
-def side_by_side(columns: Sequence[Floats], count: int, threads: int = 1) -> Floats:
-    """Columns as a new row-major matrix, transposed through a tile that stays in the cache."""
-    matrix = np.empty((count, len(columns)))
-    shares = min(threads, 1 + matrix.size // _SHARE_CELLS)
-
-    def fill(share: int) -> None:
-        first, last = share * count // shares, (share + 1) * count // shares
-        # An odd length keeps the tile's rows out of each other's cache sets.
-        step = min(last - first, max(_TILE_CELLS // max(len(columns), 1), 256)) | 1
-        tile = np.empty(len(columns) * step)
-        for start in range(first, last, step):
-            stop = min(start + step, last)
-            lines = np.concatenate(
-                [column[start:stop] for column in columns], out=tile[: len(columns) * (stop - start)]
-            )
-            matrix[start:stop] = lines.reshape(len(columns), -1).T
-
-    if len(columns):
-        in_parallel(fill, shares)
-    return matrix
+def side_by_side(columns: Sequence[Floats], count: int) -> Floats:
+    """Columns as a new row-major matrix."""
+    return np.ascontiguousarray(np.array(columns, float).reshape(len(columns), count).T)
 
 
 def missing_numbers(codes: Iterable[float | str]) -> list[float]:
@@ -92,8 +72,8 @@ def cut(rows: Rows, faults: Faults, reading: Reading) -> Iterator[Piece]:
 
 
 def _check(rows: Rows, faults: Faults) -> None:
-    infinite = np.isinf(rows.numbers)
-    if infinite.any():
+    # The sum of squares takes one pass and no copy, and is nearly always finite.
+    if not np.vdot(rows.numbers, rows.numbers) < np.inf and (infinite := np.isinf(rows.numbers)).any():
         faults.mark(
             infinite.any(axis=1),
             lambda row: f"{quote(rows.names[infinite[row].argmax()])} is infinite. Send a finite number, or no value.",

@@ -2,31 +2,46 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from algorithms.data.rows import Coded, Rows, spell
-from algorithms.numerics.arrays import Floats
+from algorithms.numerics.arrays import Array, Floats
 from algorithms.numerics.errors import InvalidInput
-from algorithms.numerics.partitions import CORES
-from service.formats.arrow_types import is_list, is_text, simplify
-from service.formats.cells import Text, infinite_rows, read_text, read_typed
+from service.formats.arrow_types import is_coded, is_list, is_text, simplify
+from service.formats.cells import Text, codes_of, infinite_rows, read_text, read_typed
 from service.formats.numerals import ADVICE, Numerals, floats, matches
 from service.formats.pieces import Faults, cut, side_by_side
 from service.formats.reading import Piece, Reading, quote
 from service.formats.roles import Plan, array_names
 
 BLOCK_CELLS = 1 << 20
-_FLOATS = {pa.float64(), pa.float32()}
+_NUMBERS = {pa.from_numpy_dtype(code).id for code in "bBhHiIqQfd"}
 _CODE = re.compile("[A-Z]{2}|AMER|APAC|EMEA|LATAM")
 """Beside such a level, NA is Namibia or North America."""
 _TOTAL = r"(?i)^\s*((grand )?totals?|sum|summe|gesamt):?\s*$"
 
 
+class Numbers(NamedTuple):
+    """Features that have been read as numbers."""
+
+    columns: list[int]
+    """In the order of the plan."""
+    matrix: Floats
+
+
+def _only(usable: Array, text: pa.Array) -> pa.Array:
+    return pc.if_else(usable, text.cast(pa.string()), None)
+
+
 class Table:
-    """Turns the blocks of one table into pieces. With `numerals` its strings are text that may spell numbers."""
+    """Turns the blocks of one table into pieces.
+
+    With `numerals` its strings are text that may spell numbers. They may come as a dictionary, all in use.
+    """
 
     def __init__(self, plan: Plan, reading: Reading, stream: bool, numerals: Numerals | None = None) -> None:
         self.plan = plan
@@ -63,8 +78,11 @@ class Table:
             block = {at: array.slice(start, step) for at, array in columns.items()} if step < len(batch) else columns
             yield from self.read(block, min(step, batch.num_rows - start), Faults())
 
-    def read(self, columns: Mapping[int, pa.Array], count: int, faults: Faults) -> Iterator[Piece]:
-        plan = self.plan
+    def read(
+        self, columns: Mapping[int, pa.Array], count: int, faults: Faults, numbers: Numbers | None = None
+    ) -> Iterator[Piece]:
+        """`columns` need not hold the features that are among the `numbers`."""
+        plan, numbers = self.plan, numbers or self._typed_numbers(columns, count)
         for at in plan.keep:
             self.reading.kept.setdefault(plan.names[at], []).extend(simplify(plan.names[at], columns[at]).to_pylist())
         self._observe(columns)
@@ -77,14 +95,15 @@ class Table:
             outputs = [part for at in plan.target for part in self._spread(at, columns[at], faults)]
             y = side_by_side([self._numbers(name, array, faults) for name, array in outputs], count)
             if self.numerals:
-                self._drop_totals(columns[min(columns)], y)
+                self._drop_totals(columns.get(min(plan.used)), y)
             usable &= ~np.isnan(y[:, 0])
         usable[list(faults)] = False
-        features = {at: columns[at] for at in plan.features}
+        read = set(numbers.columns)
+        features = {at: columns[at] for at in plan.features if at not in read}
         if not usable.all():
             # The words of a row that is not learned, such as one of units, must not turn a column into categories.
-            features |= {at: pc.if_else(usable, array, None) for at, array in features.items() if is_text(array)}
-        rows = self._features(features, count, faults)
+            features |= {at: _only(usable, array) for at, array in features.items() if self._is_text(array)}
+        rows = self._features(features, numbers, count, faults)
         rows.y, rows.labels, rows.is_error = y, labels, plan.is_error and y is not None
         if plan.weight is not None:
             name = plan.names[plan.weight]
@@ -99,52 +118,64 @@ class Table:
         """Let every column show its decimal mark before any is read."""
         for at, array in columns.items():
             name = self.plan.names[at]
-            if self.numerals and is_text(array) and at in self._counted and not self.is_words(name):
-                self.numerals.observe(name, array[:1000])
+            if self.numerals and self._is_text(array) and at in self._counted and not self.is_words(name):
+                self.numerals.observe(name, simplify(name, array[:1000]))
 
-    def _drop_totals(self, first: pa.Array, y: Floats) -> None:
+    def _is_text(self, array: pa.Array) -> bool:
+        return is_text(array) or (self.numerals is not None and is_coded(array))
+
+    def _simplified(self, name: str, array: pa.Array) -> pa.Array:
+        return array if self._is_text(array) else simplify(name, array)
+
+    def _drop_totals(self, first: pa.Array | None, y: Floats) -> None:
         """Take the target from a row that starts with Total, if it is the sum of the targets above."""
         with np.errstate(all="ignore"):
             sums = self._sum + np.cumsum(np.where(np.isfinite(y[:, 0]), y[:, 0], 0))
             above, self._sum = np.append(self._sum, sums[:-1]), sums[-1]
-            totals = np.flatnonzero((np.abs(y[:, 0] - above) < 1e-4 * np.abs(above)) & is_text(first))
-        if len(totals) and len(totals := totals[matches(first.take(totals), _TOTAL)]):
+            if first is None or not self._is_text(first):
+                return
+            totals = np.flatnonzero(np.abs(y[:, 0] - above) < 1e-4 * np.abs(above))
+        if len(totals) and len(totals := totals[matches(first.take(totals).cast(pa.string()), _TOTAL)]):
             y[totals] = np.nan
             self.reading.note("total_row", "A row of totals was left out.")
 
-    def _features(self, columns: Mapping[int, pa.Array], count: int, faults: Faults) -> Rows:
-        features = self.plan.features
+    def _features(self, columns: Mapping[int, pa.Array], numbers: Numbers, count: int, faults: Faults) -> Rows:
+        """`columns` holds the features that are not among the `numbers`."""
+        features, matrix = self.plan.features, numbers.matrix
+        names = tuple(self.plan.names[at] for at in numbers.columns)
+        if not all(map(self.worded.__contains__, names)):
+            self.worded.update((names[at], False) for at in np.flatnonzero(~np.isnan(matrix).all(axis=0)))
+        if not columns:
+            return Rows(names, matrix)
         positional = len(features) == 1 and is_list(columns[features[0]].type)
-        if positional and (matrix := self._matrix(features[0], columns[features[0]])) is not None:
-            return Rows(array_names(matrix.shape[1], self.reading), matrix, positional=True)
-        if (rows := self._all_floats(columns, count)) is not None:
-            return rows
-        parts = [part for at in features for part in self._spread(at, columns[at], faults)]
+        if positional and (whole := self._matrix(features[0], columns[features[0]])) is not None:
+            return Rows(array_names(whole.shape[1], self.reading), whole, positional=True)
+        plain, unread = zip(names, matrix.T, strict=True), self._spread
+        parts = [
+            part for at in features for part in (unread(at, columns[at], faults) if at in columns else [next(plain)])
+        ]
         if positional:
             parts = list(zip(array_names(len(parts), self.reading), (array for _, array in parts), strict=True))
         if len(dict(parts)) < len(parts):
             raise InvalidInput(
                 "The items of a list column are numbered after it, and clash with another column's name."
             )
-        read = {name: self._feature(name, array, faults) for name, array in parts}
-        numbers = {name: column for name, column in read.items() if not isinstance(column, Coded)}
+        read = {
+            name: part if isinstance(part, np.ndarray) else self._feature(name, part, faults) for name, part in parts
+        }
+        numeric = {name: column for name, column in read.items() if not isinstance(column, Coded)}
         coded = {name: column for name, column in read.items() if isinstance(column, Coded)}
-        matrix = side_by_side(list(numbers.values()), count)
-        return Rows(tuple(numbers), matrix, coded, positional=positional, order=tuple(read) if coded else ())
+        matrix = side_by_side(list(numeric.values()), count) if len(numeric) > len(names) else matrix
+        return Rows(tuple(numeric), matrix, coded, positional=positional, order=tuple(read) if coded else ())
 
-    def _all_floats(self, columns: Mapping[int, pa.Array], count: int) -> Rows | None:
-        """Features that are all floats need no reading one by one, which would be most of the work in a wide table."""
-        names = tuple(self.plan.names[at] for at in self.plan.features)
-        if not {array.type for array in columns.values()} <= _FLOATS or len(set(names)) < len(names):
-            return None
-        if self.reading.has_words(names) or not self.categorical.isdisjoint(names) or any(map(self.worded.get, names)):
-            return None
-        # Beside a stream's reader, the other cores have work of their own.
-        threads = 1 if self._stream else CORES
-        matrix = side_by_side([array.to_numpy(zero_copy_only=False) for array in columns.values()], count, threads)
-        if not all(map(self.worded.__contains__, names)):
-            self.worded.update((names[at], False) for at in np.flatnonzero(~np.isnan(matrix).all(axis=0)))
-        return Rows(names, matrix)
+    def _typed_numbers(self, columns: Mapping[int, pa.Array], count: int) -> Numbers:
+        """The features whose type is a number, in one call: one by one, they would be most of a wide table's work."""
+        names = self.plan.names
+        found = [at for at in self.plan.features if columns[at].type.id in _NUMBERS and not self.is_words(names[at])]
+        if not (found and count):
+            return Numbers(found, np.empty((count, len(found))))
+        batch = pa.RecordBatch.from_arrays([columns[at] for at in found], [""] * len(found))
+        return Numbers(found, np.require(batch.to_tensor(null_to_nan=True).to_numpy(), float, ["C", "W"]))
 
     def _width(self, at: int, array: pa.Array) -> int:
         """The length of a list column's first list."""
@@ -167,7 +198,7 @@ class Table:
         """A column, or one for each item of a list column."""
         name = self.plan.names[at]
         if not is_list(array.type):
-            return [(name, simplify(name, array))]
+            return [(name, self._simplified(name, array))]
         width = max(self._width(at, array), 1)
         lengths = pc.list_value_length(array).fill_null(0).to_numpy()
         uneven = lengths != width
@@ -225,6 +256,9 @@ class Table:
 
     def _plain(self, name: str, array: pa.Array) -> Floats | None:
         """The column's numbers, if it plainly holds nothing else."""
+        if is_coded(array):
+            levels = self._plain(name, array.dictionary)
+            return None if levels is None else np.append(levels, np.nan)[codes_of(array.indices)]
         if is_text(array) and (self.numerals is None or not self.numerals.is_plain(name, array)):
             return None
         try:
@@ -264,7 +298,7 @@ class Table:
         return values
 
     def _labels(self, name: str, array: pa.Array, faults: Faults) -> Coded:
-        array = simplify(name, array)
+        array = self._simplified(name, array)
         if self.numerals is None:
             return self._typed(name, array, faults)
         text = read_text(name, array, self.numerals, self._codes)

@@ -1,47 +1,38 @@
-"""CSV of plain numbers takes a shorter way, which must give the rows that Arrow's reader gives."""
+"""Columns of plain numbers are read in place, which must give the rows that reading them as text gives."""
+
+import math
+from decimal import Decimal
 
 import numpy as np
 import pytest
 
-from algorithms.data.rows import Rows
 from service.formats import csv
-from service.formats.catalog import open_stream
-from service.formats.csv_numbers import read_columns
-from service.formats.reading import Reading, Roles
+from service.formats.csv_numbers import read_numbers
+from service.formats.csv_records import split_records
+from service.formats.table import Numbers
 
-ODD_LINES = [
-    "",
-    "1,2",
-    "1,2,3,4",
-    "1,,3",
-    "1,2,",
-    "1,NA,3",
-    "01,.5,+3",
-    "1,[2],3",
-    "1,true,3",
-    "1,1e999,3",
-    " 1 , 2,3 ",
-]
-ODD_LINES += ["1,2\n3,4,5,6", "1,2,3,-7e22,4,5,6", "1,2\n-7e22\n", "1,\r2,3", f"1,{'9' * 19},3", f"1,{'9' * 25},3"]
+ODD_CELLS = ["", "NA", "01", ".5", "+3", "-", ".", "-.", "--1", "1-", "1.2.3", "1234567.8.9", "[2]", "true", "1:"]
+ODD_CELLS += ["1e999", "-7e22", " 2 ", '" 2"', "1/2", "é", "9" * 19, "9" * 25, f"0.{'0' * 30}1", "nan", "-inf"]
+ODD_LINES = ["", "1,2", "1,2,3,4", "1,2,", "1,2\n3,4,5,6", "1,\r2,3"]
+ODD_LINES += [line for cell in ODD_CELLS for line in (f"{cell},2,3", f"1,{cell},3")]
 
 
-@pytest.mark.parametrize("odd", ODD_LINES)
-@pytest.mark.parametrize("separator", ",;\t")
-def test_it_reads_as_the_general_reader_does(odd, separator, monkeypatch):
-    def read():
-        decoder = open_stream("text/csv", None, Reading(True, False, Roles(("y",))))
-        pieces = decoder.feed(f"a,y,b\n1.5,2,3\n{odd}\n4,5e-3,-6\n".replace(",", separator).encode())
-        return [repr(piece) if isinstance(piece, Rows) else str(piece) for piece in pieces]
-
-    quick = read()
-    monkeypatch.setattr(csv, "read_columns", lambda *_: None)
-    assert quick == read()
+@pytest.mark.parametrize(("separator", "mark"), [",.", ";,", "\t."])
+def test_it_reads_as_the_general_reader_does(reader, separator, mark, monkeypatch):
+    spelling = str.maketrans(",.", separator + mark)
+    bodies = [f"a,y,b\n1.5,2,3\n{odd}\n4,5e-3,-6\n".translate(spelling) for odd in ODD_LINES]
+    quick = [reader.stream(body, cuts=[]) for body in bodies]
+    monkeypatch.setattr(csv._Body, "_plain", lambda _, cells, starts, columns: Numbers([], np.empty((len(starts), 0))))
+    assert quick == [reader.stream(body, cuts=[]) for body in bodies]
 
 
-@pytest.mark.parametrize("end", ["\n", "\r\n"])
-def test_every_digit_of_a_long_block_is_kept(end):
+@pytest.mark.parametrize("mark", ".,")
+def test_every_number_is_rounded_correctly(mark):
     rng = np.random.default_rng(0)
-    values = rng.normal(size=(20_000, 3)) * 10.0 ** rng.integers(-300, 300, (20_000, 3))
-    block = "".join("\t".join(map(repr, row)) + end for row in values.tolist()).encode()
-    np.testing.assert_array_equal(read_columns(block, b"\t", 3), values.T)
-    assert read_columns(block + b"1,5\t2\n", b"\t", 3) is None
+    values = (rng.normal(size=5_000) * 10.0 ** rng.integers(-6, 19, 5_000)).tolist()
+    ties = [(Decimal(value) + Decimal(math.nextafter(value, 0))) / 2 for value in values]
+    cells = [*map(repr, values), *(f"{value:.{at % 24}f}" for at, value in enumerate(values)), "1e-300", "-0", "5."]
+    cells += [format(Decimal(f"{tie:.{digits}e}"), "f") for tie in ties for digits in (16, 17, 18)]
+    records = split_records("".join(f"{cell}\n" for cell in cells).replace(".", mark).encode(), ";")
+    numbers = read_numbers(records.cells, records.starts[:-1], [0], mark)
+    assert numbers.tobytes() == np.array([*map(float, cells)]).tobytes()
