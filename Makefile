@@ -10,9 +10,11 @@ PIN = .venv-pins/bin/uv pip compile --quiet --universal --python-version 3.11 --
 serve: .venv-serve/ready
 	.venv-serve/bin/vermis serve $(ARGS)
 
-# The tests start hundreds of services, which would each parse the source again under PYTHONDONTWRITEBYTECODE.
+# The tests import a small part of what is installed, in many processes. So bytecode is made on use, and kept.
+.venv-test/ready: PIP_INSTALL += --no-compile
+unexport PYTHONDONTWRITEBYTECODE
+
 compiled: .venv-test/ready
-	.venv-test/bin/python -m compileall -q algorithms service
 	.venv-test/bin/python $(COMPILE)
 
 # Idle BLAS threads spin, and take the other workers' cores. Sorted by size, the slowest files would all start last.

@@ -17,6 +17,7 @@ from typing import Any, TypeVar, cast, get_type_hints
 
 import numba
 import numpy as np
+from numba.core.caching import UserProvidedCacheLocator
 from numba.extending import register_jitable
 from platformdirs import user_cache_path
 
@@ -33,6 +34,17 @@ _built: dict[Callable[..., Any], Callable[[], bool]] = {}
 _lock = threading.Lock()
 _wanted: dict[int, float] = {}
 """For each thread, until when it waited for a function to be built: infinity while it still does."""
+
+
+class _ByContent(UserProvidedCacheLocator):  # type: ignore[misc]
+    """Numba adds the source's path to the cache's. Without it, compiled code also serves a moved or a new install."""
+
+    @classmethod
+    def get_suitable_cache_subpath(cls, py_file: str) -> str:
+        return ""
+
+
+numba.config.CACHE_LOCATOR_CLASSES = f"{__name__}._ByContent"
 
 
 def _options(exact: bool) -> dict[str, Any]:
@@ -107,7 +119,7 @@ def _lazy(function: F, exact: bool, **options: Any) -> F:
         nonlocal built
         with _lock:
             if built is None:
-                numba.config.CACHE_DIR = str(_cache_root() / _fingerprint(function))
+                numba.config.CACHE_DIR = str(cache_root() / _fingerprint(function))
                 built = numba.njit(_signature(function), cache=True, nogil=True, **_options(exact) | options)(function)
         return built
 
@@ -180,7 +192,7 @@ def _source(module: str) -> str:
 
 
 @functools.cache
-def _cache_root() -> Path:
+def cache_root() -> Path:
     root = Path(os.environ.get("VERMIS_CACHE_DIR") or user_cache_path("vermis"))
     try:
         root.mkdir(parents=True, exist_ok=True)

@@ -21,16 +21,19 @@ def create(algorithm="linear_regression", limits=None, **spec):
 def rows_of(model, records, y=None, weight=None):
     """A block from objects, as a format makes it: it knows only the names and levels that these rows hold."""
     names = dict.fromkeys(name for record in records for name in record)
-    columns = {name: [record.get(name) for record in records] for name in names}
-    words = {name: coded(cells) for name, cells in columns.items() if any(isinstance(cell, str) for cell in cells)}
-    plain = tuple(name for name in names if name not in words)
-    numbers = np.array([[record.get(name) for name in plain] for record in records], float).reshape(len(records), -1)
-    rows = Rows(plain, numbers, words, weight=None if weight is None else np.array(weight, float))
+    worded = {name for record in records for name, cell in record.items() if isinstance(cell, str)}
+    words = {name: coded([record.get(name) for record in records]) for name in names if name in worded}
+    plain = {name: column for column, name in enumerate(name for name in names if name not in worded)}
+    rows = Rows((), np.empty((len(records), 0)), words, weight=None if weight is None else np.array(weight, float))
     if model.spec.sparse:
-        row, column = np.nonzero(np.nan_to_num(numbers))
-        ends = np.searchsorted(row, np.arange(len(records) + 1)).astype(np.int32)
-        rows.sparse = Sparse(numbers[row, column], column.astype(np.int32), ends, list(plain))
-        rows.names, rows.numbers = (), np.empty((len(records), 0))
+        held = [[(name, cell) for name, cell in record.items() if name in plain and cell] for record in records]
+        cells = [sorted((plain[name], cell) for name, cell in row if not np.isnan(cell)) for row in held]
+        columns, values = np.array([cell for row in cells for cell in row], float).reshape(-1, 2).T
+        ends = np.cumsum([0, *map(len, cells)], dtype=np.int32)
+        rows.sparse = Sparse(values.copy(), columns.astype(np.int32), ends, list(plain))
+    else:
+        rows.names = tuple(plain)
+        rows.numbers = np.array([[record.get(name) for name in plain] for record in records], float)
     if y is not None and model.config.classifier is not None:
         rows.labels = coded(list(y))
     elif y is not None:

@@ -14,6 +14,7 @@ import sys
 from importlib.metadata import distribution
 from pathlib import Path
 
+from algorithms.numerics.compiled import cache_root
 from tests.project.pins import pins
 from tests.server import ROOT
 
@@ -63,6 +64,13 @@ class Image:
     def allow_writing(self, allowed):
         subprocess.run(["chmod", "-R", "u+w" if allowed else "a-w", self.prefix], check=True)
 
+    def _lend_compiled_code(self):
+        """Spare the build a minute, but leave it one module to compile, which every fit needs."""
+        cache = self.environment["VERMIS_CACHE_DIR"]
+        shutil.copytree(cache_root(), cache, ignore=shutil.ignore_patterns("moments.*", "*tmp*"), dirs_exist_ok=True)
+        if _IS_ROOT:
+            subprocess.run(["chown", "-R", _USER, cache], check=True)
+
     def _building(self):
         return {"PATH": f"{self.base}:{os.defpath}", "HOME": "/", "PYTHONPATH": str(self.tools)} | {
             "PIP_CONFIG_FILE": os.devnull,
@@ -87,6 +95,8 @@ class Image:
             *sources, target = argument.split()
             subprocess.run(["cp", "-R", *sources, Path(self.workdir, target)], cwd=self.context, check=True)
         elif instruction == "RUN":
+            if "compile_all" in argument:
+                self._lend_compiled_code()
             self.run("sh", "-c", argument)
         elif instruction == "ENV":
             expanded = argument.replace("$PATH", self.environment["PATH"])

@@ -76,7 +76,6 @@ def test_the_wheel_works_keeps_its_data_and_compiles_nothing_at_start(image):
 
 
 def test_an_install_from_git_works(image):
-    # The same place as the wheel's, so that its kernels serve.
     shutil.copy(ROOT / ".gitignore", image.context)
     git = ["git", "-c", "user.name=Test", "-c", "user.email=test@localhost", "-c", "commit.gpgsign=false"]
     for words in (["init", "-q"], ["add", "."], ["commit", "-qm", "All"]):
