@@ -52,6 +52,8 @@ def run(quick: bool) -> Iterator[Result]:
         yield from attempt("Least squares from JSON, 100k × 20", _json, bench)
         yield from attempt("Default logistic from CSV, 25k × 400", _csv, bench, 25_000, ())
         yield from attempt("Default logistic from CSV, 300k × 7 categories", _csv, bench, 300_000, LEVELS)
+        for name, classes in ("least squares", 0), ("logistic", 2):
+            yield from attempt(f"`cv=5` from Arrow, {name}, 100k × 50", _folds, bench, classes)
         yield from _pipelines(bench)
 
 
@@ -69,10 +71,10 @@ def _least_squares(case: str, bench: Bench) -> Iterator[Result]:
     x, y, file = _large(bench, 0)
     seconds, reply, _ = servers.train(bench.server, LINEAR, FIT, file, ARROW)
     limit = best_post(bench.empty, "/", file, repeats=2)[0]
-    peer_seconds, peer = best_time(lambda: LinearRegression().fit(x, y), patience=3)
+    usual, peer = best_time(lambda: LinearRegression().fit(x, y), patience=3)
     ridge = best_time(lambda: Ridge(alpha=0, solver="cholesky").fit(x, y))[0]
-    note = f"weights within {np.abs(_weights(reply) - peer.coef_).max():.0e}; Cholesky `Ridge` takes {ridge:.3g} s"
-    yield Result(case, "s", seconds, peer_seconds, "`LinearRegression` in process", "2x", limit, note)
+    note = f"weights within {np.abs(_weights(reply) - peer.coef_).max():.0e}; `LinearRegression` takes {usual:.3g} s"
+    yield Result(case, "s", seconds, ridge, "Cholesky `Ridge` in process", "1x", limit, note)
 
 
 def _logistic(case: str, bench: Bench) -> Iterator[Result]:
@@ -143,6 +145,13 @@ def _csv(case: str, bench: Bench, rows: int, levels: tuple[int, ...]) -> Iterato
     yield Result(case, "s", seconds, taken, f"pandas and {name} in process", "2x", limit, note)
 
 
+def _folds(case: str, bench: Bench, classes: int) -> Iterator[Result]:
+    file = saved(bench.folder / "body", inputs.arrow(table_of(*gaussian(100_000 // bench.shrink, 50, classes))))
+    spec = LOGISTIC if classes else LINEAR
+    one, folded = (servers.train(bench.server, spec, call, file, ARROW).seconds for call in (FIT, f"{FIT}&cv=5"))
+    yield Result(case, "s", folded, one, "the same without `cv`", "0.33x")
+
+
 def _pipelines(bench: Bench) -> Iterator[Result]:
     """Both sides solve the same problem, so each peer's penalty is `l2` in its own terms."""
     l2, rows = 1e-4, 100_000 // bench.shrink
@@ -166,6 +175,7 @@ def _pipelines(bench: Bench) -> Iterator[Result]:
 
     spec = {"algorithm": "svm", "kernel": {"type": "rbf"}}
     peers = [make_pipeline(StandardScaler(), SVC(gamma="auto", cache_size=4_000))]
+    yield from attempt("RBF SVM, 12k × 64", _pipeline, bench, spec, peers, rows * 12 // 100, 64, "3x")
     yield from attempt("RBF SVM, 20k × 50", _pipeline, bench, spec, peers, rows // 5, 50, "3x")
 
 

@@ -77,14 +77,17 @@ def joined(blocks: Iterable[Rows]) -> Iterator[Rows]:
 
 def _coded(columns: list[Coded]) -> Coded:
     found: dict[tuple[bool, Any, Any], int] = {}
-    codes: list[int] = []
+    recode, offsets, counts = [], [], []
     for column in columns:
         spelled = zip(column.levels, column.readings or column.levels, strict=True)
-        recode = [found.setdefault((type(level) is bool, level, value), len(found)) for level, value in spelled]
+        # Each column's levels follow a place for its code −1.
         recode.append(-1)
-        codes += map(recode.__getitem__, column.codes.tolist())
+        offsets.append(len(recode))
+        counts.append(len(column.codes))
+        recode += [found.setdefault((type(level) is bool, level, value), len(found)) for level, value in spelled]
+    places = np.concatenate([column.codes for column in columns]) + np.array(offsets).repeat(counts)
     readings = None if columns[0].readings is None else [value for _, _, value in found]
-    return Coded(np.array(codes, np.int32), [level for _, level, _ in found], readings)
+    return Coded(np.array(recode, np.int32)[places], [level for _, level, _ in found], readings)
 
 
 def _sparse(parts: list[Sparse]) -> Sparse:

@@ -111,6 +111,10 @@ class Schema(Struct):
             return False
         return not rows.positional or self.array_length <= len(rows.names)
 
+    def is_complete(self, rows: Rows) -> bool:
+        """For rows that the schema was surveyed from: whether their numbers are its columns as they stand."""
+        return self.is_plain(rows) and not any(self.gaps.values())
+
     def columns_of(self, name: str) -> Ints:
         """The sparse columns of a feature or interaction: its levels, words, tags, products and gaps."""
         return self.columns.owned_by([name])

@@ -22,6 +22,7 @@ from algorithms.solvers.choice import Chosen
 from algorithms.solvers.design import Design
 from algorithms.solvers.glm.irls import Irls
 from algorithms.solvers.least_squares.least_squares import LeastSquares
+from algorithms.solvers.loan import Loan
 from algorithms.solvers.solution import Fitter, Solution
 from algorithms.solvers.svm import linear_svm
 from algorithms.solvers.svm.fitter import Svm
@@ -37,6 +38,7 @@ class Job(NamedTuple):
     rates: Floats
     implied: int
     """Terms that follow from the others by design."""
+    loan: Loan | None = None
 
 
 class Algorithm(NamedTuple):
@@ -48,8 +50,10 @@ class Algorithm(NamedTuple):
     """Its solver needs only summaries of the parts, so it can run on a cluster. The others take rows in order."""
 
 
-def _fitter(design: Design, spec: Spec) -> Fitter:
-    return LeastSquares(design, spec) if spec.loss_family.quadratic and not spec.lasso else Irls(design, spec)
+def _fitter(design: Design, spec: Spec, loan: Loan | None = None) -> Fitter:
+    if spec.loss_family.quadratic and not spec.lasso:
+        return LeastSquares(design, spec, loan and loan.summary)
+    return Irls(design, spec, loan=loan)
 
 
 def _regression(spec: LinearRegressionSpec | LogisticRegressionSpec, job: Job) -> Chosen:
@@ -59,7 +63,7 @@ def _regression(spec: LinearRegressionSpec | LogisticRegressionSpec, job: Job) -
         curve = _fitter(design, spec.model_copy(update={"l1": 0.0})).curve(penalty) if spec.l2 == "auto" else None
         penalty = penalty if curve is None else penalty._replace(l2=curve.best)
         return choice.chosen_l1(Irls(design, spec), penalty)._replace(curve=curve)
-    fitter = _fitter(design, spec)
+    fitter = _fitter(design, spec, job.loan)
     if spec.l2 is None:
         return choice.by_default(fitter, design, spec.loss_family, spec.bias, penalty, job.implied)
     return choice.chosen_l2(fitter, penalty) if spec.l2 == "auto" else Chosen(fitter.solve(penalty), penalty)

@@ -37,8 +37,8 @@ class Evaluation:
             needed = rows * (_SORTING_BYTES + 32 * max(self._model.state.size, 2))
             self._model.config.limits.check_memory(needed, "Ranking these rows", "Send fewer rows at a time")
 
-    def add(self, rows: Rows, scores: Floats | None = None) -> None:
-        """`scores` stand in for the model's own."""
+    def add(self, rows: Rows, scores: Floats | None = None) -> tuple[float, float]:
+        """`scores` stand in for the model's own. Returns these rows' summed loss, and their weight."""
         model, family = self._model, self._model.config.family
         if rows.is_error:
             raise InvalidInput("`evaluate` needs targets: only `learn` takes `error`.")
@@ -60,11 +60,8 @@ class Evaluation:
             outcomes[:, 1] = np.minimum(outcomes[:, 1], scored - 1) if picks is None else picks
             self._keep(y, rows.weight, thresholds.evidence(family, scores))
         tallies.add(family, y, outcomes, row_weights(rows), self._tally)
-
-    @property
-    def loss(self) -> float | None:
-        loss: float | None = self._model.scoring._replace(classes=self._classes).report(self._tally)["loss"]
-        return loss
+        weight = np.ones(len(y)) if rows.weight is None else rows.weight
+        return float(weight @ outcomes[:, 0]), float(weight.sum())
 
     def report(self, with_thresholds: bool = False) -> dict[str, Any]:
         rankings = self._rankings()

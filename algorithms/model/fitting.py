@@ -27,9 +27,11 @@ from algorithms.numerics.errors import InvalidInput, Notice, RowError
 from algorithms.numerics.partitions import Partitions
 from algorithms.objectives.family import Family
 from algorithms.objectives.penalty import Penalty
-from algorithms.predictors.linear import Predictor
+from algorithms.predictors.linear import Linear, Predictor
 from algorithms.solvers.design import BLOCK_VALUES, Block, Design
+from algorithms.solvers.loan import Loan
 from algorithms.solvers.solution import Solution
+from algorithms.solvers.summaries import Summary
 from algorithms.specs.spec import Spec
 from algorithms.terms import expansion
 
@@ -38,6 +40,15 @@ _PART_ROWS = 25_000
 """However narrow the rows, since a basis may widen them."""
 _SMALL_DESIGN = 1 << 22
 """Up to this many values, a narrow design is dense however many are zero."""
+
+
+class Fold(NamedTuple):
+    """What is known beforehand of a fold of cross-validation."""
+
+    whole: ModelState
+    schema: Schema | None = None
+    summary: Summary | None = None
+    """The fold's own, where they follow from sums that the folds share."""
 
 
 def numbered(blocks: Iterable[Rows], start: int = 0) -> Iterator[Part]:
@@ -50,12 +61,15 @@ def numbered(blocks: Iterable[Rows], start: int = 0) -> Iterator[Part]:
         start += len(rows)
 
 
-def fit(config: Config, parts: Partitions[Part]) -> Model:
-    """A model that has learned these rows and nothing else. There must be a part, and none may be empty."""
+def fit(config: Config, parts: Partitions[Part], fold: Fold | None = None) -> Model:
+    """A model that has learned these rows and nothing else. There must be a part, and none may be empty.
+
+    That of a `fold` can only give scores.
+    """
     spec, limits = config.spec, config.limits
     notices: list[Notice] = []
     parts = parts if spec.by is None else parts.map(partial(fleets.keyed_part, spec.by))
-    state = ModelState(survey(parts, spec, limits, notices))
+    state = ModelState((fold and fold.schema) or survey(parts, spec, limits, notices))
     importance = _read_targets(config, state, parts)
     if not state.schema.columns.size:
         causes = " ".join(notice.detail for notice in notices) or "Send a feature that has two values or more."
@@ -77,27 +91,30 @@ def fit(config: Config, parts: Partitions[Part]) -> Model:
         if spec.by is not None:
             state.notices, keys = notices, parts.reduce(fleets.keys_of, operator.add)
             return fleets.fit(config, state, columns, keys, as_sent(np.arange(columns.rows)))
-        solution, penalty, design = _solve(config, state, columns)
+        solution, penalty, design = _solve(config, state, columns, fold)
     except RowError as error:
         raise RowError(error.detail, as_sent(error.index), code=error.code) from None
+    if fold is not None:
+        return Model(config, state, solution.predictor)
     if "support" in solution.statistics:
         solution.statistics["support"] = as_sent(solution.statistics["support"])
     predictor = solution.predictor
     assert isinstance(predictor, catalog.StoredPredictor)
-    # Where the terms are the numbers as they were surveyed, their moments are known already.
-    known = state.schema.plain and not (state.scaler or state.expansion or len(importance))
+    # Where the terms are the numbers and indicators as they were surveyed, their moments are known already.
+    known = state.schema.plain or not (state.schema.loose or any(state.schema.gaps.values()))
+    known = known and not (state.scaler or state.expansion or len(importance))
     tally, bins, table = design.reduce(
         partial(_assess, config.family, state.size, predictor, not known), partial(_merge, config.family)
     )
-    table = state.schema.moments if known else table
+    mean, deviation = state.schema.column_moments() if known else (moments.mean(table), moments.deviation(table))
     targets = tallies.target_moments(tally) if state.classes is None else moments.blank(NO_FLOATS)
     _, weight, loss = tallies.totals(tally)
     solution.carry |= penalties.carried(penalty, design.width, weight) if spec.is_glm else {}
     state.fitted = StoredFitted(
         predictor,
         weight,
-        moments.mean(table),
-        moments.deviation(table),
+        mean,
+        deviation,
         state.numeric_terms(),
         moments.mean(targets),
         moments.deviation(targets),
@@ -116,7 +133,7 @@ def fit(config: Config, parts: Partitions[Part]) -> Model:
     return Model(shared_config(spec, limits, state.l2), state)
 
 
-def _solve(config: Config, state: ModelState, columns: Design) -> tuple[Solution, Penalty, Design]:
+def _solve(config: Config, state: ModelState, columns: Design, fold: Fold | None) -> tuple[Solution, Penalty, Design]:
     """The weights, the penalty that they were found under, and the design of their terms."""
     spec = config.spec
     if spec.grows:
@@ -125,8 +142,19 @@ def _solve(config: Config, state: ModelState, columns: Design) -> tuple[Solution
     design = columns if spec.basis is None else _expanded(config, state, columns)
     rates = state.rates(config.rates, spec.rate) if config.rates else NO_FLOATS
     penalty, implied = penalties.penalty_of(config, state, columns), penalties.implied_terms(config, state)
-    solution, penalty, *_ = catalog.solve(spec, catalog.Job(design, penalty, rates, implied))
+    loan = fold and _loan(state, fold)
+    solution, penalty, *_ = catalog.solve(spec, catalog.Job(design, penalty, rates, implied, loan))
     return solution, penalty, design
+
+
+def _loan(state: ModelState, fold: Fold) -> Loan:
+    """With the whole's weights and curvature for those of its columns that the fold has too."""
+    fitted, places = fold.whole.fitted, fold.whole.schema.columns.find(state.schema.columns.names())
+    if fitted is None or not isinstance(line := fitted.predictor, Linear) or state.expansion or places.min() < 0:
+        return Loan(summary=fold.summary)
+    curvature, sides = fitted.carry.get("curvature"), np.append(0, 1 + places)
+    curvature = curvature[0][np.ix_(sides, sides)] / fitted.rows if curvature is not None else None
+    return Loan(Linear(line.center[places], line.weights[places], line.bias), curvature, fold.summary)
 
 
 class _Targets(NamedTuple):
@@ -189,7 +217,8 @@ def _cells(part: Part) -> int:
 
 def _block(spec: Spec, state: ModelState, importance: Floats, dense: bool, part: Part) -> Block:
     start, rows = part
-    encoded = encoding.encode(state.schema, spec, rows)
+    complete = state.schema.is_complete(rows)
+    encoded = encoding.Encoded(rows.numbers, []) if complete else encoding.encode(state.schema, spec, rows)
     x = (encoded if state.scaler is None else state.scaler.apply(encoded)).terms(state.schema, dense)
     y, weight = _targets_and_weights(state, importance, part)
     block = Block(x, y, weight, start)

@@ -10,6 +10,7 @@ from algorithms.model import significance
 from algorithms.model.explain.importance import term_importance
 from algorithms.model.model import Model
 from algorithms.numerics.arrays import NO_FLOATS, Array, Floats
+from algorithms.numerics.limits import MAX_MAGNITUDE
 from algorithms.predictors.kernels import KernelExpansion
 from algorithms.predictors.linear import Linear, Spread
 
@@ -53,12 +54,21 @@ def weights(model: Model, top: int | None = None, errors: bool = False, importan
         reply["importance"] = dict(zip(kept[0], sizes[order].tolist(), strict=True))
     if errors and (spread := spread_of(model)) is not None and spread.factor.size:
         factors = (_to_sent(model, predictor, factor.copy(), references) for factor in spread.factor)
-        deviations = np.column_stack([np.hypot.reduce(factor, axis=1, initial=0) for factor in factors]) * spread.noise
+        deviations = np.column_stack(list(map(_row_norms, factors))) * spread.noise
         if classes is not None:
             values, deviations = classes.in_order(values), np.abs(classes.in_order(deviations))
         tested = significance.wald(model, spread, values, deviations) if significance.is_testable(model) else {}
         reply |= {name: _by_name(*kept, each) for name, each in ({"std_errors": deviations} | tested).items()}
     return reply
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _row_norms(matrix: Floats) -> Floats:
+    norms: Floats = np.sqrt(np.einsum("ij,ij->i", matrix, matrix))
+    # Only squares that may have left a float's range need `hypot`, which is far slower.
+    extreme = ~((norms > 1 / MAX_MAGNITUDE) & (norms < MAX_MAGNITUDE))
+    norms[extreme] = np.hypot.reduce(matrix[extreme], axis=1, initial=0)
+    return norms
 
 
 def _to_float(value: Fraction) -> float:

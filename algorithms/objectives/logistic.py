@@ -6,6 +6,7 @@ This is the cross-entropy, or log loss (Cox, 1958).
 import math
 
 import numpy as np
+from scipy.special import expit
 
 from algorithms.numerics.arrays import Floats
 from algorithms.numerics.compiled import lean
@@ -51,7 +52,7 @@ class Logistic(ClassFamily):
 def probabilities(scores: Floats) -> Floats:
     """Rows × classes, from scores under the logit link."""
     if scores.shape[1] == 1:
-        scores = np.hstack([np.zeros_like(scores), scores])
+        return np.hstack([expit(-scores), expit(scores)])
     odds: Floats = np.exp(scores - scores.max(axis=1, keepdims=True))
     odds /= odds.sum(axis=1, keepdims=True)
     return odds

@@ -42,6 +42,8 @@ class Block(NamedTuple):
 
 
 def _rows(x: Terms, rows: slice | Array) -> Terms:
+    if isinstance(x, np.ndarray) and not isinstance(rows, slice):
+        return x.take(rows, axis=0)
     if isinstance(x, np.ndarray) or not isinstance(rows, slice) or rows.step:
         return x[rows]
     # SciPy's own slicing tests every entry's column.

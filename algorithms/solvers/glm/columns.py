@@ -34,10 +34,13 @@ class Span(NamedTuple):
 
 @compiled_lean
 def _extend_ranges(x: Matrix, low: OutVector, high: OutVector) -> None:
-    for i in range(len(x)):
+    """From four places at once, as in `sweep`."""
+    stride = len(x) >> 2
+    for a in range(len(x) - 3 * stride):
+        b, c, d = a + stride, a + 2 * stride, a + 3 * stride
         for j in range(len(low)):
-            low[j] = x[i, j] if x[i, j] < low[j] else low[j]
-            high[j] = x[i, j] if x[i, j] > high[j] else high[j]
+            low[j] = min(low[j], min(x[a, j], x[b, j]), min(x[c, j], x[d, j]))
+            high[j] = max(high[j], max(x[a, j], x[b, j]), max(x[c, j], x[d, j]))
 
 
 @compiled_lean
@@ -126,5 +129,5 @@ def as_sent(weights: Floats, frame: Frame, span: Span) -> Floats:
     if span.null.size and sent.size:
         null = span.null * units
         null /= np.abs(null[1:]).max(axis=0)
-        sent -= null @ scipy.linalg.lstsq(null[1:], sent[1:], lapack_driver="gelsy", check_finite=False)[0]
+        sent -= null @ (scipy.linalg.pinv(null[1:], rtol=np.finfo(float).eps, check_finite=False) @ sent[1:])
     return sent

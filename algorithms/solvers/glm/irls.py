@@ -24,6 +24,7 @@ from algorithms.solvers.glm.leave_one_out import leave_one_out
 from algorithms.solvers.glm.newton import Outcome
 from algorithms.solvers.glm.problem import Problem
 from algorithms.solvers.glm.uncertainty import assess
+from algorithms.solvers.loan import Loan
 from algorithms.solvers.solution import Curve, Solution, rank_notice, side_by_side
 from algorithms.specs.spec import Spec
 
@@ -53,8 +54,8 @@ def solve(design: Design, spec: Spec, penalty: Penalty) -> Solution:
 class Irls:
     """A `solution.Fitter`. Each penalised fit starts from the last. A `rough` one reports only its weights."""
 
-    def __init__(self, design: Design, spec: Spec, rough: bool = False) -> None:
-        self.design, self.spec, self.rough = design, spec, rough
+    def __init__(self, design: Design, spec: Spec, rough: bool = False, loan: Loan | None = None) -> None:
+        self.design, self.spec, self.rough, self._loan = design, spec, rough, loan
         several = design.outputs > 1 and not spec.loss_family.classifies
         self._outputs = [Irls(design.output(k), spec, rough) for k in range(design.outputs)] if several else []
         self._last: Linear | None = None
@@ -63,15 +64,21 @@ class Irls:
 
     @functools.cached_property
     def _problem(self) -> Problem:
-        return (LassoProblem if self.spec.lasso else Problem)(self.design, self.spec)
+        if self.spec.lasso:
+            return LassoProblem(self.design, self.spec)
+        return Problem(self.design, self.spec, rehearses=self._loan is None or self._loan.line is None)
 
     def solve(self, penalty: Penalty) -> Solution:
         if self._outputs:
             return side_by_side([each.solve(penalty) for each in self._outputs])
         outcome, linear, noise = self._descend(penalty, self.rough)
-        return (
-            Solution(linear, outcome.trace) if self.rough else _solution(self._problem, penalty, outcome, linear, noise)
-        )
+        if self.rough:
+            return Solution(linear, outcome.trace)
+        solution = _solution(self._problem, penalty, outcome, linear, noise)
+        if self._loan is None:
+            linear.spread, information = assess(self._problem, outcome, noise)
+            solution.carry |= {} if information is None else {"curvature": information}
+        return solution
 
     def curve(self, penalty: Penalty) -> Curve:
         """By approximate leave-one-out, moving the fit until the best penalty is near its own; or else by folds."""
@@ -122,7 +129,8 @@ class Irls:
             tol = (_ROUGH_BY_VALUE if by_value else _ROUGH) if rough else problem.tol
             if tol is None and not problem.has_hessian and penalty.l2 and penalty.chosen:
                 tol = _CHOSEN_BY_VALUE
-            outcome, noise = problem.descend(theta, tol, self._pairs), 0.0
+            lent = None if rough or self._loan is None else problem.from_loan(self._loan)
+            outcome, noise = lent or problem.descend(theta, tol, self._pairs), 0.0
         linear, usable = problem.linear(outcome.point.theta), keep or outcome.ending == "optimum"
         self._last, self._l2 = (linear, penalty.l2) if usable else (None, 0.0)
         self._pairs = outcome.point.pairs
@@ -132,7 +140,6 @@ class Irls:
 def _solution(problem: Problem, penalty: Penalty, outcome: Outcome, linear: Linear, noise: float) -> Solution:
     objective, point = problem.objective, outcome.point
     design, targets = objective.design, objective.targets
-    linear.spread, information = assess(problem, outcome, noise)
     statistics: dict[str, object] = {"iterations": len(outcome.trace)}
     statistics["rank"] = len(objective.free) if problem.knows_rank and not objective.penalised else None
     if not targets.family.dispersed:
@@ -145,8 +152,6 @@ def _solution(problem: Problem, penalty: Penalty, outcome: Outcome, linear: Line
     trace = [objective.worth * value for value in outcome.trace]
     solution = Solution(linear, trace, outcome.ending != "unfinished", statistics, _notices(problem, outcome))
     solution.baseline = 0.0 if targets.family.classifies else objective.worth
-    if information is not None:
-        solution.carry["curvature"] = information
     if penalty.l1:
         statistics["nonzero"] = int(np.count_nonzero(linear.weights))
     if targets.family.robust:

@@ -48,7 +48,7 @@ class _ByClass(Objective):
 
 
 class LassoProblem(Problem):
-    has_hessian, knows_rank = True, False
+    has_hessian, knows_rank, _large = True, False, False
 
     def __init__(self, design: Design, spec: Spec) -> None:
         self.bias, self.tol, self.max_iter = spec.bias, getattr(spec, "tol", None), getattr(spec, "max_iter", None)
@@ -82,9 +82,9 @@ class LassoProblem(Problem):
         trace = [point.value]
         for turn in range(self.max_iter or _MAX_ITER):
             self.objective.design.poll()
-            pressing = np.abs(point.gradient) > self._l1
-            pressing[self._working] = False
-            settled = not (pressing | (point.theta != 0))[np.delete(np.arange(self.size), self._working)].any()
+            left_out = (np.abs(point.gradient) > self._l1) | (point.theta != 0)
+            left_out[self._working] = False
+            settled = not left_out.any()
             if settled and turn and self._constant:
                 return Outcome(point, trace, "optimum")
             if not (settled and self._constant and len(self._working)):
@@ -143,7 +143,8 @@ class LassoProblem(Problem):
 
 def _hessian(neuron: Neuron, outputs: Array, columns: Array, block: Block) -> Floats:
     """Among these pairs of an output and a column of z."""
-    targets, scores = neuron.targets, neuron.scores(block)
+    targets = neuron.targets
+    scores = block.y if targets.family.quadratic else neuron.scores(block)
     importance = targets.importance(block) * targets.reach * targets.reach
     terms = np.unique(columns[columns > 0]) - 1
     x = block.x if len(terms) == block.x.shape[1] else block.x[:, terms]

@@ -72,10 +72,12 @@ class Cholesky:
 
 class Outcome(NamedTuple):
     point: Point
-    """Its `pairs` are those of the last Hessian."""
+    """Its `pairs` and `pearson` are those of the last Hessian."""
     trace: list[float]
     ending: Ending
     hessian: Cholesky | None = None
+    fisher: bool = False
+    """Whether that Hessian is the expected one."""
 
 
 class _Secants:
@@ -133,9 +135,16 @@ def _hessian_cost(objective: Objective) -> float:
 
 
 def newton(
-    objective: Objective, point: Point, hessian: Cholesky, *, tol: float, slack: float, max_iter: int, borrowed: bool
+    objective: Objective,
+    point: Point,
+    hessian: Cholesky,
+    *,
+    tol: float,
+    slack: float | None,
+    max_iter: int,
+    borrowed: bool,
 ) -> Outcome:
-    """Minimise until θ is within about `tol` of the optimum, with an exact Hessian from within `slack` of it.
+    """Minimise until θ is within about `tol` of the optimum, with an exact Hessian from within any `slack` of it.
 
     `hessian` is exact at `point` if that has its `pairs`, and `borrowed` if it is a sample's, which is nearly as good.
     A new one is taken where that is cheap, where progress is slow, and at the point that should be the last.
@@ -144,7 +153,7 @@ def newton(
     secants, runaway = _Secants(hessian, rescale=point.pairs is None and not borrowed), Runaway(objective)
     trace: list[float] = []
     # `drift` is how far θ has moved since the last exact Hessian, and `age` in how many steps.
-    pairs, drift, age = point.pairs, math.inf if point.pairs is None else 0.0, 0
+    taken, drift, age = point, math.inf if point.pairs is None else 0.0, 0
     last_size = last_decrement = math.inf
     for _ in range(max_iter):
         step = secants.step(point.gradient)
@@ -154,14 +163,18 @@ def newton(
         suspect = runaway.suspects(step, decrement)
         if separates(objective, point) or (suspect and drift == 0 and (stalled or runaway.confirms(point.theta, step))):
             return Outcome(point, trace or [point.value], "separable")
-        if stalled or (drift + size <= slack and size * (drift + size) <= 5 * tol):
+        rate = size / last_size if last_size < math.inf else 0.1
+        if slack is None:
+            arrived = bool(trace) and size * max(rate, size) <= tol and not suspect
+        else:
+            arrived = drift + size <= slack and size * (drift + size) <= 5 * tol
+        if stalled or arrived:
             # The quadratic model is now better than the tolerance, so the last step needs no pass.
-            point = point._replace(theta=point.theta + step, value=point.value - decrement / 2, pairs=pairs)
+            point = taken._replace(theta=point.theta + step, value=point.value - decrement / 2, unsure=point.unsure)
             return Outcome(point, [*trace, point.value], "optimum", hessian)
 
-        rate = size / last_size if last_size < math.inf else 0.1
         # A Hessian that comes too soon must be taken again, so the dearer it is, the longer it waits.
-        nearly_there = size * min(rate, 1.0) * min(max(cost / 2, 1.0), 3.0) < slack < drift + size * (1 + rate)
+        nearly_there = size * min(rate, 1.0) * min(max(cost / 2, 1.0), 3.0) < (slack or 0) < drift + size * (1 + rate)
         renew = (cost < _CHEAP and not borrowed) or (rate > _SLOW and age >= cost) or suspect or nearly_there
         if (found := _search(objective, point, step, renew)) is None:
             break
@@ -171,11 +184,11 @@ def newton(
         drift, age, last_size, last_decrement = drift + length * size, age + 1, max(length * size, 1e-300), decrement
         if point.pairs is not None:
             point, hessian = factored(objective, point)
-            secants, pairs, drift, age = _Secants(hessian, rescale=False), point.pairs, 0.0, 0
+            secants, taken, drift, age = _Secants(hessian, rescale=False), point, 0.0, 0
     return Outcome(point, trace or [point.value], "separable" if separates(objective, point) else "unfinished")
 
 
-def factored(objective: Objective, point: Point) -> tuple[Point, Cholesky]:
+def factored(objective: Objective, point: Point, fisher: bool = False) -> tuple[Point, Cholesky]:
     """Factor the point's Hessian; first take it again in float64 if float32 turns out too coarse."""
     assert point.pairs is not None
     if not objective.single:
@@ -183,7 +196,7 @@ def factored(objective: Objective, point: Point) -> tuple[Point, Cholesky]:
     if np.isfinite(point.pairs).all() and (hessian := Cholesky(objective.hessian(point.pairs))).suits_float32():
         return point, hessian
     objective.single = False
-    return factored(objective, objective.at(point.theta, hessian=True))
+    return factored(objective, objective.at(point.theta, hessian=True, fisher=fisher))
 
 
 def lbfgs(objective: Objective, point: Point, inverse: Inverse, *, gap: float, max_iter: int) -> Outcome:

@@ -17,7 +17,7 @@ import scipy.linalg
 
 from algorithms.numerics.arrays import Array, Floats
 from algorithms.numerics.limits import MAX_MAGNITUDE
-from algorithms.objectives.family import Family
+from algorithms.objectives.family import Family, Link
 from algorithms.objectives.logistic import probabilities
 from algorithms.objectives.losses import expanded_loss
 from algorithms.objectives.penalty import Penalty
@@ -39,6 +39,8 @@ class Point(NamedTuple):
     """Rows whose own class has a probability of a half or less."""
     pairs: Floats | None
     """The mean of h·zzᵀ for each set of `curvatures`, where the Hessian was asked for."""
+    pearson: float | None = None
+    """With them comes `pearson`, under a log link."""
 
 
 class Neuron(NamedTuple):
@@ -68,18 +70,26 @@ def curvatures(family: Family, y: Floats, scores: Floats) -> Floats:
     return np.asarray(p[first] * p[second])
 
 
-def _sums(neuron: Neuron, hessian: bool, single: bool, block: Block) -> list[Any]:
-    """[loss, unsure rows, bias gradient, gradient], and the `grams` if asked."""
+def pearson(block: Block, slopes: Floats, expected: Floats) -> float:
+    """The weighted sum of g²/h̄, for the curvature h̄ that each row is expected to have."""
+    return float(block.weights @ (np.square(slopes) / np.maximum(expected, 1e-100))[:, 0])
+
+
+def _sums(neuron: Neuron, hessian: bool, fisher: bool, single: bool, block: Block) -> list[Any]:
+    """[loss, unsure rows, bias gradient, gradient], and if asked the `grams` and any `pearson`."""
     targets, scores = neuron.targets, neuron.scores(block)
     values, pushes, own = expanded_loss(targets.family, targets.of(block), scores)
     importance = targets.importance(block)
     sums = [float(importance @ values), np.count_nonzero(values > _EVEN_ODDS), importance @ pushes]
-    pushes *= importance[:, None]
-    sums.append(gradient_of(block.x, neuron.frame.center, pushes))
+    sums.append(gradient_of(block.x, neuron.frame.center, pushes * importance[:, None]))
     if hessian:
+        misfit = []
+        if targets.family.link is Link.LOG:
+            expected = targets.family.expected_curvatures(pushes, own)
+            misfit, own = [pearson(block, pushes, expected)], expected if fisher else own
         weights = own.T if targets.outputs == 1 else curvatures(targets.family, block.y, scores)
         weights *= importance * targets.reach * targets.reach
-        sums.append(grams(block.x, neuron.frame, weights, single))
+        sums += [grams(block.x, neuron.frame, weights, single), *misfit]
     return sums
 
 
@@ -130,14 +140,15 @@ class Objective:
         """The penalty's part of the value."""
         return float(np.vdot(self.by_contrast(theta) * self.ridge, theta)) / 2
 
-    def at(self, theta: Floats, hessian: bool = False) -> Point:
+    def at(self, theta: Floats, hessian: bool = False, fisher: bool = False) -> Point:
+        """`fisher` takes the expected curvature in place of the observed."""
         rows = self.design.rows
-        sums = functools.partial(_sums, self.neuron(theta), hessian, self.single)
-        loss, unsure, bias_gradient, gradient, *pairs = self.design.reduce(sums, summed)
+        sums = functools.partial(_sums, self.neuron(theta), hessian, fisher, self.single)
+        loss, unsure, bias_gradient, gradient, *more = self.design.reduce(sums, summed)
         gradient = np.hstack([bias_gradient[:, None], gradient * self.frame.shrink]).take(self.free, axis=1)
         gradient = np.dot(self.contrasts * (self.targets.reach / rows), gradient) + self.ridge * self.by_contrast(theta)
         value = loss / rows + self.cost(theta)
-        return Point(theta, value, gradient.ravel(), unsure, squared(pairs[0] / rows) if hessian else None)
+        return Point(theta, value, gradient.ravel(), unsure, squared(more[0] / rows) if hessian else None, *more[1:])
 
     def origin(self) -> tuple[Floats, Floats]:
         """The best θ that has only a bias, and a row's typical `curvatures` there."""

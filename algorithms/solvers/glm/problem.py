@@ -3,6 +3,7 @@
 - Newton's method from the best constant.
 - On many rows, Newton's method from a sample's optimum and with that sample's Hessian.
 - On fewer, where a Hessian is still costly, from the best constant with a sample's Gram matrix.
+- For a fold of cross-validation, from the whole's optimum and with its Hessian.
 - L-BFGS alone, where a Hessian would be too large.
 """
 
@@ -19,9 +20,10 @@ from algorithms.predictors.linear import Linear
 from algorithms.solvers.design import Block, Design, design_of
 from algorithms.solvers.glm.columns import Frame, Span, as_sent, everything, independent, mean_gram, survey
 from algorithms.solvers.glm.newton import HISTORY, Cholesky, Inverse, Outcome, factored, lbfgs, newton
-from algorithms.solvers.glm.objective import Objective
+from algorithms.solvers.glm.objective import Objective, Point
 from algorithms.solvers.glm.separation import has_telltale
 from algorithms.solvers.glm.targets import ABSENT_SCORE, read_targets
+from algorithms.solvers.loan import Loan
 from algorithms.specs.spec import Spec
 
 MAX_PARAMETERS = 2_048
@@ -51,7 +53,8 @@ _FITTED_DOUBT = 0.04
 class Problem:
     """For one score, or for softmax."""
 
-    def __init__(self, design: Design, spec: Spec) -> None:
+    def __init__(self, design: Design, spec: Spec, rehearses: bool = True) -> None:
+        """A problem that will be lent a start need not rehearse."""
         self.bias, self.tol, self.max_iter = spec.bias, getattr(spec, "tol", None), getattr(spec, "max_iter", None)
         targets = read_targets(design, spec.loss_family, spec.bias)
         size = self.size = (design.width + spec.bias) * max(1, targets.outputs - 1)
@@ -65,7 +68,7 @@ class Problem:
             design = design.kept()
 
         self._large = design.rows >= _LARGE or design.rows * size**2 >= _COSTLY
-        self._sample = sample = _sample_of(design, size) if self.has_hessian and self._large else None
+        self._sample = sample = _sample_of(design, size, rehearses) if self.has_hessian and self._large else None
         # A sample stands for dense rows if no column is redundant in it. Sparse ones were counted.
         self._typical = sample is not None
         if sample is not None:
@@ -116,10 +119,43 @@ class Problem:
                 point, borrowed = objective.at(objective.origin()[0], hessian=True), False
             if not borrowed:
                 point, hessian = factored(objective, point)
+        family = objective.targets.family
+        if self._large and family.dispersed and not family.robust:
+            return self._by_scoring(point, hessian, tol, borrowed)
         # In a large fit, standard errors from a Hessian a few steps old have four digits, which is all that they mean.
-        slack = 10 * (tol**0.5 if self._large else tol)
+        return self._newton(point, hessian, tol, 10 * (tol**0.5 if self._large else tol), borrowed)
+
+    def _newton(self, point: Point, hessian: Cholesky, tol: float, slack: float | None, borrowed: bool) -> Outcome:
         max_iter = self.max_iter or _MAX_ITER
-        return newton(objective, point, hessian, tol=tol, slack=slack, max_iter=max_iter, borrowed=borrowed)
+        return newton(self.objective, point, hessian, tol=tol, slack=slack, max_iter=max_iter, borrowed=borrowed)
+
+    def _by_scoring(self, point: Point, hessian: Cholesky, tol: float, borrowed: bool) -> Outcome:
+        """Standard errors need the expected Hessian, so the last steps take that and spare the observed one."""
+        near = self._newton(point, hessian, 2 * tol**0.5, None, borrowed)
+        if near.ending != "optimum":
+            return near
+        point = self.objective.at(near.point.theta, hessian=True, fisher=True)
+        point, hessian = factored(self.objective, point, fisher=True)
+        last = self._newton(point, hessian, 5 * tol, None, borrowed=True)
+        point = last.point._replace(pairs=point.pairs, pearson=point.pearson)
+        return Outcome(point, near.trace + last.trace, last.ending, hessian if last.hessian else None, fisher=True)
+
+    def from_loan(self, loan: Loan) -> Outcome | None:
+        """A large fit's optimum, with no last Hessian. None where it has no single one, since the start would show."""
+        objective, line = self.objective, loan.line
+        if line is None or not (self.has_hessian and self._large) or self.span.null.size:
+            return None
+        moved = objective.frame.center - line.center
+        theta = self.theta(Linear(objective.frame.center, line.weights, line.bias + moved @ line.weights))
+        if loan.curvature is None or objective.targets.outputs > 1:
+            point, hessian = factored(objective, objective.at(theta, hessian=True))
+        else:
+            shift, units = np.append(0.0, moved), np.append(1.0, objective.frame.shrink) * objective.targets.reach
+            pairs = loan.curvature - np.outer(shift, loan.curvature[0])
+            pairs = (pairs - np.outer(pairs[:, 0], shift)) * np.outer(units / objective.worth, units)
+            point, hessian = objective.at(theta), Cholesky(objective.hessian(pairs[None]))
+        outcome = self._newton(point, hessian, (self.tol or _TOLERANCE) ** 0.5, None, borrowed=True)
+        return outcome if outcome.ending == "optimum" else None
 
     def linear(self, theta: Floats) -> Linear:
         objective = self.objective
@@ -195,10 +231,10 @@ class Problem:
         return inverse
 
 
-def _sample_of(design: Design, size: int) -> Design | None:
+def _sample_of(design: Design, size: int, rehearses: bool) -> Design | None:
     """Rows enough to fit first, or else for a Gram matrix, where they are a small part of the whole."""
     wanted = max(_ROWS_A_PARAMETER * size, min(design.rows // 20, 4 * design.block_rows), _LEAST_SAMPLE)
-    if design.rows < 3 * wanted and not design.sparse:
+    if (design.rows < 3 * wanted or not rehearses) and not design.sparse:
         wanted = _ROWS_A_TERM * (design.width + 1)
     # A pass over sparse rows is short, beside factoring the sample's Hessians.
     if design.rows < (10 if design.sparse else 3) * wanted:

@@ -19,7 +19,7 @@ from algorithms.rules.auto.learner import Learner
 from algorithms.solvers.design import Block, Design, summed
 from algorithms.solvers.glm.columns import as_sent
 from algorithms.solvers.glm.newton import Cholesky, Outcome
-from algorithms.solvers.glm.objective import Neuron, Objective
+from algorithms.solvers.glm.objective import Neuron, Objective, pearson
 from algorithms.solvers.glm.problem import Problem
 from algorithms.solvers.grams import grams, squared
 
@@ -41,17 +41,19 @@ def assess(problem: Problem, outcome: Outcome, noise: float) -> tuple[Spread | N
     if not family.classifies or (information is None and carried):
         neuron = objective.neuron(outcome.point.theta)
         neuron = neuron._replace(targets=targets._replace(family=family.with_scale(noise)))
-        again = (carried or known) and (information is None or family.dispersed)
-        pearson, curvature, *found = design.reduce(functools.partial(_sums, neuron, again, objective.single), summed)
-        typical = curvature / targets.total if family.robust else 1.0
+        again = (carried or known) and (information is None or (family.dispersed and not outcome.fisher))
+        misfit, typical = outcome.point.pearson, 1.0
+        if again or misfit is None:
+            misfit, curvature, *found = design.reduce(functools.partial(_sums, neuron, again, objective.single), summed)
+            typical = curvature / targets.total if family.robust else 1.0
         if again:
             information = squared(found[0] * (typical * targets.reach / targets.unit * targets.reach / design.rows))
             hessian = Cholesky(objective.hessian(information)) if known else None
         if not family.classifies:
             dof = design.rows - _spent(objective, outcome.point.theta, hessian)
-            pearson = pearson / typical / max(dof, 1)
-            dispersion = pearson if family.dispersed else 1.0
-            deviation = _reaching(neuron, design) if family.robust else math.sqrt(max(pearson, _TINY * dispersion))
+            misfit = misfit / typical / max(dof, 1)
+            dispersion = misfit if family.dispersed else 1.0
+            deviation = _reaching(neuron, design) if family.robust else math.sqrt(max(misfit, _TINY * dispersion))
 
     # From the objective's own units to a sum over rows, in the units of the scores.
     size = targets.unit / targets.reach * design.rows / targets.reach
@@ -73,13 +75,11 @@ def _sums(neuron: Neuron, gram: bool, single: bool, block: Block) -> list[Any]:
     family, scores, weight = neuron.targets.family, neuron.scores(block), block.weights
     _, slopes, observed = expanded_loss(family, neuron.targets.of(block), scores)
     expected = np.ones_like(scores) if family.robust else family.expected_curvatures(slopes, observed)
-    parts = np.square(slopes) / np.maximum(expected, 1e-100), observed
-    sums, unit = [float(weight @ part[:, 0]) for part in parts], float(weight @ expected[:, 0]) / len(weight) or 1.0
-    return (
-        [*sums, grams(block.x, neuron.frame, np.ascontiguousarray(expected.T * weight / unit), single) * unit]
-        if gram
-        else sums
-    )
+    sums: list[Any] = [pearson(block, slopes, expected), float(weight @ observed[:, 0])]
+    if gram:
+        unit = float(weight @ expected[:, 0]) / len(weight) or 1.0
+        sums.append(grams(block.x, neuron.frame, np.ascontiguousarray(expected.T * weight / unit), single) * unit)
+    return sums
 
 
 def _reaching(neuron: Neuron, design: Design) -> float:

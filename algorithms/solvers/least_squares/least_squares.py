@@ -66,9 +66,9 @@ def solve(design: Design, spec: Spec, penalty: Penalty) -> Solution:
 class LeastSquares:
     """A `solution.Fitter`. The rows are summarised once, for all penalties."""
 
-    def __init__(self, design: Design, spec: Spec) -> None:
+    def __init__(self, design: Design, spec: Spec, known: Summary | None = None) -> None:
         self.design, self.spec = design, spec
-        self._summaries: dict[Form, Summary] = {}
+        self._summaries: dict[Form, Summary] = {known.form: known} if known else {}
 
     def solve(self, penalty: Penalty) -> Solution:
         design, bias = self.design, self.spec.bias
