@@ -148,7 +148,7 @@ def with_means(schema: Schema, numbers: Floats) -> Floats:
     if _is_tame(numbers):
         return numbers
     refuse_extremes(schema, numbers)
-    return np.where(np.isnan(numbers), moments.mean(schema.moments), numbers)
+    return np.where(np.isnan(numbers), moments.mean(schema.usual_moments()), numbers)
 
 
 def gaps(schema: Schema, spec: ColumnOptions, numbers: Floats) -> list[Entries]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from algorithms.data import encoding, hints
+from algorithms.data import encoding, glitches, hints
 from algorithms.data.encoding import Encoded
 from algorithms.data.entries import Entries, gap_name
 from algorithms.data.feature import OMITTED, Feature
@@ -105,18 +105,16 @@ def _with_running_means(schema: Schema, numbers: Floats, weight: Floats, notices
     """Add the numbers to the moments, and fill each gap with the mean before it. The same array, if it has none."""
     before = schema.moments
     schema.moments = np.empty_like(before)
-    flags = moments.observe(numbers, weight, before, schema.moments, moments.NO_MATRIX)
-    if not flags:
-        return numbers
+    flags = moments.observe(numbers, weight, before, schema.moments)
     if flags & moments.TOO_LARGE:
         encoding.refuse_extremes(schema, numbers)
     if flags & moments.NEW_CODE:
         notices += hints.code_notices(schema, hints.find_codes(numbers, schema.moments, before))
-    if flags & moments.HAS_GAPS:
-        whole = numbers.copy()
-        moments.observe(numbers, weight, before, schema.moments, whole)
-        return whole
-    return numbers
+    if not (flags & (moments.HAS_GAPS | moments.HAS_FAR) or schema.usual.size):
+        return numbers
+    filled = numbers.copy() if flags & moments.HAS_GAPS else None
+    schema.usual = glitches.follow(numbers, weight, before, schema.usual, filled)
+    return numbers if filled is None else filled
 
 
 def _after_few_gaps(schema: Schema, part: Entries) -> Entries:

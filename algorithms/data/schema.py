@@ -7,6 +7,7 @@ import numpy as np
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from algorithms.data import glitches
 from algorithms.data.feature import INDICATOR_KINDS, OMITTED, TIME_KINDS, WAVES, WORD_KINDS, Feature
 from algorithms.data.options import ColumnOptions
 from algorithms.data.rows import Rows, listed
@@ -47,6 +48,8 @@ class Schema(Struct):
     array_length: int = 0
     plain: tuple[str, ...] | None = None
     """The features' names if all are plain numbers: rows with just these need no more than their gaps filled."""
+    usual: Floats = field(default_factory=lambda: glitches.NO_DOUBT)
+    """Beside `moments`, for the columns that may have had `glitches`."""
 
     def __contains__(self, name: object) -> bool:
         """Whether this is a feature, or a column such as `island=Dream`."""
@@ -68,6 +71,7 @@ class Schema(Struct):
             raise InvalidInput(f"Two of the features {listed(list(new))} would share a column's name. Rename one.")
         self.numeric = np.append(self.numeric, np.arange(len(names), dtype=np.int32) + self.columns.size)
         self.moments = np.hstack([self.moments, moments.blank(np.zeros(len(names)))])
+        self.usual = glitches.widened(self.usual, len(self.numeric)) if self.usual.size else self.usual
         self.extend(names, limits)
 
     def extend(
@@ -136,11 +140,16 @@ class Schema(Struct):
         order, names = np.argsort(first), list(places)
         return [names[place] for place in used[order].tolist()], np.argsort(order).astype(np.int32)[inverse]
 
+    def usual_moments(self) -> Floats:
+        """The numeric columns' `moments` without a stream's glitches. A gap takes its mean from here."""
+        return glitches.left_out(self.moments, self.usual)
+
     def column_moments(self) -> tuple[Floats, Floats]:
         """Every column's mean and deviation over the rows so far."""
         mean, squares = (self.sums.totals(self.columns.size) / (self.sums.weight or 1)).T.copy()
         deviation = np.sqrt(np.maximum(squares - mean * mean, 0))
-        mean[self.numeric], deviation[self.numeric] = moments.mean(self.moments), moments.deviation(self.moments)
+        table = self.usual_moments()
+        mean[self.numeric], deviation[self.numeric] = moments.mean(table), moments.deviation(table)
         return mean, deviation
 
     def has_level(self, feature: Feature) -> Callable[[str], bool]:
@@ -160,7 +169,10 @@ class Schema(Struct):
         require(len(set(self.columns.names())) == self.columns.size, "a column is named twice")
         inside = self.numeric.ndim == 1 and (np.diff(self.numeric, prepend=-1, append=self.columns.size) > 0).all()
         require(inside and self.moments.shape == (6, count) and self.plain == self._plain(), "the numeric columns")
-        require(np.isfinite(self.moments[: moments.LOW]).all(), "the columns' means")
+        require(self.usual.shape in (self.moments.shape, glitches.NO_DOUBT.shape), "the numeric columns")
+        require(
+            all(np.isfinite(table[: moments.LOW]).all() for table in (self.moments, self.usual)), "the columns' means"
+        )
         slots = 0
         for name, feature in self.features.items():
             known = feature.kind in ("number", "ignored", *WORD_KINDS) and set(feature.cycles) <= set(WAVES)

@@ -84,7 +84,7 @@ class KeptRows(Struct):
         if whole.numbers.min() < len(schema.numeric):
             rows, late = np.nonzero(whole.numbers[:, None] <= np.arange(len(schema.numeric)))
             places = rows.astype(np.int32), schema.numeric[late]
-            x = x + scipy.sparse.csr_array((moments.mean(schema.moments)[late], places), x.shape)
+            x = x + scipy.sparse.csr_array((moments.mean(schema.usual_moments())[late], places), x.shape)
         return Block(dense(x) if 4 * x.nnz > x.shape[0] * x.shape[1] else x, whole.y, whole.weight)
 
     def check(self, schema: Schema, rows: int, targets: int, classes: int) -> None:

@@ -8,8 +8,9 @@ from algorithms.numerics.limits import MAX_MAGNITUDE
 
 # Sums are taken about an origin, a value of the column, so that an offset costs no digits.
 WEIGHT, ORIGIN, SUM, SQUARES, LOW, HIGH = range(6)
-HAS_GAPS, TOO_LARGE, NEW_CODE = 1, 2, 4
-NO_MATRIX: Floats = np.empty((0, 0))
+HAS_GAPS, TOO_LARGE, NEW_CODE, HAS_FAR = 1, 2, 4, 8
+FAR = 100.0
+"""A value this many times as large as any before it may be a glitch. One that is less so soon fades from a mean."""
 
 
 def blank(origins: Floats) -> Floats:
@@ -48,7 +49,7 @@ def measure(x: Terms, weight: Floats | None = None) -> Floats:
     for column in np.flatnonzero(np.isnan(origins)):
         origins[column] = np.nan_to_num(x[np.isnan(x[:, column]).argmin(), column])
     table = blank(origins)
-    observe(x, NO_FLOATS if weight is None else weight, table.copy(), table, NO_MATRIX)
+    observe(x, NO_FLOATS if weight is None else weight, table.copy(), table)
     return table
 
 
@@ -95,27 +96,32 @@ def add_row(table: OutMatrix, row: Vector, share: float) -> int:
     return gaps
 
 
-@compiled
-def observe(x: Matrix, weight: Vector, before: Matrix, after: OutMatrix, filled: OutMatrix) -> int:
-    """`after` = `before` plus the rows. If `filled` has room, its gaps take the mean of the rows before them.
+@lean
+def largest(table: Floats, column: int) -> float:
+    """The magnitude of the column's values at most, and 0 if it has none."""
+    return float(max(-table[LOW, column], table[HIGH, column], 0.0))
 
-    Returns the flags that apply: HAS_GAPS, TOO_LARGE, and NEW_CODE for a new extreme that `is_code`.
+
+@compiled
+def observe(x: Matrix, weight: Vector, before: Matrix, after: OutMatrix) -> int:
+    """`after` = `before` plus the rows.
+
+    Returns the flags that apply: HAS_GAPS, HAS_FAR, TOO_LARGE, and NEW_CODE for a new extreme that `is_code`.
     """
     width = x.shape[1]
     for line in range(6):
         for j in range(width):
             after[line, j] = before[line, j]
-    total, origin, sums, low, high = after[WEIGHT], after[ORIGIN], after[SUM], after[LOW], after[HIGH]
+    low, high = after[LOW], after[HIGH]
     gaps = 0
     for i in range(len(x)):
-        for j in range(filled.shape[1]):
-            if np.isnan(x[i, j]):
-                filled[i, j] = origin[j] + (sums[j] / total[j] if total[j] > 0 else 0.0)
         gaps += add_row(after, x[i], weight[i] if len(weight) else 1.0)
     flags = HAS_GAPS if gaps else 0
     for j in range(width):
-        if low[j] < -MAX_MAGNITUDE or high[j] > MAX_MAGNITUDE:
+        if largest(after, j) > MAX_MAGNITUDE:
             flags |= TOO_LARGE
+        if largest(after, j) > FAR * largest(before, j):
+            flags |= HAS_FAR
         if (low[j] < before[LOW, j] and is_code(low[j])) or (high[j] > before[HIGH, j] and is_code(high[j])):
             flags |= NEW_CODE
     return flags

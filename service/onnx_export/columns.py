@@ -78,7 +78,9 @@ def _add_numbers(model: Model, table: _Table, kinds: dict[str, str], x: Value) -
     schema, missing = model.state.schema, x.apply("IsNaN")
     for code in missing_numbers(model.spec.missing):
         missing = missing.apply("Or", x.apply("Equal", code))
-    means = dict(zip(map(schema.columns.name, schema.numeric.tolist()), moments.mean(schema.moments), strict=True))
+    means = dict(
+        zip(map(schema.columns.name, schema.numeric.tolist()), moments.mean(schema.usual_moments()), strict=True)
+    )
     table.add(list(kinds), missing.apply("Where", [means.get(name, 0.0) for name in kinds], x))
     if schema.gaps:
         table.add(list(map(gap_name, kinds)), missing.as_numbers())

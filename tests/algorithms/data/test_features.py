@@ -1,12 +1,16 @@
 """Missing values, categories, scaling and class weights, against designs built by hand."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.linear_model import LogisticRegression, Ridge
 
-from algorithms.data import growth
-from algorithms.data.schema import MIN_GAPS
+from algorithms.data import encoding, growth
+from algorithms.data.feature import Feature
+from algorithms.data.rows import Rows
+from algorithms.data.schema import MIN_GAPS, Schema
 from algorithms.model import learning
 from algorithms.model.inference import predict
 from algorithms.model.summary import summary
@@ -46,6 +50,51 @@ def test_a_gap_is_marked_and_takes_the_mean_in_fit_and_the_mean_so_far_in_learn(
         expected = coefficients(fit(create(), named(np.column_stack([filled, marked])), Y))
         expected["missing(b)"] = expected.pop("c")
         assert coefficients(train(create(rule="rls"), named(gappy), Y)) == pytest.approx(expected)
+
+
+def streamed(column, cuts=()):
+    """A column as `learn` fills it, and the schema afterwards."""
+    model = create()
+    schema, rows = Schema(), Rows(("a",), np.array(column)[:, None])
+    growth.admit(schema, model.spec, Limits(), rows, {"a": Feature("number", 0)}, [])
+    blocks = [rows[start:stop] for start, stop in pairwise([0, *cuts, len(rows)])]
+    filled = [growth.encode(schema, model.spec, Limits(), block, [])[0].numbers for block in blocks]
+    return np.concatenate(filled)[:, 0], schema
+
+
+@pytest.mark.parametrize(
+    "glitches",
+    [{0: 1e12}, {1: -1e12}, {1: 1e12, 2: 1e12}, {100: 1e12, 150: -1e7, 200: 1e30}, dict.fromkeys(range(90, 140), 1e9)],
+)
+def test_glitches_stay_out_of_the_mean_that_fills_gaps(glitches):
+    column, clean = X[:, 1].copy(), X[:, 1].copy()
+    column[list(glitches)], clean[list(glitches)] = list(glitches.values()), np.nan
+    column[5::50] = clean[5::50] = np.nan
+    filled, schema = streamed(column)
+    gaps = np.flatnonzero(np.isnan(column))
+    assert_allclose(filled[gaps], [np.nanmean(clean[:row]) for row in gaps])
+    assert_allclose(encoding.with_means(schema, np.array([[np.nan]])), np.nanmean(clean))
+    assert_allclose(schema.column_moments()[1], np.nanstd(clean))
+    by_row, other = streamed(column, range(1, len(column)))
+    assert np.array_equal(by_row, filled)
+    assert np.array_equal(other.usual, schema.usual)
+
+
+@pytest.mark.parametrize(
+    "column",
+    [[1, 2, 1e3, 3, 50], [1, 2] * 20 + [1e6, 2e6] * 30, [0] * 50 + [1e6], [0, 0, 7, 0, 7], [1e-9, *range(1, 20)]],
+    ids=["a heavy tail", "a lasting change", "a first event", "an indicator", "a tiny first value"],
+)
+def test_large_values_that_are_no_glitches_count(column):
+    assert streamed([*column, np.nan])[0][-1] == pytest.approx(np.mean(column))
+
+
+def test_a_glitch_does_not_spoil_later_rows_with_gaps():
+    x = X.copy()
+    x[60, 0], x[70::5, 0] = 1e12, np.nan
+    model = learn(create(), named(x), Y)
+    assert scores(model, [{"a": None, "b": 1_000.0}]).item() == pytest.approx(100, abs=1)
+    assert coefficients(model)["a"] == pytest.approx(2, rel=0.1)
 
 
 @pytest.mark.parametrize("rule", ["auto", "rls"])
