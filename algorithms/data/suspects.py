@@ -8,7 +8,7 @@ from algorithms.data.kinds import MANY_LEVELS
 from algorithms.data.options import ColumnOptions
 from algorithms.data.rows import Rows, listed
 from algorithms.data.schema import Schema
-from algorithms.numerics.arrays import Floats
+from algorithms.numerics.arrays import Array, Floats
 from algorithms.numerics.errors import Notice
 
 _CODE_NAME = re.compile(r"(?i:(^|[ _.-])(id|code|zip|zipcode|postcode|sku|key))$|[a-z]I[Dd]$")
@@ -19,6 +19,8 @@ _LEVEL_ROWS = 20
 """A value needs this many rows for their mean target to say anything."""
 _MIN_LEVELS = 10
 """With fewer values, one bend in a curve looks like disorder."""
+_SHAPED_LEVELS, _THINNING = 30, 3
+"""With this many values, codes seldom have a middle fifth this many times as common as both outer fifths."""
 _DISORDER = 0.6
 """The least ratio that counts as jagged. It is 1 for effects in no order, and near 0 for a smooth curve."""
 _DEVIATIONS = 6.0
@@ -65,6 +67,14 @@ def _target(rows: Rows, count: int) -> Floats:
     return np.zeros(min(count, len(rows))) if rows.y is None else rows.y[:count, 0].clip(-1e100, 1e100)
 
 
+def _is_spread_as_a_quantity(levels: Floats, counts: Array) -> bool:
+    """Whether it is mostly 0, as amounts are, or thins out towards both ends, as measurements do."""
+    if 2 * counts[levels == 0].sum() > counts.sum():
+        return True
+    low, _, middle, _, high = map(np.median, np.array_split(counts[np.isfinite(levels)], 5))
+    return len(levels) >= _SHAPED_LEVELS and bool(_THINNING * max(low, high) < middle)
+
+
 def _is_jagged(x: Floats, y: Floats) -> bool:
     """Whether the target's mean jumps about from one value to the next, where a quantity's would move smoothly.
 
@@ -72,9 +82,11 @@ def _is_jagged(x: Floats, y: Floats) -> bool:
     """
     levels, inverse, counts = np.unique(x, return_inverse=True, return_counts=True)
     kept = (counts >= _LEVEL_ROWS) & np.isfinite(levels)
-    if kept.sum() < _MIN_LEVELS:
+    if kept.sum() < _MIN_LEVELS or _is_spread_as_a_quantity(levels, counts):
         return False
     means = np.bincount(inverse, y) / counts
+    # One value that stands apart, as 0 often does, is no disorder.
+    kept[np.argmax(kept * counts * np.square(means - np.median(means[kept])))] = False
     squares = np.bincount(inverse, np.square(y - means[inverse]))[kept]
     # A value's own variance counts where it is the larger, as where a rare class gathers.
     noise = np.maximum(squares / counts[kept], squares.sum() / counts[kept].sum()) / counts[kept]
@@ -86,4 +98,5 @@ def _is_jagged(x: Floats, y: Floats) -> bool:
     is_real = (steps / chance).sum() > len(steps) + _DEVIATIONS * np.sqrt(3 * len(steps))
     step = np.average(steps - chance, weights=1 / chance) / 2
     spread = np.average(np.square(means - np.average(means, weights=1 / noise)) - noise, weights=1 / noise)
-    return bool(is_real and step > _DISORDER * spread)
+    # For effects in no order the ratio has a deviation of 1/√levels, so more levels must come nearer to 1.
+    return bool(is_real and step > max(_DISORDER, 1 - 2 / np.sqrt(len(means))) * spread)

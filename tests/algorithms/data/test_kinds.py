@@ -97,6 +97,19 @@ def test_codes_and_row_counters_are_named(train):
     assert kinds(told) == {"n": "number", "site": "category", "age": "number", "shop_id": "number"}
 
 
+def test_quantities_are_not_named_though_the_target_jumps_with_them():
+    rng = np.random.default_rng(0)
+    columns = {
+        "amount": rng.integers(1, 30, 5_000) * (rng.random(5_000) < 0.3),
+        "pulse": rng.normal(70, 8, 5_000).round(),
+        "hours": rng.integers(30, 50, 5_000),
+        "site": rng.permutation(60)[(60 ** rng.random(5_000)).astype(int)],
+    }
+    jumps = sum(rng.normal(size=120)[columns[name].astype(int)] for name in ("amount", "pulse", "site"))
+    records = [dict(zip(columns, row, strict=True)) for row in np.transpose(list(columns.values())).tolist()]
+    assert ": 'site'." in warnings(fit(create(), records, jumps + 3 * (columns["hours"] == 40)))["code_like"]
+
+
 def test_a_fit_with_no_terms_is_refused_with_the_remedy():
     with pytest.raises(InvalidInput, match=r"no terms.*'note' was left out.*`kinds`"):
         fit(create(), [{"note": f"word {n}"} for n in range(60)], A)
