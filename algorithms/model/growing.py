@@ -39,7 +39,7 @@ class _Plan(NamedTuple):
 _SURFACES = Size(3_000, 192), Size(16_384, 448)
 _PLANS = (
     _Plan(3_000, 4, Effort(_SURFACES, Pace(6, 0.12, 800))),
-    _Plan(100_000, 2, Effort(_SURFACES, Pace(7, 0.12, 1_200))),
+    _Plan(100_000, 2, Effort(_SURFACES, Pace(8, 0.12, 1_200))),
     _Plan(np.inf, 1, Effort(_SURFACES, Pace(8, 0.2, 2_000))),
 )
 

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import ContextVar
-from typing import Protocol, TypeAlias, TypeVar
+from typing import Protocol, TypeAlias, TypeVar, cast
 
 import joblib
 
@@ -13,6 +13,7 @@ from algorithms.numerics.errors import Cancelled
 
 P = TypeVar("P", covariant=True)
 T = TypeVar("T")
+U = TypeVar("U")
 Listener: TypeAlias = Callable[[str, float | None], None]
 """Hears what `Partitions.announce` is told, on any thread."""
 
@@ -65,6 +66,11 @@ def in_parallel(function: Callable[[int], T], count: int) -> list[T]:
                 # It is raised in its turn, so that the first part's error wins whoever ran it.
                 tasks[i].set_exception(error)
     return [task.result() for task in tasks]
+
+
+def both(first: Callable[[], T], second: Callable[[], U]) -> tuple[T, U]:
+    """Two jobs `in_parallel`."""
+    return cast(tuple[T, U], tuple(in_parallel(lambda at: (first, second)[at](), 2)))
 
 
 class LocalPartitions(Partitions[P]):

@@ -1,11 +1,10 @@
 """How large a regression's errors are, and where: a few cells on the log of the held-out errors' mean size."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from algorithms.numerics.arrays import Floats
 from algorithms.objectives.gamma import Gamma
+from algorithms.solvers.boosting.bins import Binned, binned
 from algorithms.solvers.boosting.boost import Pace, boost
 from algorithms.solvers.boosting.task import Task
 from algorithms.terms.auto.generation import Noise
@@ -19,7 +18,7 @@ _LEAST_SIZE = 1e-3
 _QUANTILES, _LEVELS = 999, 101
 
 
-def fit_noise(task: Task, u: Floats, held_scores: Floats, rng: np.random.Generator) -> tuple[Noise | None, Floats]:
+def fit_noise(task: Task, inputs: Binned, held_scores: Floats, rng: np.random.Generator) -> tuple[Noise | None, Floats]:
     """A generation's `noise` and `errors`."""
     rows = rng.permutation(task.held)[:_MOST_ROWS]
     errors, weight = task.y[rows] - task.family.link.mean(held_scores[rows]), task.weight[rows]
@@ -28,15 +27,9 @@ def fit_noise(task: Task, u: Floats, held_scores: Floats, rng: np.random.Generat
         sizes = np.abs(errors[:, usual > 0] / usual[usual > 0]).mean(axis=1, keepdims=True)
         # The gamma loss estimates a positive mean, and cares as much for quiet rows as for noisy ones.
         halves = np.arange(3) * len(rows) // 2
-        own = replace(
-            task,
-            family=Gamma(),
-            y=np.maximum(sizes, _LEAST_SIZE),
-            weight=weight / weight.mean(),
-            outputs=1,
-            edges=halves,
-        )
-        found = boost(own, np.hstack([u[rows], held_scores[rows, :1]]), np.zeros((len(rows), 3, 1)), _PACE, rng)
+        own = Task(Gamma(), np.maximum(sizes, _LEAST_SIZE), weight / weight.mean(), 1, halves, task.poll)
+        with_score = inputs.take(rows).beside(binned(held_scores[rows, :1]))
+        found = boost(own, with_score, np.zeros((len(rows), 3, 1)), _PACE, rng)
         if found.trace[-1] < found.trace[0] * (1 - _EVIDENCE / len(rows)) and (cells := found.finish()) is not None:
             scale = np.exp(found.held_scores)
             even, raw = (np.quantile(each, np.linspace(0, 1, _LEVELS)) for each in (sizes / scale, sizes))

@@ -21,6 +21,8 @@ _PENALTIES = 18
 """So λ spans ten powers of ten."""
 _GRADIENT_STEPS = 4
 """Enough from a warm start, on terms that are nearly orthogonal."""
+_SOLVED = 1e-3
+"""They end sooner once this share of the squared residual is left. The next step takes that up."""
 _GAIN = 1e-4
 """A step that gains less than this share of the held-out loss counts as having failed."""
 _HALVINGS = 8
@@ -84,6 +86,7 @@ def _newton_step(basis: Basis, curvatures: Floats, penalty: float, residual: Flo
     step, change = np.zeros_like(residual), np.zeros_like(curvatures)
     direction = residual / diagonal
     size = _dots(residual, direction)
+    enough = _SOLVED * size
     for left in reversed(range(_GRADIENT_STEPS)):
         moved = basis.times(direction)
         pushed = curvatures * moved
@@ -93,6 +96,8 @@ def _newton_step(basis: Basis, curvatures: Floats, penalty: float, residual: Flo
         if left:
             residual = residual - length * (basis.transposed_times(pushed) + penalty * direction)
             size, before = _dots(residual, residual / diagonal), size
+            if (size <= enough).all():
+                break
             direction = residual / diagonal + size / (before + _TINY) * direction
     return step, change
 
