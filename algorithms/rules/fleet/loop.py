@@ -19,7 +19,7 @@ from typing import Annotated, Any, NamedTuple, TypeAlias
 import numpy as np
 
 from algorithms.numerics.arrays import Array, Floats, Indices, Layout, Matrix, OutCube, OutMatrix, OutVector, Vector
-from algorithms.numerics.compiled import compiled, lean
+from algorithms.numerics.compiled import compiled_lean, lean
 from algorithms.objectives.family import Link
 from algorithms.objectives.losses import Loss, derivatives, mean_of
 from algorithms.rules.fleet import pooling
@@ -89,15 +89,9 @@ class Lesson(NamedTuple):
     """The count of rows before these."""
 
 
-@compiled
+@compiled_lean
 def score(fleet: Arrays, members: Indices, x: Matrix, scores: OutMatrix, leverages: OutMatrix) -> None:
     """Without the shared columns. The last row's solution stays in `fleet.room`."""
-    _score(fleet, members, x, scores, leverages)
-
-
-# Only `lean` code may take views from `lean` code: any other would release references that were never counted.
-@lean
-def _score(fleet: Arrays, members: Indices, x: Floats, scores: Floats, leverages: Floats) -> None:
     outputs, width = scores.shape[1], x.shape[1]
     for i in range(len(x)):
         for k in range(outputs):
@@ -107,7 +101,7 @@ def _score(fleet: Arrays, members: Indices, x: Floats, scores: Floats, leverages
             scores[i, k], leverages[i, k] = solve(line, fleet.priors[k], x[i], solved_at(fleet.room, k), fleet.factor)
 
 
-@compiled
+@compiled_lean
 def learn(
     loss: Loss, fleet: Arrays, columns: pooling.Columns, terms: _Terms, values: Vector, indices: Indices,
     indptr: Indices, members: Indices, x: Matrix, y: Matrix, weight: Vector, is_error: bool, first: int,
@@ -155,7 +149,7 @@ def _learn_row(
         if odd and not wild:
             # Such a value is in doubt if the target does not go with it, or far less than an unknown slope would.
             level = line.head.target if line.head.weight > 0 else fleet.priors[k, 0].mean
-            stays = derivatives(loss, target, level)[0] < derivatives(loss, target, 0.5 * (level + own))[0]
+            stays = (own - level) * derivatives(loss, target, level + 0.25 * (own - level))[1] > 0
             doubt = _ODD if stays or abs(own + error - level) < _LEAST_MOVE * math.sqrt(leverages[k] * noise) else 0.0
         # One wild row is a glitch. A second in a row is how this member is.
         before, line.head.doubt = line.head.doubt, doubt
