@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import tempfile
 import threading
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterable
 from typing import Annotated, BinaryIO, TypeVar, TypeVarTuple, cast
 
 from fastapi import Depends
@@ -41,6 +41,7 @@ class Service:
         self.telemetry = Telemetry()
         self.budget = Budget(settings.max_memory)
         self.spooling = 0
+        self.reads_early = False
         self.fits = RunningFits()
         self.stopping = False
         self.on_stop: set[Callable[[], None]] = set()
@@ -125,7 +126,7 @@ class Call:
 
     async def body(self, setting: str) -> bytes:
         """The whole body, if it is within the limit that this setting names."""
-        self._check_declared(setting)
+        self.check_declared(setting)
         if b"transfer-encoding" in self.headers or int(self.headers.get(b"content-length", 0)) > _SMALL_BODY:
             # It waits on disk until it is all there and has its memory, so a slow client holds none of the budget.
             async with self.spooled(setting) as file:
@@ -137,13 +138,18 @@ class Call:
         return b"".join(chunks)
 
     @contextlib.asynccontextmanager
-    async def spooled(self, setting: str = "max_body") -> AsyncIterator[BinaryIO]:
-        """The whole body as a file, which is on disk if it is large. The more there are, the sooner each goes there."""
-        self._check_declared(setting)
+    async def spooled(
+        self, setting: str = "max_body", unread: Iterable[memoryview] = (), used: int = 0
+    ) -> AsyncIterator[BinaryIO]:
+        """The whole body as a file, which is on disk if it is large. The more there are, the sooner each goes there.
+
+        If some has been received, the file lacks the first `used` bytes, and begins with those that are `unread`.
+        """
+        self.check_declared(setting)
         self.service.spooling += 1
         try:
-            file = await self._spool(setting, _IN_MEMORY // self.service.spooling)
-            self._size = file.tell()
+            file = await self._spool(setting, _IN_MEMORY // self.service.spooling, unread, used)
+            self._size = used + file.tell()
             self._growth = _JSON_GROWTH if setting in ("max_json", "max_request") else _TABLE_GROWTH
             try:
                 yield file
@@ -156,14 +162,16 @@ class Call:
         finally:
             self.service.spooling -= 1
 
-    async def _spool(self, setting: str, in_memory: int) -> BinaryIO:
+    async def _spool(self, setting: str, in_memory: int, unread: Iterable[memoryview], used: int) -> BinaryIO:
         settings = self.service.settings
         folder = None if settings.in_memory or settings.store else str(settings.data_dir)
         with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
             file = stack.enter_context(tempfile.SpooledTemporaryFile(in_memory, dir=folder))
+            file.writelines(unread)
+            self._check(setting, used + file.tell())
             while self.more:
                 file.write(await self.chunk())
-                self._check(setting, file.tell())
+                self._check(setting, used + file.tell())
             file.flush()
             stack.pop_all()
         if file.closed:
@@ -194,7 +202,7 @@ class Call:
             stop.set()
             self._stop = None
 
-    def _check_declared(self, setting: str) -> None:
+    def check_declared(self, setting: str) -> None:
         self._check(setting, int(self.headers.get(b"content-length", 0)))
 
     def _check(self, setting: str, size: int) -> None:

@@ -15,8 +15,9 @@ from algorithms.numerics.errors import RowError
 from algorithms.numerics.limits import Limits
 from algorithms.numerics.partitions import Listener, LocalPartitions, check_wanted
 from service.api.call import Call
+from service.api.early import whole_body
 from service.api.queries import FitQuery
-from service.api.reading import Blocks, pieces_of, reading_for, remembered, size_setting
+from service.api.reading import Blocks, reading_for, remembered
 from service.api.replies import Reply, described, encode, with_warnings
 from service.formats.reading import left_out_notices
 from service.store.fits import Refit, marked
@@ -28,8 +29,8 @@ async def fit(call: Call, model_id: str, query: FitQuery) -> Reply:
     record = await call.store.read(model_id, query.min_version)
     reading = reading_for(call, record, query, labelled=True, afresh=True)
     config = Config(record.model.spec, call.service.settings.limits)
-    async with marked(call.store, model_id) as mark, call.spooled(size_setting(call)) as file, call.watched() as stop:
-        blocks = Blocks(pieces_of(call, file, reading))
+    async with marked(call.store, model_id) as mark, whole_body(call, reading) as pieces, call.watched() as stop:
+        blocks = Blocks(pieces)
         with call.service.fits.one(model_id) as listener:
             model = await call.work(_fit, config, query, blocks, stop, listener, training=True)
         results = await off_loop(fit_results, model)

@@ -110,7 +110,7 @@ class Inflow:
             await self._blocks.put(error)
 
     def _feed(self, chunks: list[bytes]) -> Iterator[Piece]:
-        yield from self._decoder.feed(b"".join(chunks))
+        yield from self._decoder.feed(*chunks)
 
     def _finish(self) -> Iterator[Piece]:
         yield from self._decoder.finish()

@@ -71,6 +71,8 @@ class Protocol(HttpToolsProtocol):
         self._unparsed: bytes | memoryview = b""
         self._header_bytes = 0
         """Bytes parsed since the last headers ended or the last of a body came. So trailers count too."""
+        self._body_left = 0
+        """Of a body whose length was declared. No other request lies within it, so it need not be sliced."""
         self._declined = b""
         """A request's head without its offer to upgrade, to be parsed in its place."""
         self._arriving: _Whole | None = None
@@ -86,7 +88,8 @@ class Protocol(HttpToolsProtocol):
     def data_received(self, data: bytes | memoryview) -> None:
         rest = b"".join((self._unparsed, data)) if self._unparsed else data
         while rest and not self.pipeline:
-            part, rest = (rest, b"") if len(rest) <= _SLICE else (memoryview(rest)[:_SLICE], memoryview(rest)[_SLICE:])
+            most = max(_SLICE, self._body_left)
+            part, rest = (rest, b"") if len(rest) <= most else (memoryview(rest)[:most], memoryview(rest)[most:])
             self._header_bytes += len(part)
             try:
                 self.parser.feed_data(part)
@@ -139,6 +142,10 @@ class Protocol(HttpToolsProtocol):
     def on_body(self, body: bytes) -> None:
         self._header_bytes = 0
         if self._arriving is None:
+            self._body_left -= len(body)
+            if len(body) > _SLICE and not self.cycle.body:
+                # Uvicorn would copy it into a bytearray, and out again. Adding it to empty bytes copies nothing.
+                self.cycle.body = cast(Any, b"")
             return super().on_body(body)
         self._arriving.body += body
         return None
@@ -161,8 +168,9 @@ class Protocol(HttpToolsProtocol):
         super().on_message_begin()
         self.url, self.headers[:], self.expect_100_continue = url, headers, expects
         super().on_headers_complete()
+        self._body_left = int(dict(headers).get(b"content-length", 0))
         if request is not None and request.body:
-            super().on_body(request.body)
+            self.on_body(request.body)
 
     def _start_asgi_task(self, cycle: Any, app: Any) -> None:
         self._answering = cycle

@@ -5,9 +5,11 @@ import io
 import itertools
 import mmap
 import struct
+import sys
 import weakref
 from collections import deque
 from collections.abc import Generator, Iterator
+from functools import partial
 from tempfile import SpooledTemporaryFile
 from typing import BinaryIO, cast
 
@@ -103,15 +105,21 @@ class ArrowDecoder:
         """What has arrived of a file, which cannot be read before its end."""
         self._held = self._queued = self._unpacked = 0
 
-    def feed(self, data: bytes | memoryview) -> Iterator[Piece]:
+    def feed(self, *parts: bytes | memoryview) -> Iterator[Piece]:
         with refusing("Arrow"):
             try:
-                yield from self._take(memoryview(data))
+                for part in parts:
+                    yield from self._take(memoryview(part))
             except Exception:
                 # The batches before a bad message are sound.
                 yield from self._flush()
                 raise
-            yield from self._flush()
+            if self._stream:
+                yield from self._flush()
+
+    def give_back(self) -> list[memoryview]:
+        parts, self._parts = self._parts, []
+        return parts
 
     def _take(self, view: memoryview) -> Iterator[Piece]:
         while view:
@@ -137,11 +145,13 @@ class ArrowDecoder:
         return view[used or len(view) :]
 
     def finish(self) -> Iterator[Piece]:
+        with refusing("Arrow"):
+            yield from self._flush()
         if self._parts:
             raise InvalidInput(_CUT_SHORT)
         if self._file is not None:
             with self._file:
-                yield from read(self._file, self._reading)
+                yield from FORMAT.read(self._file, self._reading)
 
     def _message(self, view: memoryview) -> Generator[Piece, None, int]:
         """Read the message that `view` starts with, and return its size; or note the bytes it needs, and return 0."""
@@ -149,6 +159,10 @@ class ArrowDecoder:
         if len(view) < 8:
             return 0
         if view[:6] == _FILE_MAGIC and self._table is None:
+            if not self._stream:
+                # None of a file can be read before its end, so all of it will be given back.
+                self._needed = sys.maxsize
+                return 0
             self._file = cast(BinaryIO, SpooledTemporaryFile(BLOCK))  # noqa: SIM115
             weakref.finalize(self, self._file.close)
             return self._file.write(view)
@@ -194,27 +208,26 @@ class ArrowDecoder:
     def _flush(self) -> Iterator[Piece]:
         return self._table.flush() if self._table else iter(())
 
+    def read(self, file: BinaryIO) -> Iterator[Piece]:
+        size = file.seek(0, 2)
+        file.seek(0)
+        if size <= BLOCK or isinstance(file, io.BytesIO):
+            yield from self._read_rest(memoryview(file.read()))
+            return
+        # One batch may be the whole table. Mapped, and let go block by block, it is never in memory beside its copy.
+        mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        for piece in self._read_rest(memoryview(mapped)):
+            if hasattr(mmap, "MADV_DONTNEED"):
+                mapped.madvise(mmap.MADV_DONTNEED)
+            yield piece
 
-def read(file: BinaryIO, reading: Reading) -> Iterator[Piece]:
-    size = file.seek(0, 2)
-    file.seek(0)
-    if size <= BLOCK or isinstance(file, io.BytesIO):
-        yield from _read_all(memoryview(file.read()), reading)
-        return
-    # One batch may be the whole table. Mapped, and let go block by block, it is never in memory beside its copy.
-    mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    for piece in _read_all(memoryview(mapped), reading):
-        if hasattr(mmap, "MADV_DONTNEED"):
-            mapped.madvise(mmap.MADV_DONTNEED)
-        yield piece
+    def _read_rest(self, data: memoryview) -> Iterator[Piece]:
+        if data[:6] == _FILE_MAGIC and self._table is None:
+            return _read_file(data, self._reading)
+        return itertools.chain(self.feed(data), self.finish())
 
 
-def _read_all(data: memoryview, reading: Reading) -> Iterator[Piece]:
-    if data[:6] != _FILE_MAGIC:
-        decoder = ArrowDecoder(reading, stream=False)
-        yield from decoder.feed(data)
-        yield from decoder.finish()
-        return
+def _read_file(data: memoryview, reading: Reading) -> Iterator[Piece]:
     if data[-6:] != _FILE_MAGIC:
         raise InvalidInput(_CUT_SHORT)
     with refusing("Arrow"):
@@ -230,4 +243,4 @@ def _read_all(data: memoryview, reading: Reading) -> Iterator[Piece]:
         yield from table.flush()
 
 
-FORMAT = Format(read, ArrowDecoder)
+FORMAT = Format.in_blocks(partial(ArrowDecoder, stream=False), ArrowDecoder)

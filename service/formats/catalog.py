@@ -11,7 +11,7 @@ from algorithms.numerics.errors import InvalidInput, UnsupportedFormat
 from service.formats import arrow, csv, json_body, libsvm, ndjson, parquet, xlsx
 from service.formats.gunzip import MAGIC, Gunzip, Unpacking
 from service.formats.media_types import MEDIA_TYPES, UPLOAD, bare, format_named
-from service.formats.reading import BLOCK, NO_ROWS, Decoder, Format, Piece, Reading, quote
+from service.formats.reading import BLOCK, NO_ROWS, Decoder, Format, Piece, Reading, Whole, quote
 from service.formats.upload import uploaded
 
 _FORMATS = {
@@ -56,11 +56,22 @@ def read_body(
         return
     packed = _is_gzip(content_encoding) or file.read(len(MAGIC)) == MAGIC
     file.seek(0)
+    yield from checked(_read_packed(file, format, reading) if packed else format.read(file, reading), reading)
+
+
+def open_whole(content_type: str | None, content_encoding: str | None, start: bytes, reading: Reading) -> Whole | None:
+    """A reader for a whole body that begins so, if it can be read as it arrives. Its pieces are yet to be `checked`."""
+    format = _prepare(content_type, reading)
+    packed = _is_gzip(content_encoding) or start.startswith(MAGIC)
+    return format.whole(reading) if format and format.whole and not packed else None
+
+
+def checked(pieces: Iterator[Piece], reading: Reading) -> Iterator[Piece]:
+    """A whole body must have a row, and not too many cells."""
     cells, empty = 0, True
-    for piece in _read_packed(file, format, reading) if packed else format.read(file, reading):
+    for piece in pieces:
         if isinstance(piece, Rows):
-            cells += piece.numbers.size + len(piece) * len(piece.coded)
-            cells += 0 if piece.sparse is None else len(piece.sparse.values)
+            cells += piece.cells
             reading.limits.check("max_cells", cells, "The table")
         empty = False
         yield piece

@@ -1,8 +1,8 @@
 """CSV and its relatives, as people save them. A block is split into cells, and its plain numbers are read at once."""
 
 import re
-from collections.abc import Generator, Iterator
-from typing import BinaryIO
+from collections.abc import Generator
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -146,8 +146,4 @@ class _Body:
         )
 
 
-def read(file: BinaryIO, reading: Reading) -> Iterator[Piece]:
-    return CsvDecoder(reading, stream=False).read(file)
-
-
-FORMAT = Format(read, CsvDecoder)
+FORMAT = Format.in_blocks(partial(CsvDecoder, stream=False), CsvDecoder)

@@ -53,16 +53,19 @@ class Unpacking:
         self._gunzip = Gunzip() if declared else None
         self._head = None if declared else b""
 
-    def feed(self, data: bytes) -> Iterator[Piece]:
+    def feed(self, *parts: bytes) -> Iterator[Piece]:
         if self._head is not None:
-            data = self._head + data
+            data = b"".join((self._head, *parts))
             if len(data) < len(MAGIC) and MAGIC.startswith(data):
                 self._head = data
                 return
-            self._head = None
+            self._head, parts = None, (data,)
             self._gunzip = Gunzip() if data.startswith(MAGIC) else None
-        for plain in self._gunzip.feed(data) if self._gunzip else (data,):
-            yield from self._decoder.feed(plain)
+        if self._gunzip is None:
+            yield from self._decoder.feed(*parts)
+        else:
+            for plain in self._gunzip.feed(b"".join(parts)):
+                yield from self._decoder.feed(plain)
 
     def finish(self) -> Iterator[Piece]:
         if self._gunzip:

@@ -202,4 +202,4 @@ def _scan(
     return rows, left
 
 
-FORMAT = Format(lambda file, reading: LibsvmDecoder(reading).read(file), LibsvmDecoder)
+FORMAT = Format.in_blocks(LibsvmDecoder, LibsvmDecoder)

@@ -73,8 +73,12 @@ class LineDecoder(ABC):
     def consume(self, block: bytes, final: bool) -> Generator[Piece, None, int]:
         """Read whole lines, and return how many bytes were used. The rest comes again, with what follows it."""
 
-    def feed(self, data: bytes) -> Iterator[Piece]:
-        return self._take(self._recoder.convert(data, False) if self._recoder else data)
+    def feed(self, *parts: bytes | memoryview) -> Iterator[Piece]:
+        data = b"".join(parts)
+        yield from self._take(self._recoder.convert(data, False) if self._recoder else data)
+
+    def give_back(self) -> list[memoryview]:
+        return []
 
     def finish(self, data: bytes = b"") -> Iterator[Piece]:
         text = self._recoder.convert(data, True) if self._recoder else data

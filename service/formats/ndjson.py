@@ -159,4 +159,4 @@ def _any_columns(block: bytes, fields: dict[str, Any]) -> list[pa.Array] | None:
     return [column.combine_chunks() for column in parsed.columns]
 
 
-FORMAT = Format(lambda file, reading: NdjsonDecoder(reading).read(file), NdjsonDecoder)
+FORMAT = Format.in_blocks(NdjsonDecoder, NdjsonDecoder)

@@ -138,12 +138,28 @@ def piece_length(piece: Piece) -> int:
 class Decoder(Protocol):
     """Reads a body that may never end, in bounded memory. Cutting the bytes elsewhere never changes the rows."""
 
-    def feed(self, data: bytes) -> Iterator[Piece]:
-        """Every row that `data` completes."""
+    def feed(self, *parts: bytes) -> Iterator[Piece]:
+        """Every row that these bytes complete."""
         ...
 
     def finish(self) -> Iterator[Piece]:
         """The body ended cleanly, so an unterminated last line is whole."""
+        ...
+
+
+class Whole(Protocol):
+    """Reads a whole body, of which the first blocks may come before the rest."""
+
+    def feed(self, *parts: memoryview) -> Iterator[Piece]:
+        """`BLOCK` bytes that are not the last."""
+        ...
+
+    def give_back(self) -> list[memoryview]:
+        """The last bytes that were fed, if they are better read as part of the rest."""
+        ...
+
+    def read(self, file: BinaryIO) -> Iterator[Piece]:
+        """The rest."""
         ...
 
 
@@ -153,6 +169,11 @@ class Format:
     """Reads a whole, seekable body."""
     decoder: Callable[[Reading], Decoder] | None = None
     """For formats that can stream."""
+    whole: Callable[[Reading], Whole] | None = None
+
+    @staticmethod
+    def in_blocks(whole: Callable[[Reading], Whole], decoder: Callable[[Reading], Decoder]) -> "Format":
+        return Format(lambda file, reading: whole(reading).read(file), decoder, whole)
 
 
 def quote(value: object) -> str:
