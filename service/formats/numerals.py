@@ -17,8 +17,8 @@ _EXPONENT = r"([eE][+-]?\d+)?"
 _LEAD = r"[1-9]\d{0,2}"
 _PLAIN = rf"^[+-]?((\d+\.?\d*|\.\d+){_EXPONENT}|(?i:inf|infinity))$"
 _WHOLE = r"^(-?\d+|(?i:inf|infinity))$"
-_BARE = r"^(-?\d*$|[A-Za-z])"
-"""Words and whole numbers, as most categories and labels are, have no marks to be worked out."""
+_BARE = r"^(-?\d*$|[A-Za-z]|\d{4}-\d\d-)"
+"""Words, whole numbers and ISO dates, as most cells that are not plain numbers are, have no marks to be worked out."""
 _EITHER = {mark: rf"^[+-]?{_LEAD}[{mark}]\d{{3}}(e-2)?$" for mark in ".,"}
 _MARKED = {
     ".": rf"^[+-]?(\d*\.\d+|{_LEAD}(,\d{{3}})+\.\d+|{_LEAD}(,\d{{3}}){{2,}}){_EXPONENT}$",
