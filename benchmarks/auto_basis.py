@@ -6,16 +6,18 @@ Loss is RMSE or log loss. The data sets that the basis' constants were chosen on
 import json
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import lightgbm
 import numpy as np
 import pandas as pd
-from interpret.glassbox import ExplainableBoostingRegressor
+from interpret.glassbox import ExplainableBoostingClassifier, ExplainableBoostingRegressor
 from river import forest, preprocessing, tree
+from threadpoolctl import threadpool_limits
 
 from algorithms.data.rows import Rows, coded
 from algorithms.model.catalog import SPECS
@@ -37,6 +39,10 @@ DELAY = 48
 """A stream is predicted this many rows at a time, and then those rows are learned."""
 LEAST_CHANCE = 1e-3
 """On streams, for everyone. River's trees give exact zeros, which would swamp their loss."""
+SMALL_ROWS = 1_000
+PATIENCE = 2.5
+"""A peer's fit is stopped once it has lost by this many times the target."""
+OVER = "over that, since the peer was stopped"
 
 
 class Table(NamedTuple):
@@ -68,16 +74,24 @@ class Table(NamedTuple):
 
 
 def run(quick: bool) -> Iterator[Result]:
+    # As the service does.
+    threadpool_limits(1, "blas")
     for count in (1_000,) if quick else (1_000, 10_000, 100_000, 1_000_000):
-        yield from attempt(f"Time of `fit`, {count:,} rows", _fit_time, _made_up(count))
-    if not quick:
-        yield from attempt("Time of `fit` beside EBM, 1,000 rows", _additive_time, _made_up(1_000))
+        yield from attempt(f"Time of `fit`, {count:,} rows", _fit_time, count)
     yield from attempt("`predict` over HTTP, 1 row, 64 connections", _served, _made_up(300 if quick else 10_000), quick)
-    yield from attempt("Speed of `learn`", _learn_speed, _made_up(300 if quick else 100_000))
+    table = _made_up(300 if quick else 100_000)
+    yield from attempt("Speed of `learn`, regression", _learn_speed, table)
+    yield from attempt("Speed of `learn`, two classes", _learn_speed, _in_two(table))
     if (folder := reference_data()) is None:
         return
     tables = json.loads((folder / "tables/targets.json").read_text("utf-8"))
     tables = {name: (f"tables/{name}.csv.gz", of["target"], of["task"] != "regression") for name, of in tables.items()}
+    if not quick:
+        whole = {name: read(folder, *source) for name, source in tables.items()}
+        larger = {name: table for name, table in whole.items() if len(table.y) >= SMALL_ROWS}
+        smaller = {name: table for name, table in whole.items() if name not in larger}
+        yield from attempt(f"Time of `fit`, tables of {SMALL_ROWS:,} rows or more", _speeds, larger, _folds_time, 2)
+        yield from attempt("Time of `fit`, smaller tables", _speeds, smaller, _additive_time, 20)
     yield from _halves("Table", tables, folder, quick, _on_table, "0.90, none above 1.05")
     yield from _halves("Stream", STREAMS, folder, quick, _on_stream, "0.80, none above 1.02")
 
@@ -120,6 +134,10 @@ def _made_up(count: int) -> Table:
     return Table(pd.DataFrame(x).add_prefix("c"), y + rng.normal(size=count), 0)
 
 
+def _in_two(table: Table) -> Table:
+    return Table(table.x, (table.y > np.median(table.y)).astype(int), 2)
+
+
 def _blank(table: Table) -> Model:
     algorithm = "logistic_regression" if table.classes else "linear_regression"
     classes = {"classes": list(range(table.classes))} if table.classes else {}
@@ -152,20 +170,61 @@ def _on_table(table: Table) -> tuple[float, float, str]:
     return geometric_mean(ours), geometric_mean(theirs), "LightGBM"
 
 
-def _fit_time(case: str, table: Table) -> Iterator[Result]:
+def _our_time(table: Table) -> float:
+    _fitted(table, table.take(slice(None, None, 1 + len(table.y) // 200)).rows())
+    return best_time(partial(_fitted, table, table.rows()))[0]
+
+
+def _folds_time(table: Table, limit: float) -> tuple[float, str]:
     def folds() -> object:
-        data, stop = lightgbm.Dataset(table.x, table.y), lightgbm.early_stopping(50, verbose=False)
-        return lightgbm.cv(_settings(table), data, 2_000, nfold=4, stratified=False, callbacks=[stop])
+        data, stops = lightgbm.Dataset(table.x, table.y), [lightgbm.early_stopping(50, verbose=False), _Deadline(limit)]
+        return lightgbm.cv(_settings(table), data, 2_000, nfold=4, stratified=False, callbacks=cast(Any, stops))
 
-    _fitted(table, table.take(slice(200)).rows())
-    ours = best_time(partial(_fitted, table, table.rows()))[0]
-    yield Result(case, "s", ours, best_time(folds)[0], "LightGBM, four folds stopped early", "2x")
+    return _time_within(folds, limit), "LightGBM, four folds stopped early"
 
 
-def _additive_time(case: str, table: Table) -> Iterator[Result]:
-    ours = best_time(partial(_fitted, table, table.rows()))[0]
-    theirs = best_time(partial(ExplainableBoostingRegressor().fit, table.x, table.y))[0]
-    yield Result(case, "s", ours, theirs, "interpret's EBM", "20x")
+def _additive_time(table: Table, limit: float) -> tuple[float, str]:
+    machine = ExplainableBoostingClassifier if table.classes else ExplainableBoostingRegressor
+    return _time_within(lambda: machine(callback=_Deadline(limit)).fit(table.x, table.y), limit), "interpret's EBM"
+
+
+class _Deadline:
+    """A peer's callback, perhaps in another process."""
+
+    def __init__(self, seconds: float) -> None:
+        self.end = time.time() + seconds
+
+    def __call__(self, *_: object) -> None:
+        if time.time() > self.end:
+            raise TimeoutError
+
+
+def _time_within(work: Callable[[], object], limit: float) -> float:
+    try:
+        return min(best_time(work)[0], limit)
+    except TimeoutError:
+        return limit
+
+
+def _beside(case: str, table: Table, peer_time: Callable[[Table, float], tuple[float, str]], target: int) -> Result:
+    ours = _our_time(table)
+    theirs, peer = peer_time(table, limit := PATIENCE * target * ours)
+    return Result(case, "s", ours, theirs, peer, f"{target}x", note=OVER if theirs == limit else "")
+
+
+def _fit_time(case: str, count: int) -> Iterator[Result]:
+    yield _beside(case, _made_up(count), _folds_time, 2)
+
+
+def _speeds(
+    case: str, tables: dict[str, Table], peer_time: Callable[[Table, float], tuple[float, str]], target: int
+) -> Iterator[Result]:
+    each = {name: _beside(f"{case}: {name}", table, peer_time, target) for name, table in tables.items()}
+    yield from (replace(result, detail=True) for result in each.values())
+    ratios, peer = {name: result.ratio or 0.0 for name, result in each.items()}, next(iter(each.values())).peer_name
+    summary = summed_up(case, ratios, f"times as fast as {peer}", f"{target}x")
+    stopped = sum(result.note == OVER for result in each.values())
+    yield replace(summary, note=summary.note + f"; {stopped} are {OVER}" * bool(stopped))
 
 
 def _served(case: str, table: Table, quick: bool) -> Iterator[Result]:
