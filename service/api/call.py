@@ -14,6 +14,7 @@ from starlette.types import Message, Receive
 from algorithms.numerics.errors import Cancelled, TooLarge, Unavailable
 from algorithms.numerics.limits import reserve
 from service.api.access import read_only
+from service.api.gathering import Gathering
 from service.api.running import RunningFits
 from service.api.telemetry import Telemetry
 from service.budget import Budget, Claim
@@ -42,6 +43,7 @@ class Service:
         self.budget = Budget(settings.max_memory)
         self.spooling = 0
         self.reads_early = False
+        self.gathering = Gathering()
         self.fits = RunningFits()
         self.stopping = False
         self.on_stop: set[Callable[[], None]] = set()

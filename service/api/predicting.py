@@ -58,7 +58,8 @@ async def predict_rows(
         await gather(call, model_id, record, rows, answers)
         others = with_warnings(heading(record), notices)
         return await off_loop(answers.body, others) if is_large(model, rows, asked) else answers.body(others)
-    fields = predict(model, rows, notices, asked)
+    waiting = call.service.gathering.join(model, rows) if len(rows) == 1 and asked == PLAIN.asked else None
+    fields = (waiting and await waiting) or predict(model, rows, notices, asked)
     if rows.ids is not None:
         await _remember(call, model_id, record, [(rows, scores_of(fields))])
     call.service.telemetry.rows_predicted += len(rows)

@@ -90,11 +90,14 @@ def _one_row(document: Any, reading: Reading) -> Rows | None:
     order: tuple[str, ...] = ()
     positional = values is x
     if reading.has_words(names):
-        if type(x) is not dict or not all(_is_plain_level(x[name]) for name in names if name in reading.words):
+        if type(x) is not dict:
             return None
-        words, order = {name: Coded(_FIRST_LEVEL, [x[name]]) for name in names if name in reading.words}, names
-        names = tuple([name for name in names if name not in words])
-        values = [x[name] for name in names]
+        order, x = names, x.copy()
+        for name in filter(reading.words.__contains__, order):
+            if not _is_plain_level(level := x.pop(name)):
+                return None
+            words[name] = Coded(_FIRST_LEVEL, [level])
+        names, values = tuple(x), list(x.values())
     try:
         if not math.isfinite(sum(values)):
             return None

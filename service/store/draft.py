@@ -26,6 +26,8 @@ MIN_ENTRY_BYTES = 64 << 10
 MAX_SNAPSHOT = 990_000_000
 """SQLite and PostgreSQL both keep values of up to about 1 GB."""
 _WORK_A_BYTE = 64
+_BLOCK_WORK = 50_000
+"""What a block costs however few its rows. Counting it keeps a journal of single rows quick to replay."""
 
 
 def existing(model_id: str, head: Head) -> Record:
@@ -200,7 +202,7 @@ def _turns(model: Model) -> tuple[int, int]:
 
 
 def _replay_bytes(record: Record, blocks: list[Rows]) -> int:
-    work = sum(map(record.learning_work, blocks))
+    work = sum(map(record.learning_work, blocks)) + _BLOCK_WORK * len(blocks)
     return int(work / _WORK_A_BYTE) if work < math.inf else 0
 
 

@@ -18,8 +18,6 @@ from algorithms.rules.fleet.opening import ROWS, Opening, followed
 from algorithms.rules.fleet.state import FIRST_COLUMNS, MAX_OWN, Lines
 from algorithms.rules.rule import Batch
 
-_BLOCK_WORK = 50_000
-"""What a block costs however few its rows. Counting it keeps a large fleet's journal of single rows quick to replay."""
 _KEY_BYTES = 128
 _COPIES = 5
 """A commit holds the old version, the new, and three copies on the way to a snapshot."""
@@ -40,7 +38,7 @@ class Fleet(Struct):
     def work(self, rows: int) -> int:
         """The arithmetic of a block, about."""
         width = 4 + len(self.lines.own)
-        return _BLOCK_WORK + rows * self.lines.outputs * width * width * (10 + width // 6)
+        return rows * self.lines.outputs * width * width * (10 + width // 6)
 
     def find(self, column: Coded) -> Ints:
         """Each row's member, or −1."""
