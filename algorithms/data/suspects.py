@@ -32,7 +32,7 @@ def find(rows: Rows) -> dict[str, str]:
     if len(rows) < MANY_LEVELS or rows.positional:
         return {}
     head = rows.numbers[:MANY_LEVELS]
-    places = np.flatnonzero((np.nan_to_num(head) == np.nan_to_num(np.floor(head))).all(axis=0)).tolist()
+    places = np.flatnonzero(~(head > np.floor(head)).any(axis=0)).tolist()
     count = max(_STUDIED_CELLS // max(len(places), 1), MANY_LEVELS)
     found = {}
     for at in places:

@@ -44,7 +44,7 @@ def implied_terms(config: Config, state: ModelState) -> int:
 def _sizes(schema: Schema, columns: Design, wanted: Ints, centred: bool) -> Floats:
     """As `standardize` has them: a numeric column's deviation, and a sparse one's largest value."""
     sizes = np.ones(columns.width)
-    if not np.isin(wanted, schema.numeric).all():
+    if len(schema.numeric) < columns.width and not np.isin(wanted, schema.numeric).all():
         table = columns.reduce(_measure, moments.merge)
         sizes = np.maximum(-table[moments.LOW], table[moments.HIGH])
     sizes[schema.numeric] = np.hypot(moments.deviation(schema.moments), moments.mean(schema.moments) * (not centred))

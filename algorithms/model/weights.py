@@ -72,7 +72,10 @@ def _row_norms(matrix: Floats) -> Floats:
 
 
 def _to_float(value: Fraction) -> float:
-    return float(max(min(value, Fraction(10**308)), -Fraction(10**308)))
+    try:
+        return float(value)
+    except OverflowError:
+        return 1e308 if value > 0 else -1e308
 
 
 def _by_name(names: list[str], rows: Array, values: Floats) -> dict[str, Any]:

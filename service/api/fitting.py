@@ -3,6 +3,7 @@
 import threading
 from bisect import bisect_right
 from collections.abc import Iterator
+from typing import Any
 
 from algorithms.data.merge import joined
 from algorithms.data.rows import Rows
@@ -22,7 +23,10 @@ from service.api.replies import Reply, described, encode, with_warnings
 from service.formats.reading import left_out_notices
 from service.store.fits import Refit, marked
 from service.store.record import Columns
-from service.threads import off_loop
+from service.threads import is_long, off_loop
+
+_WORK_A_WEIGHT = 2_000
+"""To write out a weight with its statistics, in the units of `is_long`."""
 
 
 async def fit(call: Call, model_id: str, query: FitQuery) -> Reply:
@@ -32,8 +36,7 @@ async def fit(call: Call, model_id: str, query: FitQuery) -> Reply:
     async with marked(call.store, model_id) as mark, whole_body(call, reading) as pieces, call.watched() as stop:
         blocks = Blocks(pieces)
         with call.service.fits.one(model_id) as listener:
-            model = await call.work(_fit, config, query, blocks, stop, listener, training=True)
-        results = await off_loop(fit_results, model)
+            model, results = await call.work(_fit, config, query, blocks, stop, listener, training=True)
         check_wanted(stop)
         done = await call.store.submit(model_id, Refit(record, model, remembered(reading) or Columns(), mark))
 
@@ -43,7 +46,8 @@ async def fit(call: Call, model_id: str, query: FitQuery) -> Reply:
         )
         return encode(with_warnings(found, reading.notices + left_out_notices(blocks.left_out) + model.state.notices))
 
-    return Reply(await off_loop(content))
+    listed = max(model.state.width(), model.state.schema.columns.size) * model.state.outputs
+    return Reply(await off_loop(content) if is_long(_WORK_A_WEIGHT * listed) or not config.is_linear else content())
 
 
 def held(blocks: Blocks, limits: Limits, stop: threading.Event) -> Iterator[tuple[int, Rows]]:
@@ -56,7 +60,9 @@ def held(blocks: Blocks, limits: Limits, stop: threading.Event) -> Iterator[tupl
         yield start, rows
 
 
-def _fit(config: Config, query: FitQuery, blocks: Blocks, stop: threading.Event, listener: Listener) -> Model:
+def _fit(
+    config: Config, query: FitQuery, blocks: Blocks, stop: threading.Event, listener: Listener
+) -> tuple[Model, dict[str, Any]]:
     # Rows without a target are gone by now, so an error's row number has to be traced back.
     kept: list[int] = []
     sent: list[int] = []
@@ -77,4 +83,5 @@ def _fit(config: Config, query: FitQuery, blocks: Blocks, stop: threading.Event,
     except RowError as error:
         block = bisect_right(kept, error.index) - 1
         raise error.shifted(sent[block] - kept[block]) from None
-    return model if query.cv is None else cross_validated(model, parts, query.cv, query.ordered)
+    model = model if query.cv is None else cross_validated(model, parts, query.cv, query.ordered)
+    return model, fit_results(model)

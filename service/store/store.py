@@ -50,7 +50,7 @@ def cut_off() -> Unavailable:
 
 
 class Slot:
-    __slots__ = ("afresh", "behind", "busy", "head", "id", "outdated", "queue", "shape", "since", "size", "used")
+    __slots__ = ("afresh", "behind", "busy", "head", "id", "measured", "outdated", "queue", "since", "size", "used")
 
     def __init__(self, model_id: str) -> None:
         self.id = model_id
@@ -67,8 +67,8 @@ class Slot:
         self.queue: _Waiting = []
         self.used = 0.0
         self.size = 0
-        self.shape: Hashable = None
-        """That of the head whose bytes `size` gives."""
+        self.measured: Hashable = None
+        """Tells apart the head whose bytes `size` gives."""
 
 
 class _Prepared(NamedTuple):

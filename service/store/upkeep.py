@@ -106,10 +106,11 @@ async def expire(store: Store) -> None:
 async def measure(store: Store) -> None:
     pause = time.monotonic() + _SLICE
     for slot in list(store.slots.values()):
-        if (shape := sizes.shape(slot.head)) != slot.shape:
-            if shape not in store.sizes:
-                store.sizes[shape] = sizes.measure(slot.head)
-            slot.shape, slot.size = shape, store.sizes[shape]
+        head = slot.head
+        if (which := (head.uid, head.record and head.record.version, head.snapshot_bytes)) != slot.measured:
+            if (shape := sizes.shape(head)) not in store.sizes:
+                store.sizes[shape] = sizes.measure(head)
+            slot.measured, slot.size = which, store.sizes[shape]
         if time.monotonic() > pause:
             await asyncio.sleep(0)
             pause = time.monotonic() + _SLICE
