@@ -4,7 +4,7 @@ The solver takes the cheapest method that is accurate for the data (Björck, 199
 
 - `cholesky`: one pass for the centred scatter matrix. It loses twice the digits that the terms' condition number
   costs, so it is refined where that is some, and given up where it is half of them.
-- `qr`: blockwise Householder QR, then refinement in double-double.
+- `qr`: blockwise Householder QR, then refinement in double-double unless the terms are nearly independent.
 - `row_space`, for ridge with fewer rows than terms.
 - `conjugate_gradients`, where the terms are too many for a matrix.
 """
@@ -43,6 +43,8 @@ _CANCELLING = 30.0
 """Past this, the way to the units sent takes digits that only double-double can spare."""
 _NEAR_PERFECT = 1e-5
 """Below this share of the total, the residual sum of squares needs a pass of its own."""
+_BENIGN, _NOISY = 10.0, 1e-3
+"""Within this variance inflation, and with residuals of this share of the total, QR alone has about 14 digits."""
 _COMPARED = 1e-3
 """The tolerance of iterative fits that only serve to choose `l2`."""
 _LIKE_SIZES = 1e4
@@ -192,12 +194,14 @@ def _solved(summary: Summary, width: int, bias: bool, penalty: Penalty, method: 
 def _polish(design: Design, factored: _Factored, start: Floats, spread: Floats, penalty: Floats) -> Refined:
     summary, solved, total, method, rough = factored
     center, condition = summary.origin[: design.width], 1 + solved.inflation
+    root = summary.scatter
+    rss = column_squares(root[:, design.width :] - root[:, : design.width] @ solved.weights)
     if method == "qr":
+        if condition <= _BENIGN and design.cancellation <= 1 and (rss >= _NOISY * total).all():
+            return Refined(start, np.zeros_like(start), rss)
         small = design.rows * (1 + design.width) <= _CHEAP or design.expand_low is not None
         goal = np.sqrt(total / condition) * (1e-24 if small else 1e-15)
         return refine(design, center, start, spread, penalty, 64 * _EPSILON * condition**0.5, goal)
-    root = summary.scatter
-    rss = column_squares(root[:, design.width :] - root[:, : design.width] @ solved.weights)
     if condition <= _ONE_PASS and not rough and (rss >= _NEAR_PERFECT * total).all():
         return Refined(start, np.zeros_like(start), rss)
     return refine(design, center, start, spread, penalty, 64 * _EPSILON * condition, np.sqrt(total / condition) * 1e-13)
