@@ -9,10 +9,10 @@ import pyarrow as pa
 
 from algorithms.numerics.arrays import Ints
 from algorithms.numerics.errors import InvalidInput
-from service.formats.csv_levels import read_levels
 from service.formats.csv_numbers import read_numbers
 from service.formats.csv_records import Records, split_records
 from service.formats.header import LOOK_AHEAD, Header, extent, find_header
+from service.formats.levels import read_levels
 from service.formats.lines import LineDecoder, Recoder
 from service.formats.numerals import Numerals, holds, is_padded
 from service.formats.pieces import Faults
@@ -23,6 +23,7 @@ from service.formats.table import BLOCK_CELLS, Numbers, Table
 _SEPARATORS = "\t;|,"
 _STUDIED_ROWS = 1000
 """Rows that are searched for a decimal mark, and for cells such as 007, before any is read."""
+_PROBED_ROWS = 16
 _LIKE_THOUSANDS = re.compile(rb"\.\d{3}")
 
 
@@ -90,7 +91,7 @@ class _Body:
 
     def read(self, block: bytes) -> Generator[Piece, None, int]:
         plan, records = self._table.plan, split_records(block, self._separator, width=self._width)
-        if self._studied < _STUDIED_ROWS:
+        if is_early := self._studied < _STUDIED_ROWS:
             self._study(block)
         if records.quoted_na.any():
             # R and Spark quote the word NA, and not the missing value.
@@ -99,6 +100,9 @@ class _Body:
         lengths = np.diff(records.starts)
         ragged = (lengths < self._width) | (records.extents > self._width)
         starts = np.where(ragged, np.int32(-1), records.starts[:-1])
+        if is_early and len(starts) > _STUDIED_ROWS and not is_doubtful:
+            # Columns of words mostly show it in their first rows, and a whole block of them takes long to fail.
+            self._numbers(records.cells, starts[:_PROBED_ROWS])
         # Short rows under a wide header become far more cells than they have bytes.
         step = max(4 * BLOCK_CELLS // self._width, 1)
         for part in (slice(start, start + step) for start in range(0, len(starts), step)):

@@ -6,15 +6,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from algorithms.numerics.arrays import Floats, Indices
-from algorithms.numerics.compiled import compiled
+from algorithms.numerics.arrays import Floats, Indices, OutIndices
+from algorithms.numerics.compiled import compiled_lean
 from algorithms.numerics.errors import InvalidInput
-from service.formats.json_numbers import NUMERALS, listed_numbers, parts_of
+from service.formats.json_numbers import NUMERALS, numbers_at
 from service.formats.json_records import decode
-from service.formats.lines import Bytes, OutBytes
+from service.formats.lines import Bytes
 
 _STRING_OR_NUMBER = re.compile(rb'"(?:[^"\\]|\\.)*"|(-?\d[\d.eE+-]*)')
-_OPEN, _COMMA, _CLOSE = b"[,]"
 
 
 def read_columns(block: bytes, fields: dict[str, Any]) -> list[pa.Array] | None:
@@ -39,19 +38,17 @@ def read_columns(block: bytes, fields: dict[str, Any]) -> list[pa.Array] | None:
 
 def _numbers(block: bytes, between: list[bytes]) -> Floats:
     skeleton, ends = np.frombuffer(b"".join(between), np.uint8), np.cumsum([*map(len, between)], dtype=np.int32)
-    parts = []
-    for start, stop in parts_of(block):
-        listed = np.empty(stop - start + 1, np.uint8)
-        size = _strip(np.frombuffer(block, np.uint8, stop - start, start), skeleton, ends, NUMERALS, listed)
-        if size < 0:
-            raise ValueError("the lines differ in more than their numbers")
-        parts.append(listed_numbers(listed.data[:size]))
-    return np.concatenate(parts).reshape(-1, len(between) - 1)
+    data, edges = np.frombuffer(block, np.uint8), np.empty(len(block) + 1, np.int32)
+    if (count := _find(data, skeleton, ends, NUMERALS, edges)) < 0:
+        raise ValueError("the lines differ in more than their numbers")
+    return numbers_at(data, edges[:count]).reshape(-1, len(between) - 1)
 
 
 def _column(numbers: Floats, place: Any, kind: pa.DataType) -> pa.Array:
     """`place` is a field of the first line, with each number replaced by its place in the line."""
-    if type(place) is dict and place and pa.types.is_struct(kind) and len(place) == kind.num_fields:
+    if place == {} and kind == pa.struct([]):
+        return pa.Array.from_buffers(kind, len(numbers), [None], children=[])
+    if type(place) is dict and pa.types.is_struct(kind) and len(place) == kind.num_fields:
         return pa.StructArray.from_arrays([_column(numbers, place[f.name], f.type) for f in kind], fields=list(kind))
     if type(place) is list and set(map(type, place)) == {int}:
         offsets = np.arange(len(numbers) + 1, dtype=np.int32) * len(place)
@@ -63,15 +60,14 @@ def _column(numbers: Floats, place: Any, kind: pa.DataType) -> pa.Array:
     raise ValueError("a value is not a plain number")
 
 
-@compiled
-def _strip(data: Bytes, skeleton: Bytes, ends: Indices, numerals: Bytes, out: OutBytes) -> int:
-    """Write the lines' numbers as one JSON list, and return its size; or −1 if the rest of a line is not `skeleton`.
+@compiled_lean
+def _find(data: Bytes, skeleton: Bytes, ends: Indices, numerals: Bytes, edges: OutIndices) -> int:
+    """Write where each number starts and ends, and count those edges; or −1 if the rest of a line is not `skeleton`.
 
     Both `data` and `skeleton` end in a line end, which neither holds within a line, so no scan passes the end.
     """
     one = np.uint64(1)
-    at, size = np.uint64(0), one
-    out[0] = _OPEN
+    at = count = np.uint64(0)
     while at < np.uint64(len(data)):
         expected = np.uint64(0)
         for part in range(len(ends)):
@@ -81,11 +77,11 @@ def _strip(data: Bytes, skeleton: Bytes, ends: Indices, numerals: Bytes, out: Ou
                 at += one
                 expected += one
             if part < len(ends) - 1:
+                if not numerals[data[at]]:
+                    return -1
+                edges[count] = at
                 while numerals[data[at]]:
-                    out[size] = data[at]
-                    size += one
                     at += one
-                out[size] = _COMMA
-                size += one
-    out[size - one] = _CLOSE
-    return int(np.int64(size))
+                edges[count + one] = at
+                count += one + one
+    return int(np.int64(count))

@@ -4,17 +4,18 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from algorithms.data.rows import Rows, Sparse
 from algorithms.numerics.arrays import Indices, Ints, OutIndices
-from algorithms.numerics.compiled import compiled, lean
+from algorithms.numerics.compiled import compiled_lean, lean
 from algorithms.numerics.errors import InvalidInput
-from service.formats.json_numbers import NUMERALS, listed_numbers
+from service.formats.json_numbers import NUMERALS, numbers_at
 from service.formats.json_records import decode
 from service.formats.json_rows import dropped_keys
-from service.formats.lines import Bytes, OutBytes, strings
+from service.formats.levels import Levels
+from service.formats.lines import Bytes, OutBytes
 from service.formats.reading import Piece, Reading, piece_length
+from service.formats.scanning import SLACK
 
 _LF, _CR, _SPACE, _QUOTE, _ESCAPE, _COLON, _COMMA, _OPEN, _CLOSE, _X = b'\n\r "\\:,{}x'
 _NAMES_A_KEY = 4
@@ -26,26 +27,20 @@ class _Names:
 
     def __init__(self) -> None:
         self.names: list[str] = []
-        self._spellings = pa.array([], pa.string())
+        self._levels = Levels()
         self._seen: set[str] = set()
 
-    def number(self, keys: pa.Array, reading: Reading) -> Ints:
-        """Each key's place among the names."""
-        found = pc.index_in(keys, self._spellings)
-        indices: Ints = found.fill_null(-1).to_numpy()
-        if found.null_count:
-            unknown = indices < 0
-            new = keys.filter(unknown).dictionary_encode()
-            names = decode(b'["%b"]' % b'","'.join(new.dictionary.cast(pa.binary()).to_pylist()))
+    def number(self, keys: Bytes, ends: Ints, reading: Reading) -> Ints:
+        """Each key's place among the names. After an error, these names are of no more use."""
+        indices = self._levels.code(keys, ends, np.arange(len(ends) - 1, dtype=np.int32))
+        if new := self._levels.spellings()[len(self.names) :].cast(pa.binary()).to_pylist():
+            names = decode(b'["%b"]' % b'","'.join(new))
+            self._seen.update(names)
             # Escapes give one name several spellings.
-            distinct = self._seen.isdisjoint(names) and len(set(names)) == len(names)
+            distinct = len(self._seen) == self._levels.count
             if not distinct or reading.has_words(names) or not dropped_keys(names, reading).isdisjoint(names):
                 raise ValueError("a name needs the general reader")
-            indices = indices.copy()
-            indices[unknown] = len(self.names) + new.indices.to_numpy()
-            self._spellings = pa.concat_arrays([self._spellings, new.dictionary])
             self.names = self.names + names
-            self._seen.update(names)
         return indices
 
 
@@ -60,20 +55,19 @@ class SparseLines:
         size = len(block)
         if self._reading.missing or not block.endswith(b"\n"):
             return None
-        rest, keys, numbers = np.empty((3, size), np.uint8)
-        key_ends, indptr = np.empty((2, size // 4 + 2), np.int32)
-        count, rest_size, numbers_size = _split(
-            np.frombuffer(block, np.uint8), NUMERALS, rest, keys, key_ends, numbers, indptr
-        )
+        data, (rest, keys) = np.frombuffer(block, np.uint8), np.empty((2, size + SLACK), np.uint8)
+        key_ends, edges, indptr = np.empty((3, size // 2 + 2), np.int32)
+        count, rest_size = _split(data, NUMERALS, rest, keys, key_ends, edges, indptr)
         others = rest[:rest_size].tobytes()
         if count < 0 or not indptr[count] or others.count(b'"x"') != count:
             return None
-        # A look-up costs as much as there are names, so a block that is small beside them numbers its own.
+        # A new name copies the list of them, so a block that is small beside that numbers its own.
         known = self._known if len(self._known.names) <= _NAMES_A_KEY * indptr[count] else _Names()
         try:
-            values = listed_numbers(b"".join((b"[", numbers.data[1:numbers_size], b"]")))
-            indices = known.number(strings(key_ends[: indptr[count] + 1], keys), self._reading)
+            values = numbers_at(data, edges[: 2 * indptr[count]])
+            indices = known.number(keys, key_ends[: indptr[count] + 1], self._reading)
         except (InvalidInput, ValueError):
+            self._known = _Names()
             return None
         indptr = indptr[: count + 1].copy()
         if _repeats(indices, indptr, np.zeros(len(known.names), np.int32)):
@@ -99,16 +93,16 @@ def _past_spaces(data: Bytes, at: np.uint64) -> np.uint64:
     return at
 
 
-@compiled
+@compiled_lean
 def _split(
-    data: Bytes, numerals: Bytes, rest: OutBytes, keys: OutBytes, key_ends: OutIndices, numbers: OutBytes,
+    data: Bytes, numerals: Bytes, rest: OutBytes, keys: OutBytes, key_ends: OutIndices, edges: OutIndices,
     indptr: OutIndices,
-) -> tuple[int, int, int]:  # fmt: skip
-    """Returns the lines, or −1 at one of another form; and the sizes of `rest` and `numbers`.
+) -> tuple[int, int]:  # fmt: skip
+    """Returns the lines, or −1 at one of another form; and the size of `rest`.
 
-    `data` ends in a line end, at which every scan stops. `numbers` gets a comma before each.
+    `data` ends in a line end, at which every scan stops. `edges` gets the start and end of each number.
     """
-    at = rest_size = keys_size = numbers_size = np.uint64(0)
+    at = rest_size = keys_size = np.uint64(0)
     lines = entries = indptr[0] = key_ends[0] = 0
     while at < np.uint64(len(data)):
         start, braces = at, 0
@@ -118,56 +112,54 @@ def _split(
             rest_size += _ONE
             braces += byte == _OPEN
             if byte == _ESCAPE or (byte == _CR and data[at] != _LF) or braces > 2:
-                return -1, 0, 0
+                return -1, 0
             if byte != _OPEN or braces < 2:
                 continue
             colon = np.int64(at) - (3 if data[np.int64(at) - 2] == _SPACE else 2)
             if colon < start + 4 or data[colon] != _COLON or not data[colon - 1] == data[colon - 3] == _QUOTE:
-                return -1, 0, 0
+                return -1, 0
             if data[colon - 2] != _X:
-                return -1, 0, 0
+                return -1, 0
             at = _past_spaces(data, at)
             while data[at] != _CLOSE:
                 if entries > indptr[lines]:
                     if data[at] != _COMMA:
-                        return -1, 0, 0
+                        return -1, 0
                     at = _past_spaces(data, at + _ONE)
                 if data[at] != _QUOTE:
-                    return -1, 0, 0
+                    return -1, 0
                 at += _ONE
                 escaped = False
                 while escaped or data[at] != _QUOTE:
                     byte = keys[keys_size] = data[at]
                     if byte == _LF:
-                        return -1, 0, 0
+                        return -1, 0
                     escaped = byte == _ESCAPE and not escaped
                     keys_size += _ONE
                     at += _ONE
                 if data[at + _ONE] != _COLON:
-                    return -1, 0, 0
+                    return -1, 0
                 at = _past_spaces(data, at + _ONE + _ONE)
                 if not numerals[data[at]]:
-                    return -1, 0, 0
-                numbers[numbers_size] = _COMMA
-                numbers_size += _ONE
+                    return -1, 0
+                edges[2 * entries] = at
                 while numerals[data[at]]:
-                    numbers[numbers_size] = data[at]
-                    numbers_size += _ONE
                     at += _ONE
+                edges[2 * entries + 1] = at
                 at = _past_spaces(data, at)
                 entries += 1
                 key_ends[entries] = keys_size
         if braces < 2:
-            return -1, 0, 0
+            return -1, 0
         rest[rest_size] = _LF
         rest_size += _ONE
         at += _ONE
         lines += 1
         indptr[lines] = entries
-    return lines, int(np.int64(rest_size)), int(np.int64(numbers_size))
+    return lines, int(np.int64(rest_size))
 
 
-@compiled
+@compiled_lean
 def _repeats(indices: Indices, indptr: Indices, last_row: OutIndices) -> bool:
     """Whether a row holds an index twice."""
     for row in range(1, len(indptr)):
