@@ -52,8 +52,7 @@ STREAMS = {
 OPTIONS: dict[str, dict[str, Any]] = {"sms_spam": {"features": {"body": "text"}}}
 DELAYS = 1, 48, 500
 LEAST_BLOCKS = 10
-SMALL_TABLE = 3_000
-"""A table of fewer rows is split three times."""
+FOLDS = 4
 
 
 MEASURES = {
@@ -97,11 +96,11 @@ def _half(name: str) -> str:
 
 
 def _one_pass(name: str, rows: Rows) -> Iterator[Result]:
-    """One pass over three quarters of the rows, shuffled and then sorted by the target; the loss on the rest."""
+    """One pass over all folds but one, shuffled and then sorted by the target; the loss on that one, for each."""
     found, chances = [], []
-    for seed in range(3 if len(rows) < SMALL_TABLE else 1):
-        order = np.random.default_rng(seed).permutation(len(rows))
-        train, test = rows.take(order[len(rows) // 4 :]), rows.take(order[: len(rows) // 4])
+    order = np.random.default_rng(0).permutation(len(rows))
+    for fold in range(FOLDS):
+        train, test = rows.take(np.delete(order, slice(fold, None, FOLDS))), rows.take(order[fold::FOLDS])
         learned = learn(_create(rows, name), train).model
         by_target = train.take(_targets(learned, train)[:, 0].argsort(kind="stable"))
         fitted = fit(learned.config, LocalPartitions(list(numbered([train]))))
@@ -110,7 +109,7 @@ def _one_pass(name: str, rows: Rows) -> Iterator[Result]:
         if rows.y is None:
             # Of the rarest class. `fit` matches the training rows' rate exactly, so it shows what the split allows.
             labels = [_targets(model, test)[:, 0].astype(int) for model in models[:2]]
-            rarest = [np.bincount(each).argmin() for each in labels]
+            rarest = [np.bincount(_targets(model, rows)[:, 0].astype(int)).argmin() for model in models[:2]]
             means = [probabilities(model.scores(test))[:, k].mean() for model, k in zip(models, rarest, strict=False)]
             chances.append([*means, np.mean(labels[0] == rarest[0])])
     best, shuffled, ordered = np.mean(found, axis=0).tolist()

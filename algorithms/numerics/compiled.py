@@ -168,6 +168,8 @@ def _fingerprint(entry: Callable[..., Any]) -> str:
                 parts.add(f"{function.__module__}.{name}={value!r}")
             elif inspect.isclass(value) and _is_ours(value.__module__):
                 parts.add(_source(value.__module__))
+            elif inspect.ismodule(value) and _is_ours(value.__name__):
+                parts.add(_source(value.__name__))
     return hashlib.sha256("".join(sorted(parts)).encode()).hexdigest()[:16]
 
 

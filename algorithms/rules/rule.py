@@ -15,7 +15,7 @@ MAX_SCORE = 1e150
 """Past this a score's square overflows."""
 
 KEPT_ROWS = "trial ", "held "
-"""An array of a state whose name begins so is one of the user's rows, which the rule can do without."""
+"""An array of a state whose name begins so holds some of the user's rows, which the rule can do without."""
 
 State: TypeAlias = dict[str, Array]
 """Named arrays. A rule that costs O(non-zeros) keeps all that it knows of each term in `state["terms"]`, a

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-DEFAULT_HORIZON = 200
+DEFAULT_HORIZON = 400
 """Long enough that copying the last label gains nothing, and short enough that a drift is seen within a few hundred."""
 
 Horizon = Annotated[

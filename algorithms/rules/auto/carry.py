@@ -6,6 +6,7 @@ from algorithms.numerics.arrays import Floats
 from algorithms.objectives.family import Family
 from algorithms.objectives.losses import expanded_loss
 from algorithms.predictors.linear import Linear
+from algorithms.rules.auto import by_class
 from algorithms.rules.auto.settled import usual_prior
 from algorithms.rules.auto.state import (
     INFORMATION,
@@ -13,6 +14,7 @@ from algorithms.rules.auto.state import (
     SETTLED,
     TINY,
     Settings,
+    gram_start,
     inverse_scales,
     layers_of,
     outputs_of,
@@ -53,8 +55,13 @@ def from_fit(state: State, fitted: Fitted, family: Family, settings: Settings) -
         outputs["center"], outputs["square"] = fitted.target_mean * settings.bias, rows * fitted.target_deviation**2
         outputs["reach"] = np.hypot(fitted.target_mean - outputs["center"], fitted.target_deviation) * furthest
         tally["record"] = (2 * outputs["miss"] if family.quadratic else outputs["reach"]).sum()
+    else:
+        # A calibrated classifier's mean error is twice its curvature, and a record is about twice the mean.
+        tally["record"] = 4 * curvature[0]
+    tally["span"] = min(rows, settings.horizon)
     # The fit's rows are taken to have come in no order.
     outputs["rises"] = outputs["falls"] = rows / 2
+    by_class.drop(state)
     bias[:, INFORMATION], weights[:, :, INFORMATION] = rows * curvature, np.outer(terms["square"], curvature)
     tally["sparse"] = "l1" in fitted.carry
     if "gram" not in state:
@@ -67,7 +74,8 @@ def from_fit(state: State, fitted: Fitted, family: Family, settings: Settings) -
     gram = gram + gram[:, :, :1] * shift
     gram[:, 0] *= settings.bias
     gram[:, :, 0] *= settings.bias
-    state["gram"][:] = gram[:, *np.tril_indices(len(shift))]
+    j, m = np.tril_indices(len(shift))
+    state["gram"][:, gram_start(j) + m] = gram[:, j, m]
     penalty = fitted.carry.get("penalty", 0.0) - settings.penalty * rows
     # Where the fit had no penalty, a prior that would hardly have moved its weights.
     lengths = np.square(linear.weights * (size > 0)[:, None] / np.maximum(inverse, TINY)[:, None]).sum(axis=0)
@@ -82,10 +90,11 @@ def from_fit(state: State, fitted: Fitted, family: Family, settings: Settings) -
     if "lasso" in state and "l1" in fitted.carry:
         state["lasso"][:] = fitted.carry["l1"] / rows
         pulls += fitted.carry["l1"] * np.sign(linear.weights.T)
-    state["moment"][:] = (gram @ whole[:, :, None])[:, :, 0]
-    outputs["squares"] = (state["moment"] * whole).sum(axis=1) + 2 * (pulls * linear.weights.T).sum(axis=1)
+    moment = state["moment"][:, : len(shift)]
+    moment[:] = (gram @ whole[:, :, None])[:, :, 0]
+    outputs["squares"] = (moment * whole).sum(axis=1) + 2 * (pulls * linear.weights.T).sum(axis=1)
     outputs["squares"] += rows * noise / curvature
-    state["moment"][:, 1:] += pulls
+    moment[:, 1:] += pulls
 
 
 def _typical(fitted: Fitted, linear: Linear, family: Family) -> tuple[Floats, Floats]:
@@ -125,6 +134,8 @@ def _curvature(fitted: Fitted, linear: Linear, typical: Floats) -> Floats:
 def from_smaller(state: State, old: State, family: Family) -> None:
     """Fill blank `state`, which has more terms or more classes than `old`."""
     known, outputs = len(old["outputs"]), len(state["outputs"])
+    if not by_class.is_kept(old):
+        by_class.drop(state)
     parts = {name: old[name] for name in state if name in old}
     parts["terms" if "terms" in state else "table"] = table_of(old)
     if splits := family.classifies and known == 1 < outputs:
@@ -132,7 +143,7 @@ def from_smaller(state: State, old: State, family: Family) -> None:
         for name, part in parts.items():
             if name in ("table", "terms", "bias"):
                 parts[name] = np.hstack([part, part[:, LAYERS:]])
-            elif name not in ("tally", "given", "lasso"):
+            elif name not in ("tally", "given", "lasso", "classes"):
                 parts[name] = np.concatenate([part, part])
     for name, part in parts.items():
         state[name][tuple(map(slice, part.shape))] = part

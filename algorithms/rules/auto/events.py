@@ -30,8 +30,8 @@ _NOTICES = {
 }
 
 
-def note(state: State, event: Event) -> None:
-    state.setdefault("events", np.zeros(len(Event)))[event] += 1
+def note(state: State, event: Event, times: float = 1) -> None:
+    state.setdefault("events", np.zeros(len(Event)))[event] += times
 
 
 def between(before: State, after: State) -> list[Notice]:

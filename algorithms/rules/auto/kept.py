@@ -1,4 +1,7 @@
-"""Rows that `auto` keeps for a while: those of a trial, and wild ones held back. Each is an array of the state."""
+"""Rows that `auto` keeps for a while: those of a trial, and wild ones held back.
+
+Each group is two arrays of the state. Its `heads` have a row each, and its `cells` a term and a value for each entry.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -6,13 +9,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from algorithms.numerics.arrays import Array, Floats, flat
+from algorithms.numerics.arrays import NO_FLOATS, Array, Floats, flat
 from algorithms.numerics.errors import require
 from algorithms.rules.auto.present import FENCE
 from algorithms.rules.auto.state import INFORMATION, layers_of, outputs_of, table_of, terms_of
 from algorithms.rules.rule import Batch, State
 
-_HEAD = 4
+_PLACE, _LENGTH, _TARGETS = 2, 4, 5
+"""A head is the first fields of a `Kept`, the count of its cells, and its targets."""
 
 
 class Kept(NamedTuple):
@@ -28,59 +32,74 @@ class Kept(NamedTuple):
     terms: Array
     x: Floats
 
-    def packed(self) -> Floats:
-        return np.concatenate([self[:_HEAD], self.y, self.terms, self.x])
 
-
-def load(state: State, name: str, targets: int) -> list[Kept]:
-    found: list[Kept] = []
-    while (stored := state.get(f"{name} {len(found)}")) is not None:
-        weight, miss, place, value = stored[:_HEAD].tolist()
-        terms, x = stored[_HEAD + targets :].reshape(2, -1)
-        found.append(Kept(weight, miss, place, value, stored[_HEAD : _HEAD + targets], terms.astype(np.int32), x))
+def load(state: State, name: str) -> list[Kept]:
+    found, at, cells = [], 0, state.get(f"{name} cells", NO_FLOATS)
+    for head in state.get(f"{name} heads", ()):
+        (weight, miss, place, value), own = head[:_LENGTH].tolist(), cells[at : (at := at + int(head[_LENGTH]))]
+        found.append(Kept(weight, miss, place, value, head[_TARGETS:], own[:, 0].astype(np.int32), own[:, 1]))
     return found
 
 
 def places(state: State, name: str) -> list[float]:
-    return [float(stored[Kept._fields.index("place")]) for key, stored in state.items() if key.startswith(f"{name} ")]
+    """The `place` of each row."""
+    return [] if (heads := state.get(f"{name} heads")) is None else heads[:, _PLACE].tolist()
+
+
+def add(state: State, name: str, rows: Sequence[Kept]) -> None:
+    heads = [np.array([[*row[:_LENGTH], len(row.x), *row.y.tolist()] for row in rows])]
+    cells = [np.array((row.terms, row.x)).T for row in rows]
+    for key, parts in (f"{name} heads", heads), (f"{name} cells", cells):
+        state[key] = np.ascontiguousarray(np.concatenate([state[key], *parts] if key in state else parts))
 
 
 def store(state: State, name: str, rows: Sequence[Kept]) -> None:
-    for key in [key for key in state if key.startswith(f"{name} ")]:
-        del state[key]
-    state.update({f"{name} {n}": row.packed() for n, row in enumerate(rows)})
-    # In one order, so that the stored bytes do not depend on how the rows were cut.
-    for key in sorted(state):
-        state[key] = state.pop(key)
+    for key in f"{name} heads", f"{name} cells":
+        state.pop(key, None)
+    if rows:
+        add(state, name, rows)
 
 
-def check(stored: Floats, width: int, targets: int, classes: int) -> None:
-    cells = stored.size - _HEAD - targets
-    require(stored.ndim == 1 and cells >= 0 and cells % 2 == 0 and np.isfinite(stored).all(), "a kept row")
-    terms = stored[_HEAD + targets :][: cells // 2]
-    require(len(np.unique(terms // 1)) == len(terms) and ((terms >= 0) & (terms < width)).all(), "a kept row's terms")
-    require(stored[2] <= width, "a kept row's wildest term")
-    require(stored[0] > 0 and (not classes or 0 <= stored[_HEAD] < classes), "a kept row's label")
+def check(state: State, name: str, most: int, width: int, targets: int, classes: int) -> None:
+    heads, cells = state.get(f"{name} heads", np.empty((0, _TARGETS + targets))), state.get(f"{name} cells", NO_FLOATS)
+    fits = (
+        heads.shape[1:] == (_TARGETS + targets,) and len(heads) <= most and (cells.shape[1:] == (2,) or not len(heads))
+    )
+    require(fits and np.isfinite(heads).all() and np.isfinite(cells).all(), "the kept rows")
+    require((heads[:, _LENGTH] >= 0).all() and (heads[:, _LENGTH] // 1).sum() == len(cells), "the kept rows' cells")
+    require(not len(cells) or (0 <= cells[:, 0].min() <= cells[:, 0].max() < width), "the kept rows' terms")
+    for row in load(state, name):
+        require((np.diff(row.terms) > 0).all() and row.place <= width, "a kept row's terms")
+        require(row.weight > 0 and (not classes or 0 <= row.y[0] < classes), "a kept row's label")
 
 
-def as_batch(rows: Sequence[Kept], width: int) -> Batch:
-    ends = np.cumsum([0, *(len(row.x) for row in rows)], dtype=np.int32)
-    cells = np.concatenate([row.x for row in rows]), np.concatenate([row.terms for row in rows]), ends
-    weights = np.array([row.weight for row in rows])
-    return Batch(csr_array(cells, (len(rows), width)), np.array([row.y for row in rows]), weights)
+def as_batch(rows: Sequence[Kept], state: State) -> Batch:
+    """A numeric term that has joined since a row was kept is missing from it, and so lies at its centre."""
+    terms, xs, columns = terms_of(state), [], []
+    numeric = terms["place"].argsort()[len(terms) - np.count_nonzero(terms["place"]) :].astype(np.int32)
+    for row in rows:
+        missing = np.setdiff1d(numeric, row.terms, assume_unique=True)
+        xs.append(np.append(row.x, terms["center"][missing]))
+        columns.append(np.append(row.terms, missing))
+    ends = np.cumsum([0, *map(len, xs)], dtype=np.int32)
+    x = csr_array((np.concatenate(xs), np.concatenate(columns), ends), (len(rows), len(terms)))
+    return Batch(x, np.array([row.y for row in rows]), np.array([row.weight for row in rows]), numeric=numeric)
 
 
-def from_batch(state: State, batch: Batch, rows: range, y: Floats, misses: Floats) -> list[Kept]:
+def from_batch(state: State, batch: Batch, rows: range, y: Floats, misses: list[float]) -> list[Kept]:
     """Those of the `rows` that have weight, with the targets `y`."""
-    (values, indices, indptr), width, places = flat(batch.x), batch.x.shape[1], terms_of(state)["place"]
+    (values, indices, indptr), width, numeric = flat(batch.x), batch.x.shape[1], terms_of(state)["place"]
     found = []
-    for i, target, miss in zip(rows, y, np.minimum(misses, 1e300).tolist(), strict=True):
-        cells = slice(indptr[i], indptr[i + 1]) if len(indptr) else slice(i * width, (i + 1) * width)
-        terms = indices[cells] if len(indptr) else np.arange(width, dtype=np.int32)
-        stored = np.flatnonzero((values[cells] != 0) | (places[terms] != 0))
-        stored = stored[terms[stored].argsort()]
+    for i, target, miss in zip(rows, y, misses, strict=True):
+        if len(indptr):
+            cells = indptr[i] + indices[indptr[i] : indptr[i + 1]].argsort()
+            cells = cells[np.logical_or(values[cells], numeric[indices[cells]])]
+            terms = indices[cells]
+        else:
+            terms = np.logical_or(values[i * width : (i + 1) * width], numeric).nonzero()[0]
+            cells = i * width + terms
         if weight := float(batch.weight[i]) if len(batch.weight) else 1.0:
-            found.append(Kept(weight, miss, 0.0, 0.0, target, terms[stored], values[cells][stored]))
+            found.append(Kept(weight, miss, 0.0, 0.0, target, terms.astype(np.int32), values[cells]))
     return found
 
 

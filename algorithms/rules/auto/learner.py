@@ -6,27 +6,27 @@ import numpy as np
 
 from algorithms.numerics.arrays import Floats, Ints, dense, flat
 from algorithms.numerics.errors import RowError
+from algorithms.numerics.lanes import WIDTH
 from algorithms.objectives.losses import loss_of
 from algorithms.predictors.linear import Linear, Spread
-from algorithms.rules.auto import carry, drift, exact, loop
+from algorithms.rules.auto import by_class, carry, drift, exact, loop, sums
 from algorithms.rules.auto.state import (
     AGED,
+    GROUP,
+    SCORED,
     SETTLED,
-    TALLY,
-    TERM,
     TRACKED,
     Settings,
+    gram_start,
     layers_of,
     outputs_of,
     owned,
-    scratch,
     shapes,
-    sums_of,
     table_of,
     tally_of,
     terms_of,
-    triangle,
 )
+from algorithms.rules.lateness import uncorrected
 from algorithms.rules.rule import Batch, Fitted, Rule, State
 from algorithms.specs.classifiers import LogisticRegressionSpec, SvmSpec
 from algorithms.specs.regressions import LinearRegressionSpec
@@ -35,10 +35,11 @@ SHORT_HORIZON = 8
 """Below this, two of the trackers are Kalman filters, which cost O(terms²) a row."""
 _BANDS = np.array([[1.0, 0.0, 0.0], [-1.0, 1.0, 0.0], [0.0, -1.0, 1.0]])
 """Each band, as a sum of trackers."""
+_NO_SUMS, _NO_DOUBT = np.empty((0, 0)), np.empty((0, 0, 0))
 
 
 class Learner(Rule):
-    most_sums = 140_000
+    most_sums = 141_000
     """The most numbers in the Gram matrices, and so about the work of a row: 527 terms, or 165 with ten classes."""
 
     def __init__(self, spec: LinearRegressionSpec | LogisticRegressionSpec | SvmSpec) -> None:
@@ -51,7 +52,7 @@ class Learner(Rule):
         self._lasso, self._l1 = spec.lasso, spec.given_l1
 
     def start(self, width: int, outputs: int) -> State:
-        return {name: np.zeros(shape) for name, shape in self._shapes(width, outputs).items()}
+        return {name: np.zeros(shape) for name, shape in sorted(self._shapes(width, outputs).items())}
 
     def resume(self, fitted: Fitted) -> State:
         assert isinstance(fitted.predictor, Linear)
@@ -73,22 +74,30 @@ class Learner(Rule):
             # The same rows may come dense in another block, and their sums must round alike.
             x = x.sorted_indices()
         values, indices, indptr = flat(x)
-        numeric = self._admit(state, batch, start, stop)
-        longest = len(table) if "gram" in state else min(len(table), len(values) + len(numeric))
+        numeric, moments = self._admit(state, batch, start, stop), state.get("moment", _NO_SUMS)
+        longest = len(table) if len(moments) or not len(indptr) else np.diff(indptr[start : stop + 1]).max(initial=0)
+        count = (len(numeric) + longest) // WIDTH + 2
         given = (
-            self.settings, table, table.view(TERM), state["bias"], outputs_of(state), state["tally"].view(TALLY),
-            sums_of(state), *scratch(longest, scores.shape[1]),
+            self.settings, table, state["bias"], state["outputs"], state["tally"],
+            state.get("gram", _NO_SUMS), moments, state.get("doubt", _NO_DOUBT),
+            np.empty(count, GROUP), np.empty((count, WIDTH * table.shape[1])),
+            np.empty(scores.shape[1], SCORED), sums.room(moments),
             values, indices, indptr, batch.y, batch.weight, numeric, batch.is_error, fenced, watchful,
         )  # fmt: skip
         while why == loop.DUE:
-            start, why = loop.learn_rows(*given, start, stop, scores)
+            first, (start, why) = start, loop.learn_rows(*given, start, stop, scores)
+            if why == loop.MIXED:
+                # The caution taken for a sorted file is undone.
+                tally = tally_of(state)
+                exact.discount(owned(state), tally["curvature"] / (tally["curvature"] + tally["inflation"]))
+                tally["inflation"] = 0.0
+            if by_class.is_kept(state):
+                by_class.add(state, batch, first, start)
+                if why in (loop.DUE, loop.MIXED):
+                    by_class.replace_sums(state, self.settings, self.family)
             if why == loop.DUE:
                 exact.solve(state, self.settings, self.family, self._l1)
         if why == loop.MIXED:
-            # The caution taken for a sorted file is undone.
-            tally = tally_of(state)
-            exact.discount(owned(state), tally["curvature"] / (tally["curvature"] + tally["inflation"]))
-            tally["inflation"] = 0.0
             return self.run(state, batch, start, stop, scores, fenced, watchful)
         if why == loop.DIVERGED:
             detail = "its values are too far from those of the rows before it to be scored. Check their units."
@@ -111,7 +120,8 @@ class Learner(Rule):
         return numeric
 
     def predictor(self, state: State) -> Linear:
-        trust, weights, bias = outputs_of(state)["trust"], layers_of(table_of(state)), layers_of(state["bias"])[0]
+        trust = outputs_of(state)["trust"][: 1 if self.family.classifies else None]
+        weights, bias = layers_of(table_of(state)), layers_of(state["bias"])[0]
         served, level = weights[:, :, SETTLED].copy(), bias[:, SETTLED].copy()
         if np.count_nonzero(trust) and not tally_of(state)["sorted"]:
             shares = trust @ _BANDS
@@ -120,10 +130,12 @@ class Learner(Rule):
         return Linear(terms_of(state)["center"].copy(), served, level)
 
     def spread(self, state: State) -> Spread | None:
-        return exact.spread(state, self.settings, self.family) if "gram" in state and self.family.quadratic else None
+        return exact.spread(state, self.settings) if "gram" in state and self.family.quadratic else None
 
     def late_errors(self, state: State, errors: Floats) -> Floats:
         tally = tally_of(state)
+        # The settled weights take about a row's leverage of each error.
+        errors = uncorrected(errors, (tally["length"] + 1) / max(tally["rows"], 1), self.settings.horizon)
         # Labels come anywhere from at once to a horizon late, so this is halfway between.
         return errors * math.sqrt(max(tally["late"] / tally["prompt"], 1.0)) if tally["prompt"] > 0 else errors
 
@@ -133,6 +145,9 @@ class Learner(Rule):
     def _shapes(self, width: int, outputs: int) -> dict[str, tuple[int, ...]]:
         grams = 1 if self.family.quadratic else outputs
         filters = len(drift.WALKS) if self.settings.horizon < SHORT_HORIZON else 0
-        numbers = grams * triangle(width + 1)
+        numbers = grams * gram_start(width + 1)
         fits = numbers <= self.most_sums and filters * outputs * (width + 1) ** 2 <= 4 * self.most_sums
-        return shapes(width, outputs, grams * fits, filters, self._lasso)
+        found = shapes(width, outputs, grams * fits, filters, self._lasso)
+        if fits and self.family.classifies and self.family.smooth and outputs <= by_class.MOST_CLASSES:
+            found["classes"] = max(outputs, 2), width + 1, width + 1
+        return found

@@ -1,32 +1,34 @@
 """The compiled loop of `auto`. A row costs O(non-zeros), and O(non-zeros²) where the exact sums are kept."""
 
 import math
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
-from algorithms.numerics.arrays import Indices, Matrix, OutMatrix, Vector
+from algorithms.numerics import lanes
+from algorithms.numerics.arrays import Array, Indices, Layout, Matrix, OutCube, OutMatrix, OutVector, Vector
 from algorithms.numerics.compiled import compiled_lean, lean
+from algorithms.numerics.lanes import WIDTH
 from algorithms.objectives.family import Link
 from algorithms.objectives.losses import derivatives_at, mean_of
-from algorithms.rules.auto import drift, settled, watch
+from algorithms.rules.auto import drift, settled, sums, watch
 from algorithms.rules.auto import present as row_terms
 from algorithms.rules.auto.state import (
     AGED,
-    PENDING,
+    GROUP,
+    GROUP_TERMS,
+    GROUP_WEIGHTS,
+    INFORMATION,
+    OUTPUT,
+    SCORED,
     SETTLED,
+    TALLY,
+    TERM,
     TINY,
     TRACKED,
     TRACKERS,
-    Moments,
-    Outputs,
-    Pending,
-    Present,
-    Scored,
+    WEIGHT,
     Settings,
-    Sums,
-    Tally,
-    Terms,
 )
 from algorithms.rules.rule import MAX_SCORE
 
@@ -41,122 +43,129 @@ _SCALED_FROM = 6
 next score wild, so numeric terms take none before this row."""
 _MARGIN_BAND = 0.5
 """Half the hinge's margin."""
-_CLASS_CREDIT = 0.6
-"""Among several classes each has sums of its own, which overrate what a row says, since its rivals move too."""
-_SPARSE_SHARE = 5
-"""A row with under one term in this many is added to a Gram matrix entry by entry."""
 
 
 @compiled_lean
 def learn_rows(
-    settings: Settings, table: OutMatrix, terms: Terms, bias: OutMatrix, outputs: Outputs, tallies: Tally, sums: Sums,
-    present: Present, moments: Moments, scored: Scored, pending: Pending,
-    values: Vector, indices: Indices, indptr: Indices, y: Matrix, weights: Vector, numerics: Indices,
+    settings: Settings, table: OutMatrix, bias: OutMatrix, by_output: OutMatrix, tallies: OutVector,
+    grams: OutMatrix, moments: OutMatrix, doubts: OutCube,
+    groups: Annotated[Array, Layout(GROUP, 1, True)], copies: OutMatrix,
+    scored: Annotated[Array, Layout(SCORED, 1, True)], pending: OutMatrix,
+    values: Vector, indices: Indices, indptr: Indices, y: Matrix, importance: Vector, numerics: Indices,
     is_error: bool, fenced: bool, watchful: bool, start: int, stop: int, scores: OutMatrix,
 ) -> tuple[int, int]:  # fmt: skip
-    """Score and learn the rows from `start`. Returns the first row that is not learned, and why."""
-    tally, loss, size, narrow = tallies[0], settings.loss, len(table) + 1, len(sums.gram) > 0
-    filters = len(drift.WALKS) if len(sums.doubt) else 0
-    numeric, slot, i, why = len(numerics) + 1, 0, start, DONE
-    for n in range(numeric):
-        present.terms[n] = numerics[n - 1] if n else -1
-        row_terms.fetch(table if n else bias, max(np.int64(present.terms[n]), 0), present.table, n)
-    present.z[0], present.units[0] = settings.bias, 1.0
+    """Score and learn the rows from `start`. Returns the first row that is not learned, and why.
+
+    `groups`, `copies`, `scored` and `pending` are room to work in.
+    """
+    terms, weights, biases = copies.view(GROUP_TERMS), copies.view(GROUP_WEIGHTS), bias.view(WEIGHT)
+    outputs, tally, bias_term = by_output.view(OUTPUT).reshape(-1), tallies.view(TALLY)[0], bias.view(TERM)[0, 0]
+    loss, least, size, narrow = settings.loss, settings.least_scale, len(table) + 1, len(grams) > 0
+    constant, places, in_order = 1.0 if settings.bias else 0.0, table.view(TERM), len(numerics) == len(table)
+    for n in range(len(numerics)):
+        row_terms.enter(groups, n, np.int64(numerics[n]), 0.0)
+        in_order &= numerics[n] == n
+    numeric, slot, i, why = row_terms.close(groups, len(numerics)), 0, start, DONE
+    first = 0
     while i < stop and why == DONE:
-        epoch = int(tally.rows) // settings.horizon
-        count = row_terms.gather(table, terms, present, moments, numeric, epoch, values, indices, indptr, i)
-        wild = row_terms.is_wild(present.z, moments.reach, numeric, settings.least_scale)
+        others = row_terms.gather(places, groups, len(numerics), values, indices, indptr, i)
+        count, epoch = row_terms.close(groups, numeric * WIDTH + others), tally.epoch
+        row_terms.swap(table, groups, copies, first, count, True)
+        row_terms.age(terms, weights, numeric if bias_term.epoch == epoch else 0, count, epoch)
+        for k in range(0 if bias_term.epoch == epoch else len(outputs)):
+            for tracker in range(TRACKERS):
+                biases[0, 1 + k].layers[AGED + tracker] = biases[0, 1 + k].layers[TRACKED + tracker]
+        first, bias_term.epoch = numeric, epoch
+        wild = row_terms.centre(groups, terms, numeric, count, least)
         for k in range(len(outputs)):
             row, output = scored[k], outputs[k]
-            row_terms.multiply(present.weights, present.z, numeric, count, k, row.layers)
-            scores[i, k] = _score(row, output, tally.sorted > 0)
-            why = why if abs(scores[i, k]) < MAX_SCORE else DIVERGED
+            row_terms.multiply(groups, weights, biases[0, 1 + k].layers, numeric, count, k, row)
+            score = scores[i, k] = _score(row, outputs[0 if loss.classifies else k], tally.sorted > 0)
+            why = why if abs(score) < MAX_SCORE else DIVERGED
             if loss.classifies:
                 row.target = y[i, 0] if len(outputs) == 1 else 1.0 if y[i, 0] == k else 0.0
             else:
-                row.target = y[i, k] + (mean_of(loss, scores[i, k]) if is_error else 0.0)
+                row.target = y[i, k] + (mean_of(loss, score) if is_error else 0.0)
                 wild |= abs(row.target - output.center) > row_terms.FENCE * output.reach > 0
-        weight = weights[i] if len(weights) else 1.0
+        weight = importance[i] if len(importance) else 1.0
         if why == DONE and wild and fenced and weight > 0 and tally.rows >= _FENCE_FROM:
             why = WILD
         i += why == DONE
         if why != DONE or weight == 0:
             continue
 
-        weight = _count(settings, tally, outputs, scored, present, weight)
-        length, usual = row_terms.observe(present.z, present.units, moments, count, weight, settings.least_scale)
-        tally.length += (usual - tally.length) * min(1.0, 2.0 * weight / tally.clock)
-        for n in range(1, numeric if tally.rows < _SCALED_FROM and not settings.least_scale else 0):
-            present.units[n] = 0.0
-        for n in range(1, count if tally.sparse else 0):
-            present.units[n] *= settled.is_free(present.weights, n)
+        weight = _count(settings, tally, outputs, scored, biases, weight)
+        share = weight / tally.clock
+        length, usual = row_terms.observe(groups, terms, numeric, count, weight, constant * share, least)
+        tally.length += (usual - tally.length) * min(1.0, 2.0 * share)
+        if (unscaled := tally.rows < _SCALED_FROM and not least) or tally.sparse:
+            settled.hold_still(groups, weights, numeric * unscaled, count, tally.sparse > 0)
         _differentiate(settings, outputs, scored)
-        sparse = _SPARSE_SHARE * count < size
-        if slot == PENDING or (slot and sparse):
-            settled.add_pending(sums.gram, pending, size)
+        sparse = sums.is_sparse(len(numerics) + others, size)
+        if slot == sums.PENDING or (slot and sparse):
+            sums.add_pending(grams, moments, pending, size)
             slot = 0
-        a = pending.rows[slot]
-        if narrow:
-            for j in range(0 if sparse or count == size else size):
-                a[j] = 0.0
-            for n in range(count):
-                place = np.uint32(n if sparse else present.terms[n] + 1)
-                a[place] = present.z[n] + (moments.center[n] - moments.origin[n])
-        row_terms.recentre(present, moments, scored, numeric, weight / tally.clock if settings.bias else 0.0)
+        # Rows count in full where exact sums take them, and where they may be all that is seen of a class.
+        a, whole = pending[slot], narrow or tally.monotone > 0
         for k in range(len(outputs)):
-            row, output = scored[k], outputs[k]
-            g, h, room = settled.expand(settings, tally, output, row, weight)
+            row, output, own = scored[k], outputs[k], biases[0, 1 + k].layers
+            # The bias moves with the centres, so that no score changes.
+            for half in SETTLED, AGED:
+                lanes.store(own, half, lanes.load(own, half) + constant * share * lanes.load(row.moving, half))
+            pushes = drift.track(settings, own, output, row, weight, length, tally.length, len(doubts) > 0)
+            g, h, room = settled.expand(settings, tally, output, row, weight, whole)
             prior = tally.prior if tally.prior else settled.usual_prior(loss.classifies, tally.length, output.curvature)
-            h = settled.step(settings, present, numeric, count, k, g, h, room, prior, narrow, tally.monotone > 0)
-            drift.track(settings, present, output, row, count, k, weight, length, tally.length, TRACKERS - filters)
-            for which in range(filters):
-                doubt, layer = sums.doubt[k * filters + which], AGED - filters + which
+            push, h = settled.step(settings, groups, weights, own, count, k, g, h, room, prior)
+            drift.judge(settings, outputs[0 if loss.classifies else k], row, weight)
+            credit = 1.0 if whole else settled.WIDE_CREDIT
+            own_credit = 1.0 if whole or not loss.classifies else settled.WIDE_BIAS_CREDIT
+            row_terms.move(groups, weights, count, k, push, pushes, credit * h)
+            own[INFORMATION] += own_credit * h
+            if settings.bias and numeric < count:
+                settled.give_back(groups, weights, own, numeric, count, k, push * own_credit / credit)
+            for which in range(len(drift.WALKS) if len(doubts) else 0):
+                doubt, layer = doubts[k * len(drift.WALKS) + which], AGED - len(drift.WALKS) + which
                 scaled, walk = weight / drift.usual_curvature(settings, output), weight * drift.WALKS[which]
-                drift.filter_step(settings, present, doubt, row, count, k, layer, scaled, walk, tally.length)
+                drift.filter_step(
+                    settings, groups, weights, own, count, k, doubt, a, row, layer, scaled, walk, tally.length
+                )
             if narrow:
                 # The loss as a parabola about the settled score. `response` is h times where that is lowest.
                 response = h * (row.score[SETTLED] - output.origin) - g
                 output.squares += response * response / max(h, TINY)
-                for n in range(count if sparse else 0):
-                    sums.moment[k, present.terms[n] + 1] += response * a[n]
-                for j in range(0 if sparse else size):
-                    sums.moment[k, j] += response * a[j]
-                if k < len(sums.gram) and sparse:
-                    settled.add_sparse(sums.gram, k, h, present.terms, a, count)
-                elif k < len(sums.gram):
-                    pending.curvatures[k, slot] = h
-        slot += narrow and not sparse
+                a[len(a) - 1 - 2 * k], a[len(a) - 2 - 2 * k] = response, h
         if settings.penalty > 0:
-            drift.penalise(settings, present, moments, outputs, count, tally.clock, tally.length)
-        for n in range(numeric, count):
-            row_terms.put_back(table, np.int64(present.terms[n]), present.table, n)
-        for n in range(numeric if int(tally.rows) // settings.horizon > epoch else 0):
-            row_terms.age(present.weights, n)
+            drift.penalise(settings, groups, terms, weights, count, outputs, tally)
         if _watch(settings, tally, outputs, scored, y[i - 1, 0], scores[i - 1]) and watchful:
             why = LEAPT
         elif tally.inflation and not tally.sorted:
             why = MIXED
-        elif narrow and (tally.rows >= tally.rows_due or tally.surprise > tally.surprise_due):
+        elif narrow and tally.rows >= tally.rows_due - (tally.slack if tally.surprise > tally.surprise_due else 0.0):
             why = DUE
+        if narrow:
+            sums.lay_out(groups, terms, count, size, in_order, constant, a)
+            slot += not sparse
+            if sparse:
+                sums.add_sparse(grams, moments, groups, count, a)
+        row_terms.swap(table, groups, copies, numeric, count, False)
     if slot:
-        settled.add_pending(sums.gram, pending, size)
-    for n in range(numeric):
-        row_terms.put_back(table if n else bias, max(np.int64(present.terms[n]), 0), present.table, n)
+        sums.add_pending(grams, moments, pending, size)
+    row_terms.swap(table, groups, copies, 0, first, False)
     return i, why
 
 
 @lean
 def _score(row: Any, output: Any, ordered: bool) -> float:
     """Set the row's scores, and return the one to serve."""
-    base = row.score[SETTLED] = row.layers[1, SETTLED]
+    base = row.score[SETTLED] = row.layers[SETTLED]
     for layer in range(TRACKED, AGED):
-        row.score[layer] = base + row.layers[1, layer]
+        row.score[layer] = base + row.layers[layer]
     row.score[AGED] = base + drift.blend(output.trust, row.layers, AGED)
     return float(base if ordered else base + drift.blend(output.trust, row.layers, TRACKED))
 
 
 @lean
-def _count(settings: Settings, tally: Any, outputs: Any, scored: Any, present: Present, weight: float) -> float:
+def _count(settings: Settings, tally: Any, outputs: Any, scored: Any, biases: Any, weight: float) -> float:
     """Count the row and its targets. Returns its weight in rows."""
     tally.rows += 1.0
     tally.total += weight
@@ -170,7 +179,7 @@ def _count(settings: Settings, tally: Any, outputs: Any, scored: Any, present: P
             # A regression's bias has no prior, so the first row sets it.
             output.center = target
             output.origin = math.log(target if target > 0 else 1.0) if settings.loss.link == Link.LOG else target
-            present.weights[k, SETTLED, 0] = output.origin
+            biases[0, 1 + k].layers[SETTLED] = output.origin
             for which in range(AGED + 1):
                 scored[k].score[which] = output.origin
         distance = target - output.center
@@ -195,7 +204,7 @@ def _differentiate(settings: Settings, outputs: Any, scored: Any) -> None:
             for k in range(len(outputs)):
                 chance = scored[k].gradient[which] / total
                 scored[k].gradient[which] = chance - scored[k].target
-                scored[k].curvature[which] = _CLASS_CREDIT * chance * (1 - chance)
+                scored[k].curvature[which] = settled.CLASS_CREDIT * chance * (1 - chance)
         return
     for k in range(len(outputs)):
         row = scored[k]
@@ -205,8 +214,11 @@ def _differentiate(settings: Settings, outputs: Any, scored: Any) -> None:
         band = _MARGIN_BAND if loss.classifies else 0.5 * scale
         row.score[AGED + 1], row.score[AGED + 2] = row.score[SETTLED] - band, row.score[SETTLED] + band
         for which in range(AGED + (1 if settings.smooth else 3)):
-            found = derivatives_at(loss, row.target, row.score[which], scale if settings.smooth else 0.0)
-            _, row.gradient[which], row.curvature[which] = found
+            if which == AGED and row.score[AGED] == row.score[SETTLED]:
+                row.gradient[AGED], row.curvature[AGED] = row.gradient[SETTLED], row.curvature[SETTLED]
+            else:
+                found = derivatives_at(loss, row.target, row.score[which], scale if settings.smooth else 0.0)
+                _, row.gradient[which], row.curvature[which] = found
         for which in range(0 if settings.smooth else AGED + 1):
             row.curvature[which] = (row.gradient[AGED + 2] - row.gradient[AGED + 1]) / max(2.0 * band, TINY)
 
@@ -219,14 +231,18 @@ def _watch(settings: Settings, tally: Any, outputs: Any, scored: Any, label: flo
     for k in range(1 if classes else len(outputs)):
         target = label if loss.classifies else scored[k].target
         ordered |= watch.looks_sorted(tally, outputs[k], target, scored[k], classes)
-        error = 0.0 if loss.classifies else mean_of(loss, served[k]) - target
+        error = scored[k].gradient[AGED] if loss.classifies else mean_of(loss, served[k]) - target
+        # The first row's error would only be the target's offset.
+        error *= tally.rows > 1
         size += abs(error)
         late += 0.0 if loss.classifies else abs(mean_of(loss, scored[k].score[AGED]) - target)
     recent = min(1.0, 4.0 / tally.rows) if tally.rows > 1 else 0.0
     tally.sorted = ordered
     tally.prompt += recent * (size - tally.prompt)
     tally.late += recent * (late - tally.late)
-    for k in range(len(outputs) if int(tally.rows) % drift.CHECK_ROWS == 0 else 0):
+    for k in range((1 if classes else len(outputs)) if int(tally.rows) % drift.CHECK_ROWS == 0 else 0):
         drift.set_trust(outputs[k], settings.horizon)
         tally.overruled += ordered and outputs[k].trust[1] > 0.5 and outputs[0].rises + outputs[0].falls > 0
-    return watch.has_leapt(tally, size, error)
+    leap = watch.leap(tally, size, error)
+    drift.count_epoch(tally, settings.horizon, leap > watch.STIR)
+    return leap > watch.LEAP and not classes

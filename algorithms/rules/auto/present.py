@@ -1,124 +1,188 @@
-"""A row's terms: fetching them from the table, scoring them, and keeping up their centres and scales."""
+"""A row's terms: fetching them from the table, scoring them, and keeping up their centres and scales.
+
+They are held as `state.GROUP`s. The numeric terms have the first groups, and stay there for a whole block.
+"""
 
 from typing import Any
 
 import numpy as np
 
-from algorithms.numerics.arrays import Array, Floats, Ints
-from algorithms.numerics.compiled import lean, lean_sums
-from algorithms.rules.auto.state import AGED, INFORMATION, TINY, TRACKED, TRACKERS, Moments, Present
+from algorithms.numerics import lanes
+from algorithms.numerics.arrays import Floats, Ints
+from algorithms.numerics.compiled import lean
+from algorithms.numerics.lanes import WIDTH, if_less, larger, load, smaller, store
+from algorithms.rules.auto.state import AGED, SETTLED, TINY
 
 FENCE = 9.7
 """A value is wild if it lies this many times further out than any before it. The largest of a hundred log-normal
 values seldom does. It is not round, so that round data never lie on the fence."""
 _USUAL_SQUARE = 9.0
 """A term adds at most this, three scales squared, to the mean length of a row."""
+_AHEAD = 48
+"""Sparse terms are asked of memory this far ahead, which is about as long as it takes to bring one."""
 
 
 @lean
-def fetch(table: Floats, j: Any, copy: Floats, n: int) -> None:
-    for field in range(table.shape[1]):
-        copy[field, np.uint64(n)] = table[np.uint64(j), field]
+def enter(groups: Any, slot: int, term: Any, value: float) -> None:
+    group, lane = groups[np.uint64(slot) >> np.uint64(2)], slot & (WIDTH - 1)
+    group.term[lane], group.x[lane], group.real[lane] = term, value, 1.0
 
 
 @lean
-def put_back(table: Floats, j: Any, copy: Floats, n: int) -> None:
-    for field in range(table.shape[1]):
-        table[np.uint64(j), field] = copy[field, np.uint64(n)]
+def close(groups: Any, slots: int) -> int:
+    """Pad the last group with copies of its first term. Returns the count of groups."""
+    for lane in range(slots & (WIDTH - 1) or WIDTH, WIDTH):
+        group = groups[slots // WIDTH]
+        group.term[lane], group.x[lane], group.real[lane] = group.term[0], 0.0, 0.0
+    return (slots + WIDTH - 1) // WIDTH
 
 
 @lean
-def age(weights: Floats, n: int) -> None:
-    for k in range(len(weights)):
-        for tracker in range(TRACKERS):
-            weights[k, AGED + tracker, n] = weights[k, TRACKED + tracker, n]
+def swap(table: Floats, groups: Any, copies: Floats, first: int, last: int, fetching: bool) -> None:
+    """Copy these groups' rows of the table, transposed; or put them back."""
+    size = table.shape[1]
+    for g in range(first, last):
+        term = groups[g].term
+        one, two, three, four = term[0] * size, term[1] * size, term[2] * size, term[3] * size
+        for step in range(size // WIDTH):
+            at, to = step * WIDTH, (g * size + step * WIDTH) * WIDTH
+            if fetching:
+                a, b, c, d = (
+                    load(table, one + at),
+                    load(table, two + at),
+                    load(table, three + at),
+                    load(table, four + at),
+                )
+                for n, each in enumerate(lanes.transposed(a, b, c, d)):
+                    store(copies, to + n * WIDTH, each)
+            else:
+                a, b, c = load(copies, to), load(copies, to + WIDTH), load(copies, to + 2 * WIDTH)
+                a, b, c, d = lanes.transposed(a, b, c, load(copies, to + 3 * WIDTH))
+                # The first term goes last, over any copies of it.
+                store(table, four + at, d)
+                store(table, three + at, c)
+                store(table, two + at, b)
+                store(table, one + at, a)
 
 
 @lean
-def gather(
-    table: Floats, terms: Array, present: Present, moments: Moments, numeric: int, epoch: int,
-    values: Floats, indices: Ints, indptr: Ints, i: int,
-) -> int:  # fmt: skip
-    """Set z for the first `numeric` present terms, and fetch row i's others. Returns how many there are in all."""
-    width, count, z, center = len(table), numeric, present.z, moments.center
-    if numeric == 1 + width and not len(indptr):
-        for n in range(width):
-            z[1 + n] = values[np.uint64(i * width + n)] - center[1 + n]
-        return count
-    for n in range(1, numeric):
-        z[n] = 0.0
-    first, last = (np.int64(indptr[i]), np.int64(indptr[i + 1])) if len(indptr) else (i * width, (i + 1) * width)
-    for at in range(first, last):
-        j, value = np.int64(indices[at]) if len(indptr) else at - first, values[at]
-        term = terms[j, 0]
-        if 0 < term.place < numeric:
-            z[int(term.place)] = value - center[int(term.place)]
-        elif value != 0:
-            present.terms[count], z[count] = j, value
-            count += 1
-    # Field by field, so that the cache misses of different terms overlap.
-    for field in range(table.shape[1]):
-        for n in range(numeric, count):
-            present.table[field, np.uint64(n)] = table[np.uint64(present.terms[n]), field]
-    for n in range(numeric, count):
-        if moments.epoch[n] != epoch:
-            moments.epoch[n] = epoch
-            age(present.weights, n)
-    return count
+def gather(terms: Any, groups: Any, numerics: int, values: Floats, indices: Ints, indptr: Ints, i: int) -> int:
+    """Set x for the numeric terms, and enter row i's others that are not 0. Returns how many those are."""
+    numeric, width = (numerics + WIDTH - 1) // WIDTH, len(terms)
+    slot = numeric * WIDTH
+    if len(indptr):
+        for at in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
+            ahead = np.int64(indices[min(at + np.uint64(_AHEAD), np.uint64(len(indices) - 1))]) * terms.shape[1]
+            for place in 0, 1, 2:
+                lanes.prefetch(terms, ahead + place)
+            place = int(terms[np.uint64(indices[at]), 0].place) if numerics else 0
+            if 0 < place <= numerics:
+                groups[(place - 1) // WIDTH].x[(place - 1) & (WIDTH - 1)] = values[at]
+            elif values[at] != 0:
+                enter(groups, slot, np.int64(indices[at]), values[at])
+                slot += 1
+        return slot - numeric * WIDTH
+    row = values[i * width :]
+    for g in range(numeric):
+        term = groups[g].term
+        a, b, c, d = np.uint64(term[0]), np.uint64(term[1]), np.uint64(term[2]), np.uint64(term[3])
+        store(groups[g].x, 0, lanes.of(row[a], row[b], row[c], row[d]))
+    for j in range(width if numerics < width else 0):
+        if row[j] != 0 and not 0 < terms[j, 0].place <= numerics:
+            enter(groups, slot, j, row[j])
+            slot += 1
+    return slot - numeric * WIDTH
 
 
-@lean_sums
-def multiply(weights: Floats, z: Floats, numeric: int, count: int, k: int, layers: Floats) -> None:
-    """Each layer of output k's weights times z, as `SCORED.layers` has it."""
+@lean
+def age(terms: Any, weights: Any, first: int, last: int, epoch: float) -> None:
+    for g in range(first, last):
+        since = load(terms[g, 0].epoch, 0)
+        store(terms[g, 0].epoch, 0, larger(since, epoch))
+        for k in range(1, weights.shape[1]):
+            own = weights[g, k]
+            for n, tracked in enumerate((load(own.slow, 0), load(own.medium, 0), load(own.fast, 0))):
+                store(own.aged, n * WIDTH, if_less(since, epoch, tracked, load(own.aged, n * WIDTH)))
+
+
+@lean
+def centre(groups: Any, terms: Any, numeric: int, count: int, least: float) -> bool:
+    """Set z. Returns whether that of a numeric term is wild."""
+    past = lanes.of(0.0, 0.0, 0.0, 0.0)
+    for g in range(count):
+        z = (load(groups[g].x, 0) - load(terms[g, 0].center, 0)) * load(groups[g].real, 0)
+        store(groups[g].z, 0, z)
+        if g < numeric:
+            fence = FENCE * larger(load(terms[g, 0].reach, 0), least)
+            past += if_less(fence, abs(z), fence, 0.0)
+    return total(past) > 0
+
+
+@lean
+def total(values: Any) -> float:
+    a, b, c, d = lanes.apart(values)
+    return float((a + b) + (c + d))
+
+
+@lean
+def multiply(groups: Any, weights: Any, bias: Floats, numeric: int, count: int, k: int, row: Any) -> None:
+    """Set the row's `layers` and `moving` for output k."""
+    a = b = c = d = e = f = h = zero = lanes.of(0.0, 0.0, 0.0, 0.0)
     for part in range(2):
-        # Written out, so that z is read once and the sums stay in registers.
-        a = b = c = d = e = f = g = 0.0
-        for n in range(np.uint64(numeric if part else 1), np.uint64(count if part else numeric)):
-            a, b = a + z[n] * weights[k, 0, n], b + z[n] * weights[k, 1, n]
-            c, d = c + z[n] * weights[k, 2, n], d + z[n] * weights[k, 3, n]
-            e, f = e + z[n] * weights[k, 4, n], f + z[n] * weights[k, 5, n]
-            g += z[n] * weights[k, 6, n]
-        for layer, total in enumerate((a, b, c, d, e, f, g)):
-            layers[part, layer] = total
-    for layer in range(INFORMATION):
-        layers[1, layer] += layers[0, layer] + weights[k, layer, 0]
+        for g in range(numeric if part else 0, count if part else numeric):
+            z, own = load(groups[g].z, 0), weights[g, 1 + k]
+            a, b, c = a + z * load(own.settled, 0), b + z * load(own.slow, 0), c + z * load(own.medium, 0)
+            d, e = d + z * load(own.fast, 0), e + z * load(own.aged, 0)
+            f, h = f + z * load(own.aged, WIDTH), h + z * load(own.aged, 2 * WIDTH)
+        now, aged = lanes.sums(a, b, c, d), lanes.sums(e, f, h, zero)
+        if not part:
+            store(row.moving, SETTLED, now)
+            store(row.moving, AGED, aged)
+        store(row.layers, SETTLED, now + load(bias, SETTLED))
+        store(row.layers, AGED, aged + load(bias, AGED))
+        if numeric == count:
+            break
 
 
 @lean
-def is_wild(z: Floats, reach: Floats, numeric: int, least: float) -> bool:
-    found = 0
-    for n in range(1, numeric):
-        limit = FENCE * max(reach[n], least)
-        found += (abs(z[n]) > limit) & (limit > 0)
-    return found > 0
+def observe(
+    groups: Any, terms: Any, numeric: int, count: int, weight: float, share: float, least: float
+) -> tuple[float, float]:
+    """Count the row in the terms' scales, and move the numeric ones' centres by `share` of z.
 
-
-@lean_sums
-def observe(z: Floats, units: Floats, moments: Moments, count: int, weight: float, least: float) -> tuple[float, float]:
-    """Count the row in the terms' scales. Returns its squared length in scaled terms, in full and with each capped.
+    Returns its squared length in scaled terms, in full and with each capped.
 
     A scale is Σz²/Σ|z|. That is 1.25 standard deviations of a normal term, but stays near 1 for an indicator however
     rare it is, where the standard deviation goes to 0.
     """
-    length = usual = 0.0
-    for n in range(1, count):
-        size = abs(z[n]) if abs(z[n]) > TINY else 0.0
-        absolute, square = moments.absolute[n], moments.square[n]
-        moments.absolute[n], moments.square[n] = absolute + weight * size, square + weight * size * size
+    length = usual = lanes.of(0.0, 0.0, 0.0, 0.0)
+    for g in range(count):
+        term, z = terms[g, 0], load(groups[g].z, 0)
+        size, absolute, square = if_less(TINY, abs(z), abs(z), 0.0), load(term.absolute, 0), load(term.square, 0)
+        store(term.absolute, 0, absolute + weight * size)
+        store(term.square, 0, square + weight * size * size)
+        if g < numeric:
+            store(term.center, 0, load(term.center, 0) + share * z)
+            store(term.reach, 0, larger(load(term.reach, 0), size))
         # The scale is that before this value, so a weight learned on far smaller values takes the blame for them.
-        absolute, square = absolute if square > 0 else size, square if square > 0 else size * size
-        inverse = absolute / max(square, least * absolute + TINY**3)
-        units[n], scaled = inverse * inverse, min(size * inverse, 1e50)
-        length, usual = length + scaled * scaled, usual + min(scaled * scaled, _USUAL_SQUARE)
-    return length, usual
+        absolute, square = if_less(0.0, square, absolute, size), if_less(0.0, square, square, size * size)
+        inverse = absolute / larger(square, least * absolute + TINY**3)
+        store(groups[g].unit, 0, inverse * inverse)
+        scaled = smaller(size * inverse, 1e50)
+        length, usual = length + scaled * scaled, usual + smaller(scaled * scaled, _USUAL_SQUARE)
+    return total(length), total(usual)
 
 
 @lean
-def recentre(present: Present, moments: Moments, scored: Any, numeric: int, share: float) -> None:
-    """Move the numeric terms' centres by `share` of z, and the biases so that no score changes."""
-    for n in range(1, numeric):
-        moments.center[n] += share * present.z[n]
-        moments.reach[n] = max(moments.reach[n], abs(present.z[n]))
-    for k in range(len(scored)):
-        for layer in range(INFORMATION):
-            present.weights[k, layer, 0] += share * scored[k].layers[0, layer]
+def move(
+    groups: Any, weights: Any, count: int, k: int, push: float, pushes: tuple[float, float, float], curvature: float
+) -> None:
+    """Add `push`·gain to output k's settled weights, `pushes`·z/scale² to its trackers, and the row's information."""
+    for g in range(count):
+        own, z = weights[g, 1 + k], load(groups[g].z, 0)
+        scaled = z * load(groups[g].unit, 0)
+        store(own.settled, 0, load(own.settled, 0) + push * load(groups[g].gain, 0))
+        store(own.slow, 0, load(own.slow, 0) + pushes[0] * scaled)
+        store(own.medium, 0, load(own.medium, 0) + pushes[1] * scaled)
+        store(own.fast, 0, load(own.fast, 0) + pushes[2] * scaled)
+        store(own.information, 0, load(own.information, 0) + curvature * z * z)

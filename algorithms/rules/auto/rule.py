@@ -17,7 +17,7 @@ from algorithms.rules.auto.state import table_of, tally_of, terms_of
 from algorithms.rules.auto.trials import FORMER, MOST_KEPT, TRIAL_ROWS, Trial, dormant
 from algorithms.rules.rule import KEPT_ROWS, Batch, State
 
-_NEVER = 1 << 62
+_NEVER, _MOST_MISS = 1 << 62, 1e300
 
 
 class Auto(Learner):
@@ -30,42 +30,57 @@ class Auto(Learner):
         return dict(sorted(grown.items()))
 
     def learn(self, state: State, batch: Batch) -> Floats:
-        scores, done = np.empty((len(batch.y), len(state["outputs"]))), 0
+        scores, done, names = np.empty((len(batch.y), len(state["outputs"]))), 0, [*state]
         while done < len(scores):
             done = self._advance(state, batch, done, scores)
+        # In one order, so that the stored bytes do not depend on how the rows were cut.
+        for name in sorted(state) if [*state] != names else ():
+            state[name] = state.pop(name)
         return scores
 
     def _advance(self, state: State, batch: Batch, start: int, scores: Floats) -> int:
         """Learn as far as the next row at which something has to be decided."""
-        tally, trial = tally_of(state), kept.load(state, "trial", batch.y.shape[1])
+        tally, trial = tally_of(state), kept.places(state, "trial")
         rows, overruled, asleep = int(tally["rows"]), tally["overruled"], FORMER + "tally" in state
         # What is held back or dormant is heard again each time the rows have doubled, and halfway there.
-        pace = max(1 << rows.bit_length() >> 2, 32) if asleep or "held 0" in state else _NEVER
+        pace = max(1 << rows.bit_length() >> 2, 32) if asleep or "held heads" in state else _NEVER
         count = due = pace - rows % pace
         if trying := bool(trial) or rows == 0 or (asleep and due == pace):
-            count = 1 if trial and trial[-1].place else min(due, TRIAL_ROWS - len(trial) % TRIAL_ROWS)
+            count = 1 if trial and trial[-1] else min(due, TRIAL_ROWS - len(trial) % TRIAL_ROWS)
         stop, why = self.run(state, batch, start, min(start + count, len(scores)), scores, True, not trying)
         if tally["overruled"] > overruled:
-            events.note(state, events.Event.SORTED)
+            events.note(state, events.Event.SORTED, tally["overruled"] - overruled)
         if why == loop.WILD and _faulty_terms(state):
             scores[stop] = self.predictor(state).scores(dense(batch.x[stop : stop + 1]))[0]
         first = start if trying else stop - (why == loop.LEAPT)
         stop += why == loop.WILD
         if first < stop:
-            y = batch.y[first:stop] + (self.family.link.mean(scores[first:stop]) if batch.is_error else 0.0)
-            opening = rows == len(trial) and why != loop.WILD and not any(row.place for row in trial)
-            misses = np.zeros(len(y)) if opening else losses(self.family, y, scores[first:stop])
-            if new := kept.from_batch(state, batch, range(first, stop), y, misses):
-                judge = Trial(self, state)
-                new[-1] = judge.wild(new[-1]) if why == loop.WILD else new[-1]
-                kept.store(state, "trial", judge.judge(trial + new))
-        if "held 0" in state and tally_of(state)["rows"] == rows + due:
+            self._keep(
+                state, batch, range(first, stop), scores[first:stop], trial, rows == len(trial), why == loop.WILD
+            )
+        if "held heads" in state and tally_of(state)["rows"] == rows + due:
             Trial(self, state).hear([])
         return stop
 
+    def _keep(
+        self, state: State, batch: Batch, rows: range, scores: Floats, trial: list[float], opening: bool, wild: bool
+    ) -> None:
+        """Add rows to the trial, of which the last may be `wild`, and judge it if it may be decided."""
+        y, calm = batch.y[rows.start : rows.stop], not (wild or any(trial))
+        y = y + self.family.link.mean(scores) if batch.is_error else y
+        misses = [0.0] * len(y) if opening and calm else np.minimum(losses(self.family, y, scores), _MOST_MISS).tolist()
+        if not (new := kept.from_batch(state, batch, rows, y, misses)):
+            return
+        if calm and (len(trial) + len(new)) % TRIAL_ROWS:
+            kept.add(state, "trial", new)
+        else:
+            judge = Trial(self, state)
+            new[-1] = judge.wild(new[-1]) if wild else new[-1]
+            kept.store(state, "trial", judge.judge(kept.load(state, "trial") + new))
+
     def predictor(self, state: State) -> Linear:
         linear = super().predictor(state)
-        if "trial 1" in state:
+        if "trial heads" in state:
             linear.weights[_faulty_terms(state)] = 0.0
         return linear
 
@@ -79,11 +94,10 @@ class Auto(Learner):
         return super().late_errors(state, errors)
 
     def check(self, state: State, width: int, outputs: int) -> None:
-        rows = {name: array for name, array in state.items() if name.startswith(KEPT_ROWS)}
-        require(len(rows) <= MOST_KEPT + TRIAL_ROWS, "the kept rows")
-        for row in rows.values():
-            classes = max(outputs, 2) * self.family.classifies
-            kept.check(row, width, 1 if classes else outputs, classes)
+        classes = max(outputs, 2) * self.family.classifies
+        for group in "trial", "held":
+            kept.check(state, group, MOST_KEPT, width, 1 if classes else outputs, classes)
+        rows = {prefix + part for prefix in KEPT_ROWS for part in ("heads", "cells")}
         own = {name: array for name, array in state.items() if name not in rows and not name.startswith(FORMER)}
         require("events" not in own or own.pop("events").shape == (len(events.Event),), "the rule's events")
         self._check_own(own, width, outputs)
@@ -93,6 +107,8 @@ class Auto(Learner):
             self._check_own(former, *shape)
 
     def _check_own(self, state: State, width: int, outputs: int) -> None:
+        if "classes" in state and state["classes"].shape == (0, 0, 0):
+            state = state | {"classes": self.start(width, outputs).get("classes", state["classes"])}
         super().check(state, width, outputs)
         tally, places = tally_of(state), terms_of(state)["place"]
         require(np.isfinite(state["tally"]).all(), "the rule's tallies")

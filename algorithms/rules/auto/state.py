@@ -1,12 +1,12 @@
 """The state of `auto`. It is stored as float arrays, and read through the named records below."""
 
-import functools
-import threading
-from typing import Annotated, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from algorithms.numerics.arrays import Array, Floats, Layout, OutCube, OutIndices, OutMatrix, OutVector
+from algorithms.numerics.arrays import Array, Floats
+from algorithms.numerics.compiled import lean
+from algorithms.numerics.lanes import WIDTH
 from algorithms.objectives.losses import Loss
 from algorithms.rules.rule import State
 
@@ -34,7 +34,8 @@ TERM = _record(
     "epoch",  # when its trackers were last aged
     "paid",  # the clock up to which it has paid its l2
 )
-"""A row of the table of terms is one of these, and then the layers of its weight for each output."""
+WEIGHT = _record(("layers", (LAYERS,)))
+"""A row of the table of terms is a TERM, and then a WEIGHT for each output. The bias has a table of one row."""
 
 OUTPUT = _record(
     "origin",  # the score about which the exact sums are taken
@@ -42,6 +43,7 @@ OUTPUT = _record(
     "curvature",  # recent means of h, of g², and of the distance from score to target
     "noise",
     "miss",
+    "gradient",  # the last row's g
     "center",  # a regression's target, as for a term
     "square",
     "reach",
@@ -51,7 +53,7 @@ OUTPUT = _record(
     "rises",  # how often the target has gone each way
     "falls",
     "jitter",  # how far the settled score has jumped about, beyond chance
-    ("trust", (TRACKERS,)),  # see `drift`
+    ("trust", (TRACKERS,)),  # see `drift`. A classifier's first output has those of all
     ("evidence", (TRACKERS, TRACKERS + 1)),  # the normal equations of the trust, and their right-hand side
 )
 TALLY = _record(
@@ -64,7 +66,12 @@ TALLY = _record(
     "surprise",  # Σg², and the values of it and of `rows` at which the weights are next solved for
     "surprise_due",
     "rows_due",
+    "slack",  # by how many rows a surprise may bring that forward
+    "echo",  # Σg·g of the row before
     "chosen",  # `rows` when the prior was last chosen
+    "epoch",  # the count of epochs; the length of this one, and its rows so far
+    "span",
+    "spanned",
     "burst",  # the size of the latest errors; that at the last check; the most before that
     "last_burst",
     "record",
@@ -80,10 +87,6 @@ TALLY = _record(
     "inflation",
 )
 
-Terms: TypeAlias = Annotated[Array, Layout(TERM, 2, writable=True)]
-Outputs: TypeAlias = Annotated[Array, Layout(OUTPUT, 1, writable=True)]
-Tally: TypeAlias = Annotated[Array, Layout(TALLY, 1, writable=True)]
-
 
 class Settings(NamedTuple):
     loss: Loss
@@ -95,70 +98,32 @@ class Settings(NamedTuple):
     horizon: int
 
 
-class Sums(NamedTuple):
-    """What a narrow model keeps beside its weights. With a = [1, x − origin], and r the working response:"""
-
-    gram: OutMatrix
-    """Σh·aaᵀ as packed lower triangles: one for each output, or one that all share."""
-    moment: OutMatrix
-    """Σh·a·r for each output."""
-    doubt: OutCube
-    """Under a short horizon, the covariances of the trackers that are Kalman filters."""
-
-
-class Present(NamedTuple):
-    """The terms of the row being learned, copied from the table so that loops over them run on vectors.
-
-    The bias is first. The numeric terms follow, and stay for the whole block. Then come the others that are not 0.
-    """
-
-    terms: OutIndices
-    table: OutMatrix
-    """Their rows of the table, transposed. `moments` and `weights` are views of it."""
-    weights: OutCube
-    """Outputs × layers × terms."""
-    z: OutVector
-    """Their distances from their centres."""
-    units: OutVector
-    """1/scale²."""
-    gain: OutVector
-    shift: OutVector
-
-
-class Moments(NamedTuple):
-    """Of the present terms: see TERM."""
-
-    origin: OutVector
-    center: OutVector
-    absolute: OutVector
-    square: OutVector
-    reach: OutVector
-    epoch: OutVector
-    paid: OutVector
-
+GROUP = np.dtype([("term", "i8", WIDTH), *((name, "f8", WIDTH) for name in ("real", "x", "z", "unit", "gain"))])
+"""The terms of the row being learned, four to a group, so that each has one of the `lanes`. For each: 1, or 0 if it
+only pads the group; its value; that less its centre; 1/scale²; and its weight's step. The bias is not among them."""
+GROUP_TERMS = _record(*((name, (WIDTH,)) for name in TERM.names or ()))
+GROUP_WEIGHTS = _record(
+    *((name, (WIDTH,)) for name in ("settled", "slow", "medium", "fast")),
+    ("aged", (TRACKERS, WIDTH)),
+    ("information", (WIDTH,)),
+)
+"""A group's rows of the table, transposed."""
 
 SCORED = _record(
-    ("layers", (2, LAYERS)),  # each layer times z: over the numeric terms, and over all with the bias
-    "target",
+    ("layers", (LAYERS,)),  # each layer times z, with the bias
+    ("moving", (LAYERS,)),  # the part of that from the numeric terms
     ("score", (LAYERS,)),  # settled; by each tracker; as served an epoch ago; either side of the settled
     ("gradient", (LAYERS,)),
     ("curvature", (LAYERS,)),
+    "target",
 )
-Scored: TypeAlias = Annotated[Array, Layout(SCORED, 1, writable=True)]
-
-PENDING = 4
-"""Rows join the Gram matrices this many at a time, which reads those less often and rounds just the same."""
+"""An output of the row being learned."""
 
 
-class Pending(NamedTuple):
-    rows: OutMatrix
-    """Each one's a."""
-    curvatures: OutMatrix
-    """Gram matrices × rows."""
-
-
-def triangle(size: int) -> int:
-    return size * (size + 1) // 2
+@lean
+def gram_start(j: Any) -> Any:
+    """Where a Gram matrix keeps row j of its lower triangle. Each row is padded to whole `lanes`."""
+    return WIDTH * (j // WIDTH + 1) * (j + j % WIDTH) // 2
 
 
 def shapes(width: int, outputs: int, grams: int, filters: int, lasso: bool) -> dict[str, tuple[int, ...]]:
@@ -170,10 +135,16 @@ def shapes(width: int, outputs: int, grams: int, filters: int, lasso: bool) -> d
         "tally": (TALLY.itemsize // 8,),
     }
     if grams:
+        # With a = [1, x − origin] and r the working response, `gram` is Σh·aaᵀ and `moment` is Σh·a·r.
         # `given` is the precision that a fit's penalty put on each weight.
-        found |= {"gram": (grams, triangle(width + 1)), "moment": (outputs, width + 1), "given": (width,)}
+        found |= {
+            "gram": (grams, gram_start(width + 1)),
+            "moment": (outputs, (width // WIDTH + 1) * WIDTH),
+            "given": (width,),
+        }
         # The l1 penalty by term, on the mean loss, where a fit has set one.
         found |= {"lasso": (width,)} if lasso else {}
+    # Under a short horizon, the covariances of the trackers that are Kalman filters.
     return found | ({"doubt": (filters * outputs, width + 1, width + 1)} if grams and filters else {})
 
 
@@ -206,32 +177,11 @@ def tally_of(state: State) -> np.void:
     return tally
 
 
-_NO_SUMS = Sums(np.empty((0, 0)), np.empty((0, 0)), np.empty((0, 0, 0)))
-
-
-def sums_of(state: State) -> Sums:
-    return Sums(state["gram"], state["moment"], state.get("doubt", _NO_SUMS.doubt)) if "gram" in state else _NO_SUMS
-
-
-def scratch(longest: int, outputs: int) -> tuple[Present, Moments, Scored, Pending]:
-    """For rows of up to `longest` terms. Making it takes longer than learning a row, so a small one is kept."""
-    # An odd multiple of a cache line, so that the rows of the scratch do not evict each other.
-    size = (longest + 8) // 8 * 8 | 8
-    return (_kept_scratch if size * outputs < 4096 else _scratch)(size, outputs, threading.get_ident())
-
-
-def _scratch(size: int, outputs: int, thread: int) -> tuple[Present, Moments, Scored, Pending]:
-    table, vectors = np.zeros((1 + outputs, LAYERS, size)), np.zeros((4, size))
-    present = Present(np.zeros(size, np.int32), table.reshape(-1, size), table[1:], *vectors)
-    fields = dict(zip(TERM.names or (), table[0], strict=True))
-    pending = Pending(np.zeros((PENDING, size)), np.zeros((outputs, PENDING)))
-    return present, Moments(*map(fields.__getitem__, Moments._fields)), np.zeros(outputs, SCORED), pending
-
-
-_kept_scratch = functools.lru_cache(maxsize=32)(_scratch)
+@lean
+def inverse_scale(absolute: float, square: float, least: float) -> float:
+    """1/scale, or 0 for a term that has not varied. See `present.observe`."""
+    return float(absolute / max(square, least * absolute + TINY**3))
 
 
 def inverse_scales(terms: Array, least: float) -> Floats:
-    """1/scale, or 0 for a term that has not varied. See `present.observe`."""
-    inverse: Floats = terms["absolute"] / np.maximum(terms["square"], np.maximum(least * terms["absolute"], TINY**3))
-    return inverse
+    return np.asarray(terms["absolute"] / np.maximum(terms["square"], least * terms["absolute"] + TINY**3))

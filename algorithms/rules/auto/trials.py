@@ -72,7 +72,7 @@ class Trial:
     def hear(self, run: list[Kept]) -> None:
         """Learn those of a run of wild rows, and of the rows held back, that no longer stand alone."""
         state, classifies = self._state, self._family.classifies
-        held = kept.load(state, "held", 1 if classifies else self._shape[1])
+        held = kept.load(state, "held")
 
         def far(row: Kept) -> float:
             return kept.wildest(state, row, self._learner.settings.least_scale, classifies)[0]
@@ -102,7 +102,7 @@ class Trial:
         if not (former := dormant(state)):
             return False
         former, rows = self._learner.grow(former, *self._shape), kept.after_the_turn(rows, self._family.classifies)
-        batch = kept.as_batch(rows, self._shape[0])
+        batch = kept.as_batch(rows, state)
         misses = losses(self._family, batch.y, self._learner.predictor(former).scores(batch.x))
         returns = bool(misses.sum() < sum(row.miss for row in rows))
         if returns or tally_of(state)["rows"] > tally_of(former)["rows"]:
@@ -148,15 +148,13 @@ class Trial:
 
     def _replay(self, state: State, rows: list[Kept]) -> Floats:
         """Have `state` learn kept rows, whatever they hold. Returns their scores."""
-        numeric = np.flatnonzero(terms_of(self._state)["place"]).astype(np.int32)
-        numeric = numeric[terms_of(self._state)["place"][numeric].argsort()]
-        batch, scores = kept.as_batch(rows, self._shape[0]), np.empty((len(rows), self._shape[1]))
+        batch, scores = kept.as_batch(rows, self._state), np.empty((len(rows), self._shape[1]))
         owned(state)
         if self._family.classifies:
             # Elsewhere the row itself corrects such a weight, but a classifier may be right on it by chance.
             kept.shrink_outgrown(state, rows)
         try:
-            self._learner.run(state, batch._replace(numeric=numeric), 0, len(rows), scores, False, False)
+            self._learner.run(state, batch, 0, len(rows), scores, False, False)
         except RowError as error:
             raise RowError(error.detail, code=error.code) from None
         return scores

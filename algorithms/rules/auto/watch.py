@@ -14,9 +14,11 @@ _MANY_MOVES = 6.0
 """Each further move the same way is itself a sign of sorting, and lowers that bar, up to this many."""
 
 _BURST_ROWS = 8
-_LEAP = 2.1
+LEAP = 2.1
 """Errors have leapt when their mean over about `_BURST_ROWS` rows is this many times its record. Errors that keep
 their sign say less, and need up to three times as much."""
+STIR = 1.2
+"""Past this, errors are only stirred, as a classifier's are at most: that costs little when it is chance."""
 _LEAP_FROM = 3 * CHECK_ROWS
 """The first row with a record to go by."""
 _RECORD_ROWS = 2000
@@ -47,8 +49,8 @@ def looks_sorted(tally: Any, output: Any, target: float, row: Any, classes: int)
 
 
 @lean
-def has_leapt(tally: Any, size: float, error: float) -> bool:
-    """`size` is that of all the row's errors, and `error` is one of them."""
+def leap(tally: Any, size: float, error: float) -> float:
+    """The latest errors over their record. `size` is that of all the row's errors, and `error` is one of them."""
     tally.burst += (size - tally.burst) / _BURST_ROWS
     tally.persistence += ((1.0 if (error > 0) == (tally.error > 0) else -1.0) - tally.persistence) / tally.rows
     tally.error = error
@@ -56,5 +58,5 @@ def has_leapt(tally: Any, size: float, error: float) -> bool:
         # The record lags by one check, so that a leap does not raise it on the way up.
         fading = 1.0 - CHECK_ROWS / min(tally.rows / 4 + CHECK_ROWS, _RECORD_ROWS)
         tally.record, tally.last_burst = max(tally.record * fading, tally.last_burst), tally.burst
-    leap = _LEAP * (1.0 + 2.0 * max(tally.persistence, 0.0))
-    return bool(tally.rows >= _LEAP_FROM and tally.burst > leap * tally.record)
+    usual = max(tally.record, TINY**3) * (1.0 + 2.0 * max(tally.persistence, 0.0))
+    return float(tally.burst / usual) if tally.rows >= _LEAP_FROM else 0.0

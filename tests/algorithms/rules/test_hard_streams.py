@@ -2,8 +2,12 @@
 
 import numpy as np
 import pytest
-from sklearn.linear_model import Lasso, LinearRegression
-from sklearn.metrics import roc_auc_score
+from sklearn.datasets import load_breast_cancer, load_digits
+from sklearn.linear_model import Lasso, LinearRegression, LogisticRegression
+from sklearn.metrics import log_loss, roc_auc_score
+from sklearn.model_selection import train_test_split
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from algorithms.data.rows import Coded, Rows
 from algorithms.model import intervals, learning
@@ -88,6 +92,20 @@ def test_a_file_of_categories_sorted_by_its_target_ends_near_a_fit_and_says_so(r
     model, _, notices = learning.learn(model, rows_of(model, [records[i] for i in order], y[order]))
     assert np.square(blocks.scores(model, records[3000:])[:, 0] - y[3000:]).mean() < (1.1 if rule == "auto" else 2)
     assert "sorted_rows" in {notice.code for notice in notices}
+
+
+@pytest.mark.parametrize("data", [load_digits, load_breast_cancer])
+def test_a_file_sorted_by_class_ends_near_a_fit_however_it_is_cut(data):
+    x, held_x, y, held_y = train_test_split(*data(return_X_y=True), random_state=0)
+    x, y = x[np.argsort(y, kind="stable")], np.sort(y)
+    best = make_pipeline(StandardScaler(), LogisticRegression()).fit(x, y).predict_proba(held_x)
+    model = create("logistic_regression")
+    rows = Rows(table(model, x).names, x, labels=Coded(y.astype(np.int32), np.unique(y).tolist()))
+    whole = learning.learn(model, rows).model
+    assert log_loss(held_y, probabilities(whole.scores(table(whole, held_x)))) < 1.6 * log_loss(held_y, best)
+    for start in range(0, len(y), 301):
+        model = learning.learn(model, rows[start : start + 301]).model
+    assert dump(model) == dump(whole)
 
 
 @both_forms

@@ -80,7 +80,8 @@ def test_blocks_and_their_form_change_nothing(make, task, l2):
         np.testing.assert_allclose(first, scores[:1], atol=1e-11)
     for name in whole:
         np.testing.assert_array_equal(state[name], whole[name])
-    assert problem.rule.size(8, problem.outputs) == sum(array.nbytes for array in state.values())
+    sizes = [sum(array.nbytes for array in each.values()) for each in (state, problem.rule.start(8, problem.outputs))]
+    assert sizes[0] <= sizes[1] == problem.rule.size(8, problem.outputs)
 
 
 @every_task
