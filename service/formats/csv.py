@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from algorithms.numerics.arrays import Ints
 from algorithms.numerics.errors import InvalidInput
+from algorithms.numerics.partitions import CORES
 from service.formats.csv_numbers import read_numbers
 from service.formats.csv_records import Records, split_records
 from service.formats.header import LOOK_AHEAD, Header, extent, find_header
@@ -63,7 +64,8 @@ class CsvDecoder(LineDecoder):
         # Spreadsheets part cells by semicolons where the comma marks decimals.
         numerals = Numerals(self.reading.decimal, trust_points=separator == ",", doubt_points=separator == ";")
         table = Table(plan_table(names, self.reading), self.reading, self._stream, numerals)
-        self._body = _Body(table, numerals, separator)
+        # A stream's rows are being learned meanwhile, and that must not wait for a core.
+        self._body = _Body(table, numerals, separator, 1 if self._stream else CORES)
         return end
 
 
@@ -80,10 +82,11 @@ def _has_row_names(header: Header, rows: list[list[str]], below: bytes) -> bool:
 class _Body:
     """The rows below a header."""
 
-    def __init__(self, table: Table, numerals: Numerals, separator: str) -> None:
+    def __init__(self, table: Table, numerals: Numerals, separator: str, threads: int) -> None:
         self._table = table
         self._numerals = numerals
         self._separator = separator
+        self._threads = threads
         self._width = extent(table.plan.names)
         self._studied = 0
         self._textual = set(table.plan.keep)
@@ -136,7 +139,7 @@ class _Body:
     def _plain(self, cells: pa.Array, starts: Ints, columns: list[int]) -> Numbers:
         plan, mark = self._table.plan, self._numerals.usual
         columns = [at for at in columns if at not in self._textual and self._numerals.mark(plan.names[at]) == mark]
-        if (matrix := read_numbers(cells, starts, columns, mark)) is not None:
+        if (matrix := read_numbers(cells, starts, columns, mark, self._threads)) is not None:
             return Numbers(columns, matrix)
         self._textual.update(at for at in columns if read_numbers(cells, starts, [at], mark) is None)
         return self._plain(cells, starts, columns)

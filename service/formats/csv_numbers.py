@@ -6,6 +6,7 @@ import pyarrow.compute as pc
 
 from algorithms.numerics.arrays import Floats, Indices, Ints, OutIndices, OutVector
 from algorithms.numerics.compiled import compiled_exact
+from algorithms.numerics.partitions import in_parallel
 from service.formats.cells import MISSING
 from service.formats.decimals import decimal
 from service.formats.lines import Bytes
@@ -15,31 +16,42 @@ _NULLS = pa.array([*MISSING, *(spelling.upper() for spelling in MISSING), "NaN"]
 _SWAPPED = bytes.maketrans(b",.", b".,")
 _PROBED_CELLS = 16
 """Arrow tries every cell before it fails, and a column of words shows it in the first few."""
+_SHARE_CELLS = 1 << 17
+"""Over a millisecond of work, beside which handing it to a thread costs little."""
 _ZERO, _NINE = b"09"
 
 
-def read_numbers(cells: pa.Array, starts: Ints, columns: list[int], mark: str) -> Floats | None:
+def read_numbers(cells: pa.Array, starts: Ints, columns: list[int], mark: str, threads: int = 1) -> Floats | None:
     """Rows × columns, if every cell is a plain number or missing.
 
     `starts` gives each row's first cell, or −1 for a row that is to be left as NaN.
     """
     matrix, wanted = np.empty((len(starts), len(columns))), np.array(columns, np.int32)
-    _, offsets, text = cells.buffers()
-    values, left = matrix.reshape(-1), np.empty(matrix.size, np.int32)
+    shares = min(threads, 1 + matrix.size // _SHARE_CELLS)
+
+    def fill(share: int) -> None:
+        rows = slice(share * len(starts) // shares, (share + 1) * len(starts) // shares)
+        _fill(cells, starts[rows], wanted, mark, matrix[rows].reshape(-1))
+
+    try:
+        in_parallel(fill, shares)
+    except pa.ArrowInvalid:
+        return None
+    return matrix
+
+
+def _fill(cells: pa.Array, starts: Ints, columns: Ints, mark: str, values: Floats) -> None:
+    (_, offsets, text), left = cells.buffers(), np.empty(len(values), np.int32)
     numerals, others = _read(
-        np.frombuffer(text, np.uint8), np.frombuffer(offsets, np.int32), starts, wanted, ord(mark), values, left
+        np.frombuffer(text, np.uint8), np.frombuffer(offsets, np.int32), starts, columns, ord(mark), values, left
     )
     for places, read in (left[:numerals], floats), (left[others:], _tidied):
         if len(places):
-            rows, at = np.divmod(places, len(wanted))
-            texts = cells.take(starts[rows] + wanted[at])
+            rows, at = np.divmod(places, len(columns))
+            texts = cells.take(starts[rows] + columns[at])
             texts = texts if mark == "." else _with_points(texts)
-            try:
-                read(texts[:_PROBED_CELLS])
-                values[places] = read(texts)
-            except pa.ArrowInvalid:
-                return None
-    return matrix
+            read(texts[:_PROBED_CELLS])
+            values[places] = read(texts)
 
 
 def _with_points(cells: pa.Array) -> pa.Array:

@@ -6,7 +6,7 @@ from decimal import Decimal
 import numpy as np
 import pytest
 
-from service.formats import csv
+from service.formats import csv, csv_numbers
 from service.formats.csv_numbers import read_numbers
 from service.formats.csv_records import split_records
 from service.formats.table import Numbers
@@ -27,12 +27,13 @@ def test_it_reads_as_the_general_reader_does(reader, separator, mark, monkeypatc
 
 
 @pytest.mark.parametrize("mark", ".,")
-def test_every_number_is_rounded_correctly(mark):
+def test_every_number_is_rounded_correctly(mark, monkeypatch):
+    monkeypatch.setattr(csv_numbers, "_SHARE_CELLS", 1_000)
     rng = np.random.default_rng(0)
     values = (rng.normal(size=5_000) * 10.0 ** rng.integers(-6, 19, 5_000)).tolist()
     ties = [(Decimal(value) + Decimal(math.nextafter(value, 0))) / 2 for value in values]
     cells = [*map(repr, values), *(f"{value:.{at % 24}f}" for at, value in enumerate(values)), "1e-300", "-0", "5."]
     cells += [format(Decimal(f"{tie:.{digits}e}"), "f") for tie in ties for digits in (16, 17, 18)]
     records = split_records("".join(f"{cell}\n" for cell in cells).replace(".", mark).encode(), ";")
-    numbers = read_numbers(records.cells, records.starts[:-1], [0], mark)
+    numbers = read_numbers(records.cells, records.starts[:-1], [0], mark, threads=3)
     assert numbers.tobytes() == np.array([*map(float, cells)]).tobytes()
