@@ -22,7 +22,7 @@ RUN install -d -o 10001 -g 10001 /data /var/cache/vermis
 WORKDIR /data
 USER 10001:10001
 # The cache stays writable: on another kind of processor, the first start compiles again.
-RUN python -c "import service.app, algorithms.numerics.compiled; algorithms.numerics.compiled.compile_all()"
+RUN python -c "import service.app, algorithms.numerics.builds; algorithms.numerics.builds.compile_all()"
 VOLUME /data
 EXPOSE 8000
 HEALTHCHECK --interval=10s --timeout=5s --start-period=180s CMD python -c "import http.client, sys; \

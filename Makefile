@@ -1,6 +1,6 @@
 # Each target makes its own environment from requirements/, and makes it again when the pins change.
 PYTHON ?= python3
-COMPILE = -c 'import service.app, algorithms.numerics.compiled; algorithms.numerics.compiled.compile_all()'
+COMPILE = -c 'import service.app, algorithms.numerics.builds; algorithms.numerics.builds.compile_all()'
 PIP_INSTALL = $(@D)/bin/python -m pip install --quiet --disable-pip-version-check
 PIN = .venv-pins/bin/uv pip compile --quiet --universal --python-version 3.11 --fork-strategy fewest \
 	--no-header --no-annotate $(ARGS)

@@ -12,7 +12,7 @@ from sklearn.svm import SVC, LinearSVC
 from threadpoolctl import threadpool_limits
 
 from algorithms.numerics.arrays import Floats, Terms
-from algorithms.numerics.compiled import compile_all
+from algorithms.numerics.builds import compile_all
 from algorithms.solvers.design import Block, design_of
 from algorithms.solvers.solution import Solution
 from algorithms.solvers.svm import kernel_svm, linear_svm

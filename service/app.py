@@ -17,7 +17,7 @@ from fastapi.responses import RedirectResponse
 from starlette.exceptions import HTTPException
 from starlette.routing import Route
 
-from algorithms.numerics.compiled import compile_all
+from algorithms.numerics.builds import compile_all
 from service import logs
 from service.api.call import Service
 from service.api.documenting import ERRORS

@@ -14,7 +14,7 @@ import sys
 from importlib.metadata import distribution
 from pathlib import Path
 
-from algorithms.numerics.compiled import cache_root
+from algorithms.numerics.code_cache import cache_root
 from tests.project.pins import pins
 from tests.server import ROOT
 

@@ -1,11 +1,13 @@
 """The service is ready before anything is compiled, and never compiles on its event loop."""
 
 import importlib
-import inspect
+import os
+import subprocess
 import sys
 import threading
 
-from algorithms.numerics import compiled
+from algorithms.numerics import builds
+from algorithms.numerics.code_cache import sources
 from tests.server import Server
 from tests.service.api.test_websocket import ask, open_socket
 from tests.wire import eventually
@@ -13,7 +15,7 @@ from tests.wire import eventually
 # Nothing is built in the background, and each call of a compiled function says which thread made it.
 NEVER_DONE = """
 import functools, threading
-from algorithms.numerics import compiled
+from algorithms.numerics import builds, compiled
 lazy = compiled._lazy
 
 def watched(function, *options, **more):
@@ -23,10 +25,10 @@ def watched(function, *options, **more):
         on_loop = threading.current_thread() is threading.main_thread()
         print("ON THE LOOP" if on_loop else "on a thread", function.__name__, flush=True)
         return call(*arguments)
-    compiled._built[noted] = compiled._built[call]
+    compiled._entries[noted] = compiled._entries[call]
     return noted
 
-compiled._lazy, compiled.compile_all = watched, lambda pause: threading.Event().wait()
+compiled._lazy, builds.compile_all = watched, lambda pause: threading.Event().wait()
 from service.cli.main import main
 main()
 """
@@ -54,20 +56,29 @@ def test_requests_are_served_while_the_rest_compiles_and_none_compiles_on_the_lo
 
 def test_the_background_stands_aside_for_a_call(monkeypatch):
     order, go = [], threading.Event()
-    monkeypatch.setattr(compiled, "_builders", [lambda: order.append("background")])
-    monkeypatch.setattr(compiled, "_wanted", {})
-    caller = threading.Thread(target=compiled._build_first, args=[lambda: go.wait(10) and order.append("call")])
+    monkeypatch.setattr(builds, "_entries", [builds.Entry(ask, lambda: order.append("background") or ask)])
+    monkeypatch.setattr(builds, "_wanted", {})
+    caller = threading.Thread(target=builds.Entry(eventually, lambda: go.wait(10) and order.append("call")).wait)
     caller.start()
-    eventually(lambda: caller.ident in compiled._wanted)
+    eventually(lambda: caller.ident in builds._wanted)
     threading.Timer(0.2, go.set).start()
-    compiled.compile_all()
+    builds.compile_all()
     caller.join()
     assert order == ["call", "background"]
 
 
-def test_a_cache_key_does_not_depend_on_what_was_built_before():
+def test_an_assistant_fills_the_cache_and_ends_with_its_input(tmp_path):
+    command = [sys.executable, "-c", "from algorithms.numerics.builds import assist; assist()"]
+    names = ["algorithms.predictors.linear:_score", "algorithms.rules.auto.loop:learn_rows"]
+    environment = os.environ | {"VERMIS_CACHE_DIR": str(tmp_path)}
+    with subprocess.Popen(command + names, stdin=subprocess.PIPE, env=environment) as assistant:
+        eventually(lambda: any(tmp_path.glob("*/learn_rows.lock")), 60)
+    assert assistant.returncode == 0
+    assert [path.name.partition("-")[0] for path in tmp_path.glob("*/*.nbc")] == ["linear._score"]
+
+
+def test_each_function_has_its_own_name_and_a_cache_key_that_does_not_depend_on_what_was_built():
     importlib.import_module("service.app")
-    entries = [inspect.getclosurevars(build).nonlocals["function"] for build in compiled._builders]
-    before = list(map(compiled._fingerprint, entries))
-    compiled._build_first(lambda: None)
-    assert list(map(compiled._fingerprint, entries)) == before
+    before = {entry.name: sources(entry.function) for entry in builds._entries}
+    builds._entries[0].wait()
+    assert [sources(entry.function) for entry in builds._entries] == list(before.values())

@@ -1,6 +1,6 @@
 import pytest
 
-from algorithms.numerics.compiled import compile_all
+from algorithms.numerics.builds import compile_all
 from service.threads import all_compiled
 from tests.postgres import Postgres
 from tests.service.store.stores import Stores
