@@ -41,6 +41,8 @@ TERM = np.dtype([("weight", "f8"), ("information", "f8"), ("size", "f8")])
 """A shared weight, the precision that rows have given it, and its column's largest square, which is its prior's."""
 _Terms: TypeAlias = Annotated[Array, Layout(TERM, 2, writable=True)]
 
+FIRST_ROWS = 16
+"""After this many, the fleet knows roughly where its targets lie."""
 RECENT_ROWS = 32
 """A member's recent loss is a mean over about this many of its rows."""
 _MAX_SCORE = 1e150
@@ -139,7 +141,9 @@ def _learn_row(
         line.head.rows += 1
         if weight == 0:
             continue
-        known, unknown = _shared_part(shared, entries, k)
+        # Until the fleet's level is found, the shared weights would take it for their own, and be slow to give it back.
+        taught = entries[0], entries[1] if pool.head.rows >= FIRST_ROWS else entries[0]
+        known, unknown = _shared_part(shared, taught, k, fleet.priors[k, 0].unit)
         error, curvature = _quadratic(loss, target, own, weight * (leverages[k] + unknown), gradient, curvature)
         firmness = weight * curvature
         inflation = 1.0 + firmness * (leverages[k] + unknown)
@@ -166,7 +170,7 @@ def _learn_row(
         if not doubt:
             slope = -weight * gradient / (inflation * noise)
             pooling.learn(line, pool, priors, solved, pooling.Miss(error, surety, noise, slope, clipped, expected))
-        moved = _learn_shared(shared, entries, k, step, firmness / (1.0 + firmness * leverages[k]))
+        moved = _learn_shared(shared, taught, k, priors[0].unit, step, firmness / (1.0 + firmness * leverages[k]))
         if adrift:
             forget(line)
         for a in range(len(x)):
@@ -221,30 +225,30 @@ def _pearson(loss: Loss, score: float, error: float, curvature: float, inflation
     if loss.link != Link.LOG:
         return error * error / inflation
     mode = score + error * (1.0 - 1.0 / inflation)
-    information = max(derivatives(loss, mean_of(loss, mode), mode)[2], pooling.LEAST_NOISE)
+    information = max(pooling.information(loss, mode), pooling.LEAST_NOISE)
     return min(curvature * error / information * curvature * error / inflation, _MAX_SCORE)
 
 
 @lean
-def _shared_part(shared: Shared, entries: tuple[Any, Any], k: int) -> tuple[float, float]:
+def _shared_part(shared: Shared, entries: tuple[Any, Any], k: int, unit: float) -> tuple[float, float]:
     """What the shared columns add to a row's score, and to its leverage."""
     score, leverage = 0.0, 0.0
     for at in range(entries[0], entries[1]):
         value, term = shared.values[at], shared.terms[shared.indices[at], k]
         term.size = max(term.size, value * value, pooling.LEAST_NOISE)
         score += value * term.weight
-        leverage += value * value / (term.size + term.information)
+        leverage += value * value / (unit * term.size + term.information)
     return score, leverage
 
 
 @lean
-def _learn_shared(shared: Shared, entries: tuple[Any, Any], k: int, step: float, firmness: float) -> float:
+def _learn_shared(shared: Shared, entries: tuple[Any, Any], k: int, unit: float, step: float, firmness: float) -> float:
     """Returns how far the row's score has moved."""
     moved = 0.0
     for at in range(entries[0], entries[1]):
         value, term = shared.values[at], shared.terms[shared.indices[at], k]
-        change = step * (value / (term.size + term.information))
+        change = step * (value / (unit * term.size + term.information))
         term.weight += change
-        term.information = min(term.information + firmness * value * value, pooling.MEMORY * term.size)
+        term.information = min(term.information + firmness * value * value, pooling.MEMORY * unit * term.size)
         moved += change * value
     return moved

@@ -54,6 +54,7 @@ def _without_column(lines: Lines, column: int, usual: Floats) -> Lines:
     prior = priors.view(PRIOR)[:, 1 + at]
     prior[:] = 0.0
     prior["centre"], prior["precision"], prior["least"] = usual.mean(), usual.var() or 1.0, usual.var() or 1.0
+    prior["unit"] = 1.0
     products = np.flatnonzero((np.array(np.tril_indices(width)) == at).any(axis=0))
     for each in table, pool:
         line = lines_of(each.reshape(-1, pool.shape[1]), 1, 0, width)

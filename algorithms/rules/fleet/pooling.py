@@ -8,7 +8,7 @@ import numpy as np
 from algorithms.numerics.arrays import Array, Floats, Layout
 from algorithms.numerics.compiled import lean
 from algorithms.objectives.family import Link
-from algorithms.objectives.losses import Loss
+from algorithms.objectives.losses import Loss, derivatives, mean_of
 from algorithms.rules.fleet.line import (
     PUSH_FADE,
     TINY,
@@ -50,7 +50,7 @@ _RATE, _FIRST_SQUARES, _MOST_SQUARES, _STEEPEST = 0.5, 0.1, 1e4, 3.0
 _CLEAR_TREND = 3.0
 """Standard errors."""
 _LEAST_SPREAD, _MOST_SPREAD, _MOST_CLASS_SPREAD = math.log(1e-4), math.log(1e12), math.log(100.0)
-"""Bounds on log 1/λ for a standardised column. Classes that separate would otherwise drive it up for ever."""
+"""Bounds on log 1/λ, from its start. Classes that separate would otherwise drive it up for ever."""
 _LOOSEST, _LOOSEST_CLASS = 1e-12, 0.25
 """The precision, for a standardised column, down to which a member may lose trust in the fleet."""
 
@@ -190,13 +190,22 @@ def refresh(loss: Loss, pool: Line, priors: Any, columns: Any, solved: Solved, f
     for a in range(len(columns)):
         solved.centred[a] = columns[a].mean
     level = solve(pool, priors, solved.centred, solved, factor)[0]
+    # A prior is worth some typical rows. Beside one large count, a precision of 1 would be none.
+    unit = priors[0].unit = min(max(information(loss, level), 1.0), UNKNOWN_NOISE) if loss.link == Link.LOG else 1.0
     most, loosest = (_MOST_CLASS_SPREAD, _LOOSEST_CLASS) if loss.classifies else (_MOST_SPREAD, _LOOSEST)
     for a in range(len(priors)):
         prior, scale = priors[a], _scale(columns, a)
         prior.mean = solved.slopes[a - 1] if a else level
         prior.log_spread = min(max(prior.log_spread, _LEAST_SPREAD), most)
-        prior.precision = scale * math.exp(-prior.log_spread)
+        # At first, the slopes together may differ as much as the level does.
+        prior.precision = unit * scale * (len(columns) if a else 1) * math.exp(-prior.log_spread)
         prior.least = min(prior.precision, scale * loosest)
+
+
+@lean
+def information(loss: Loss, score: float) -> float:
+    """The curvature that a row with this score is expected to have."""
+    return derivatives(loss, mean_of(loss, score), score)[2]
 
 
 @lean

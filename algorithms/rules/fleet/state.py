@@ -49,7 +49,7 @@ class Lines(Struct):
     @staticmethod
     def blank(outputs: int = 1, own: Ints = NO_INDICES, members: int = 0, width: int = 0) -> "Lines":
         priors, size = np.zeros((outputs, 1 + len(own)), PRIOR), line_size(len(own))
-        priors["precision"] = priors["least"] = 1.0
+        priors["precision"] = priors["least"] = priors["unit"] = 1.0
         table, shared = np.zeros((members, outputs * size)), np.zeros((width, outputs * loop.TERM.itemsize // 8))
         _heads(table, outputs)["trust"] = 1.0
         pool, columns = np.zeros((outputs, size)), np.zeros(len(own) * pooling.COLUMN.itemsize // 8)
@@ -179,7 +179,7 @@ class Lines(Struct):
             counts = np.stack([heads[name] for name in ("rows", "last", "held", "since")])
             sizes = np.stack([heads[name] for name in ("weight", "noise", "trust", "agreement_squares")])
             require(((counts >= 0) & (counts < 2**53)).all() and (sizes >= 0).all(), "the members' counts")
-        require((self.priors.view(PRIOR)["least"] > 0).all(), "the members' prior")
+        require(all((self.priors.view(PRIOR)[name] > 0).all() for name in ("least", "unit")), "the members' prior")
 
     def _rows(self, members: Ints) -> Floats:
         """Those of sorted, distinct members, of which the first may be −1."""

@@ -225,6 +225,16 @@ def test_levels_past_the_own_columns_are_learned_by_the_whole_fleet():
     assert model.scores(rows[18_000:18_001])[0] == pytest.approx(learn(model, rows[18_000:18_001]).outcomes[0, 1:])
 
 
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_many_categories_do_not_unsettle_targets_far_from_0(family):
+    rng, who, z, truth = world(20, 1_500, 0.3)
+    words = {f"w{at}": rng.choice([*"pqrs"], len(who), p=[0.7, 0.1, 0.1, 0.1]).tolist() for at in range(40)}
+    logs = 12 + 0.1 * (truth + rng.normal(size=len(who)))
+    learned = learn(fleet(family=family), rows_of(who, z, logs if family == "gaussian" else np.exp(logs), **words))
+    predicted = learned.outcomes[:, 1] if family == "gaussian" else np.log(learned.outcomes[:, 1])
+    assert np.std((predicted - logs)[-500:]) < 0.14
+
+
 def test_fit_ignores_a_sorted_order_and_cv_scores_each_row_by_its_member():
     rng, who, z, truth = world(50, 3_000, 2.0)
     rows = rows_of(who, z, truth + rng.normal(size=len(who)))
