@@ -62,27 +62,33 @@ class Encoded(NamedTuple):
         if len(parts) == 1:
             rows, columns, values = parts[0]
             indptr = np.searchsorted(rows, np.arange(count + 1, dtype=np.int32)).astype(np.int32)
-        else:
-            cells = Cells(*map(np.concatenate, zip(*parts, strict=True)))
-            indptr, columns, values = np.zeros(count + 2, np.int32), *map(np.empty_like, cells[1:])
-            _sort_by_row(*cells, indptr, columns, values)
-        return csr_array((values, columns, indptr[: count + 1]), (count, width))
+            return csr_array((values, columns, indptr), (count, width))
+        # A counting sort by row, in which each row's start moves on until it is the next row's.
+        size, indptr = sum(len(part.rows) for part in parts), np.zeros(count + 2, np.int32)
+        columns, values = np.empty(size, np.int32), np.empty(size)
+        for part in parts:
+            _count(part.rows, indptr[2:])
+        np.cumsum(indptr, out=indptr)
+        for part in parts:
+            _place(*part, indptr[1:], columns, values)
+        return csr_array((values, columns, indptr[:-1]), (count, width))
 
 
 @compiled_lean
-def _sort_by_row(
-    rows: Indices, columns: Indices, values: Vector, indptr: OutIndices, out_columns: OutIndices, out_values: OutVector
-) -> None:
-    """A counting sort. `indptr` starts as zeros, with one place to spare."""
-    for row in rows:
-        indptr[np.uint64(row + 2)] += 1
-    for row in range(2, len(indptr)):
-        indptr[row] += indptr[row - 1]
+def _count(rows: Indices, counts: OutIndices) -> None:
     for at in range(len(rows)):
-        after = np.uint64(rows[at] + 1)
-        place = np.uint64(indptr[after])
+        counts[np.uint64(rows[at])] += 1
+
+
+@compiled_lean
+def _place(
+    rows: Indices, columns: Indices, values: Vector, starts: OutIndices, out_columns: OutIndices, out_values: OutVector
+) -> None:
+    for at in range(len(rows)):
+        row = np.uint64(rows[at])
+        place = np.uint64(starts[row])
         out_columns[place], out_values[place] = columns[at], values[at]
-        indptr[after] += 1
+        starts[row] += 1
 
 
 def encode(schema: Schema, spec: ColumnOptions, rows: Rows, notices: list[Notice] | None = None) -> Encoded:

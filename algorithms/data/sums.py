@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Struct, field
 
 from algorithms.numerics.arrays import Floats, Indices, Ints, OutMatrix, Vector
-from algorithms.numerics.compiled import compiled
+from algorithms.numerics.compiled import compiled_lean
 from algorithms.numerics.errors import require
 
 _CELLS_A_PART = 64
@@ -59,9 +59,9 @@ class Sums(Struct):
 _NO_SUMS: Floats = np.zeros((0, 2))
 
 
-@compiled
+@compiled_lean
 def add(rows: Indices, columns: Indices, values: Vector, weight: Vector, table: OutMatrix) -> None:
     for at in range(len(columns)):
-        weighted = values[at] * weight[rows[at]] if len(weight) else values[at]
-        table[columns[at], 0] += weighted
-        table[columns[at], 1] += weighted * values[at]
+        weighted, column = values[at] * weight[rows[at]] if len(weight) else values[at], np.uint64(columns[at])
+        table[column, 0] += weighted
+        table[column, 1] += weighted * values[at]

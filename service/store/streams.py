@@ -18,7 +18,10 @@ More: TypeAlias = Callable[[], list[Piece]]
 """Gives a stream's next pieces, or none."""
 
 _MANY_CELLS = 50_000
-_SECONDS_A_BYTE, _LONGEST = 4e-8, 0.4
+_SECONDS_A_BYTE, _LONGEST = 8e-8, 0.8
+"""Ten times what a byte of the model takes to commit; and the longest that other changes should wait."""
+_MOST_CELLS = 20_000_000
+"""A block holds its rows until its commit."""
 
 
 @dataclass
@@ -94,7 +97,7 @@ class LearnBlock(Change[Passed]):
         start, pieces = time.monotonic(), self.pieces
         yield from pieces
         # A slow producer's rows are never held back.
-        while self.more and sum(piece.cells for piece in pieces if isinstance(piece, Rows)) > _MANY_CELLS:
+        while self.more and _cells(pieces) > _MANY_CELLS and _cells(self.pieces) < _MOST_CELLS:
             model = done.record.model
             size = model.config.rule.size(model.state.width(), model.state.outputs)
             if time.monotonic() - start > min(size * _SECONDS_A_BYTE, _LONGEST):
@@ -163,6 +166,10 @@ class LearnRange(Change[Passed]):
         if (error := done.last_error) is not None:
             keep_error(draft, self.stream, "", f"At row {error.index + 1} from offset {self.offset}: {error.detail}")
         return done
+
+
+def _cells(pieces: list[Piece]) -> int:
+    return sum(piece.cells for piece in pieces if isinstance(piece, Rows))
 
 
 def _work(record: Record, pieces: list[Piece]) -> float:
