@@ -21,13 +21,14 @@ from algorithms.model.config import Config, shared_config
 from algorithms.model.fleet import fitting as fleets
 from algorithms.model.model import Model, check_magnitude, regression_targets
 from algorithms.model.state import FitReport, ModelState, StoredFitted
+from algorithms.model.weights import standard_errors
 from algorithms.numerics import moments
 from algorithms.numerics.arrays import NO_FLOATS, Array, Floats, Ints
 from algorithms.numerics.errors import InvalidInput, Notice, RowError
 from algorithms.numerics.partitions import Partitions
 from algorithms.objectives.family import Family
 from algorithms.objectives.penalty import Penalty
-from algorithms.predictors.linear import Linear, Predictor
+from algorithms.predictors.linear import Linear, Predictor, Spread
 from algorithms.solvers.design import BLOCK_VALUES, Block, Design
 from algorithms.solvers.loan import Loan
 from algorithms.solvers.solution import Solution
@@ -130,7 +131,13 @@ def fit(config: Config, parts: Partitions[Part], fold: Fold | None = None) -> Mo
     state.l2 = penalty.l2 if spec.penalty is None and not spec.grows else None
     if spec.keep_sample:
         _keep_samples(spec, state, columns, design)
-    return Model(shared_config(spec, limits, state.l2), state)
+    model = Model(shared_config(spec, limits, state.l2), state)
+    if state.classes is not None and isinstance(predictor, Linear) and (spread := predictor.spread) is not None:
+        # A classifier has no intervals, and its covariance would be nearly all that is stored of it.
+        errors = standard_errors(model, predictor, spread)
+        if errors is not None and np.isfinite(errors).all():
+            predictor.spread = Spread(np.empty((1, design.width + 1, 0)), spread.noise, spread.dof, errors)
+    return model
 
 
 def _solve(config: Config, state: ModelState, columns: Design, fold: Fold | None) -> tuple[Solution, Penalty, Design]:

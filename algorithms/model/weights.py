@@ -52,14 +52,22 @@ def weights(model: Model, top: int | None = None, errors: bool = False, importan
     reply = _by_name(*kept, values if classes is None else classes.in_order(values))
     if importance:
         reply["importance"] = dict(zip(kept[0], sizes[order].tolist(), strict=True))
-    if errors and (spread := spread_of(model)) is not None and spread.factor.size:
-        factors = (_to_sent(model, predictor, factor.copy(), references) for factor in spread.factor)
-        deviations = np.column_stack(list(map(_row_norms, factors))) * spread.noise
+    spread = spread_of(model) if errors else None
+    if spread is not None and (deviations := standard_errors(model, predictor, spread)) is not None:
         if classes is not None:
             values, deviations = classes.in_order(values), np.abs(classes.in_order(deviations))
         tested = significance.wald(model, spread, values, deviations) if significance.is_testable(model) else {}
         reply |= {name: _by_name(*kept, each) for name, each in ({"std_errors": deviations} | tested).items()}
     return reply
+
+
+def standard_errors(model: Model, predictor: Linear, spread: Spread) -> Floats | None:
+    """Of [bias; weights] in the units sent, where they are known."""
+    if not spread.factor.size:
+        return spread.errors
+    references = _named_terms(model)[1]
+    factors = (_to_sent(model, predictor, factor.copy(), references) for factor in spread.factor)
+    return np.column_stack(list(map(_row_norms, factors))) * spread.noise
 
 
 @np.errstate(over="ignore", invalid="ignore")

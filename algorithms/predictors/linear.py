@@ -34,6 +34,8 @@ class Spread(Struct):
     """A regression's residual standard deviation by output; ones for a classifier."""
     dof: float
     """Degrees of freedom of `noise`; positive."""
+    errors: Floats | None = None
+    """(1 + width) × outputs: the standard errors in the units sent, where they are kept in place of `factor`."""
 
 
 @compiled
@@ -90,3 +92,4 @@ class Linear(Predictor, tag="linear"):
                 (outputs, width + 1),
             )
             require(fits and spread.noise.shape == (outputs,) and spread.dof > 0, "the weights' covariance")
+            require(spread.errors is None or spread.errors.shape == (width + 1, outputs), "the standard errors")

@@ -11,10 +11,15 @@ from algorithms.numerics.arrays import Array, Floats, Indices, Matrix, OutVector
 from algorithms.numerics.compiled import compiled_lean
 from algorithms.numerics.limits import MAX_MAGNITUDE
 from algorithms.solvers.design import Block, Design
+from algorithms.solvers.glm.cholesky import Elimination, columns_apart
 from algorithms.solvers.grams import grams, squared
 
 _DEPENDENT = 1e-13
 """A column is collinear when the others leave less than this share of its variance."""
+_NO_PART = 1e-9
+"""Rounding must not tie in a column that has no part in a relation: in the units sent it could look large."""
+_LEAST_LEFT = 1e-4
+"""Of the constant, once other columns are eliminated. With less, rounding would pass for variance."""
 
 
 class Frame(NamedTuple):
@@ -94,16 +99,29 @@ def everything(width: int, bias: bool) -> Span:
 
 
 def independent(gram: Floats, bias: bool) -> Span:
-    """A largest set of independent columns, by pivoted Cholesky on their correlations. `gram` is the mean of zzᵀ."""
-    width = len(gram) - 1
-    mean = gram[0, 1:] if bias else np.zeros(width)
-    covariance = np.outer(mean, -mean)
-    covariance += gram[1:, 1:]
-    variance = covariance.diagonal()
-    varies = variance > _DEPENDENT * gram.diagonal()[1:]
+    """A largest set of independent columns. `gram` is the mean of zzᵀ."""
+    variance = gram.diagonal() - bias * np.square(gram[0])
+    varies = variance > _DEPENDENT * gram.diagonal()
     unit = varies / np.sqrt(np.where(varies, variance, 1.0))
+    if len(apart := columns_apart(gram)):
+        # All of a category's levels would add up to the constant, which must stay.
+        first = Elimination(gram, np.delete(apart, gram.diagonal()[apart].argmax()))
+        if first.left[0, 0] > _LEAST_LEFT:
+            span = _pivoted(first.left, bias, unit[first.rest[1:]])
+            null = first.completed(span.null)
+            null[first.apart] *= np.abs(null[first.apart]) > _NO_PART * unit[first.apart, None]
+            return Span(np.union1d(first.rest[span.free], first.apart), null)
+    return _pivoted(gram, bias, unit[1:])
+
+
+def _pivoted(gram: Floats, bias: bool, unit: Floats) -> Span:
+    """By pivoted Cholesky on the correlations. `unit` is 1/deviation, or 0 for a column that does not vary."""
+    width, varies = len(unit), unit > 0
+    mean = gram[0, 1:] / gram[0, 0] if bias else np.zeros(width)
     factor, order, rank = np.empty((0, width)), np.arange(width), 0
     if varies.any():
+        covariance = np.outer(mean, -gram[0, 1:])
+        covariance += gram[1:, 1:]
         covariance *= unit
         covariance *= unit[:, None]
         lower, order, rank, _ = scipy.linalg.lapack.dpstrf(covariance.T, _DEPENDENT, lower=True, overwrite_a=True)
@@ -112,8 +130,7 @@ def independent(gram: Floats, bias: bool) -> Span:
     if rank == width:
         return everything(width, bias)
     mixtures = scipy.linalg.solve_triangular(factor[:rank, :rank], factor[:rank, rank:], check_finite=False)
-    # Rounding must not tie in a column that has no part: in the units sent it could look large.
-    mixtures[np.abs(mixtures) < 1e-9] = 0.0
+    mixtures[np.abs(mixtures) < _NO_PART] = 0.0
     null = np.zeros((width + 1, width - rank))
     null[1 + kept] = -mixtures * unit[kept, None]
     null[1 + dropped, np.arange(width - rank)] = np.where(varies, unit, 1.0)[dropped]
@@ -125,7 +142,8 @@ def as_sent(weights: Floats, frame: Frame, span: Span) -> Floats:
     """From columns of weights on the free z to [bias; weights] on φ − center: the shortest that score the same."""
     units = np.r_[1.0, frame.shrink][:, None]
     sent = np.zeros((len(units), weights.shape[1]))
-    sent[span.free] = weights * units[span.free]
+    sent[span.free] = weights
+    sent *= units
     if span.null.size and sent.size:
         null = span.null * units
         null /= np.abs(null[1:]).max(axis=0)

@@ -18,7 +18,7 @@ import numpy as np
 from algorithms.numerics.arrays import Floats
 from algorithms.objectives.losses import expanded_loss, losses
 from algorithms.solvers.design import Block, scatter
-from algorithms.solvers.glm.newton import Cholesky
+from algorithms.solvers.glm.cholesky import inverse_of
 from algorithms.solvers.glm.objective import Neuron, Objective, Point, curvatures
 
 _JUDGED_SHARE, _LEAST_JUDGED = 0.15, 2_000
@@ -55,7 +55,7 @@ def leave_one_out(objective: Objective, point: Point, factors: Floats) -> Path:
     assert point.pairs is not None
     design, count = objective.design, len(objective.contrasts)
     ridge = np.tile(objective.ridge, count)
-    root = Cholesky(objective.hessian(point.pairs)).root
+    root = inverse_of(objective.hessian(point.pairs)).root
     scaled = root * np.sqrt(ridge)[:, None]
     shares, axes = np.linalg.eigh(scaled.T @ scaled)
     shares, axes = shares.clip(0, 1)[:, None], root @ axes

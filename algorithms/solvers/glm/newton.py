@@ -11,9 +11,9 @@ from collections.abc import Callable
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
-from scipy.linalg import blas, lapack
 
 from algorithms.numerics.arrays import Floats
+from algorithms.solvers.glm.cholesky import Cholesky, inverse_of
 from algorithms.solvers.glm.objective import Objective, Point
 from algorithms.solvers.glm.separation import Runaway, separates
 
@@ -35,39 +35,6 @@ _CHEAP = 1.0
 """In passes, a Hessian that is worth taking at every step."""
 _SLOW = 0.3
 """Steps that shrink by less than this factor show that the Hessian is out of date."""
-
-
-class Cholesky:
-    """The inverse of a Hessian, factored at unit diagonal, and damped only as far as rounding demands."""
-
-    def __init__(self, hessian: Floats) -> None:
-        self.unit = 1 / np.sqrt(np.maximum(hessian.diagonal(), 1e-300))
-        for damping in (0.0, 1e-14, 1e-12, 1e-9, 1e-6, 1e-3, 1.0):
-            scaled = hessian * self.unit
-            scaled *= self.unit[:, None]
-            np.fill_diagonal(scaled, 1 + damping)
-            # LAPACK takes columns, so the transpose spares a copy.
-            self.lower, failed = lapack.dpotrf(scaled.T, lower=True, overwrite_a=True)
-            if not failed:
-                return
-
-    def __call__(self, gradient: Floats) -> Floats:
-        if not len(gradient):
-            return gradient
-        half = blas.dtrsv(self.lower, self.unit * gradient, lower=True)
-        return np.asarray(self.unit * blas.dtrsv(self.lower, half, lower=True, trans=True))
-
-    @functools.cached_property
-    def root(self) -> Floats:
-        """F, with FFᵀ the inverse."""
-        root: Floats = (lapack.dtrtri(self.lower, lower=True)[0] if len(self.unit) else self.lower).T
-        root *= self.unit[:, None]
-        return root
-
-    def suits_float32(self) -> bool:
-        """Whether errors of float32's size would leave five digits of the inverse."""
-        rcond, _ = lapack.dpocon(self.lower, 1.0, "L")
-        return bool(rcond > 1e-3)
 
 
 class Outcome(NamedTuple):
@@ -192,8 +159,8 @@ def factored(objective: Objective, point: Point, fisher: bool = False) -> tuple[
     """Factor the point's Hessian; first take it again in float64 if float32 turns out too coarse."""
     assert point.pairs is not None
     if not objective.single:
-        return point, Cholesky(objective.hessian(point.pairs))
-    if np.isfinite(point.pairs).all() and (hessian := Cholesky(objective.hessian(point.pairs))).suits_float32():
+        return point, inverse_of(objective.hessian(point.pairs))
+    if np.isfinite(point.pairs).all() and (hessian := inverse_of(objective.hessian(point.pairs))).suits_float32():
         return point, hessian
     objective.single = False
     return factored(objective, objective.at(point.theta, hessian=True, fisher=fisher))

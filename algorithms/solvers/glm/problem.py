@@ -18,8 +18,9 @@ from algorithms.numerics.partitions import CORES
 from algorithms.objectives.penalty import Penalty
 from algorithms.predictors.linear import Linear
 from algorithms.solvers.design import Block, Design, design_of
+from algorithms.solvers.glm.cholesky import Cholesky, inverse_of
 from algorithms.solvers.glm.columns import Frame, Span, as_sent, everything, independent, mean_gram, survey
-from algorithms.solvers.glm.newton import HISTORY, Cholesky, Inverse, Outcome, factored, lbfgs, newton
+from algorithms.solvers.glm.newton import HISTORY, Inverse, Outcome, factored, lbfgs, newton
 from algorithms.solvers.glm.objective import Objective, Point
 from algorithms.solvers.glm.separation import has_telltale
 from algorithms.solvers.glm.targets import ABSENT_SCORE, read_targets
@@ -105,7 +106,7 @@ class Problem:
             return self._without_hessian(objective.origin()[0] if theta is None else theta, tol or _WIDE_TOLERANCE)
         tol, borrowed = tol or _TOLERANCE, False
         if theta is not None and pairs is not None:
-            point, hessian = objective.at(theta), Cholesky(objective.hessian(pairs))
+            point, hessian = objective.at(theta), inverse_of(objective.hessian(pairs))
         elif theta is not None:
             point, hessian = factored(objective, objective.at(theta, hessian=True))
         elif self._sample is None or self._sample.rows < _ROWS_A_PARAMETER / 2 * self.size:
@@ -153,7 +154,7 @@ class Problem:
             shift, units = np.append(0.0, moved), np.append(1.0, objective.frame.shrink) * objective.targets.reach
             pairs = loan.curvature - np.outer(shift, loan.curvature[0])
             pairs = (pairs - np.outer(pairs[:, 0], shift)) * np.outer(units / objective.worth, units)
-            point, hessian = objective.at(theta), Cholesky(objective.hessian(pairs[None]))
+            point, hessian = objective.at(theta), inverse_of(objective.hessian(pairs[None]))
         outcome = self._newton(point, hessian, (self.tol or _TOLERANCE) ** 0.5, None, borrowed=True)
         return outcome if outcome.ending == "optimum" else None
 
@@ -174,7 +175,7 @@ class Problem:
 
     def _at_origin(self, objective: Objective) -> tuple[Floats, Cholesky]:
         theta, curvature = objective.origin()
-        return theta, Cholesky(objective.hessian(curvature * self._gram))
+        return theta, inverse_of(objective.hessian(curvature * self._gram))
 
     def _rehearse(self, sample: Design) -> tuple[Floats, Cholesky, float]:
         """The sample's optimum to well within its own noise, the Hessian there, and a value that is surely too high."""

@@ -17,8 +17,9 @@ from algorithms.objectives.losses import expanded_loss
 from algorithms.predictors.linear import Spread
 from algorithms.rules.auto.learner import Learner
 from algorithms.solvers.design import Block, Design, summed
+from algorithms.solvers.glm.cholesky import Cholesky, inverse_of
 from algorithms.solvers.glm.columns import as_sent
-from algorithms.solvers.glm.newton import Cholesky, Outcome
+from algorithms.solvers.glm.newton import Outcome
 from algorithms.solvers.glm.objective import Neuron, Objective, pearson
 from algorithms.solvers.glm.problem import Problem
 from algorithms.solvers.grams import grams, squared
@@ -48,7 +49,7 @@ def assess(problem: Problem, outcome: Outcome, noise: float) -> tuple[Spread | N
             typical = curvature / targets.total if family.robust else 1.0
         if again:
             information = squared(found[0] * (typical * targets.reach / targets.unit * targets.reach / design.rows))
-            hessian = Cholesky(objective.hessian(information)) if known else None
+            hessian = inverse_of(objective.hessian(information)) if known else None
         if not family.classifies:
             dof = design.rows - _spent(objective, outcome.point.theta, hessian)
             misfit = misfit / typical / max(dof, 1)
@@ -61,7 +62,8 @@ def assess(problem: Problem, outcome: Outcome, noise: float) -> tuple[Spread | N
     if dof >= 1 or not family.dispersed:
         factor = np.zeros((design.outputs, design.width + 1, 0))
         if known and hessian is not None:
-            factor = _factors(problem, hessian) * (math.sqrt(dispersion / size) / (deviation or 1.0))
+            factor = _factors(problem, hessian)
+            factor *= math.sqrt(dispersion / size) / (deviation or 1.0)
         if factor.size or not family.classifies:
             spread = Spread(factor, np.full(design.outputs, deviation), max(dof, 1.0))
     if information is None or not carried:
@@ -104,7 +106,8 @@ def _factors(problem: Problem, hessian: Cholesky) -> Floats:
     roots = root if objective.targets.outputs == 1 else np.tensordot(objective.contrasts.T, root, 1)
     if len(root) > 1:
         roots = np.asarray(np.linalg.qr(roots.mT, mode="r")).mT
-    factors = np.stack([as_sent(each, objective.frame, problem.span) for each in roots])
+    sent = [as_sent(each, objective.frame, problem.span) for each in roots]
+    factors = sent[0][None] if len(sent) == 1 else np.stack(sent)
     return _padded(factors, objective.targets.fitted, objective.design.outputs)
 
 

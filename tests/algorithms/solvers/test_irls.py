@@ -274,6 +274,23 @@ def test_large_softmax():
     np.testing.assert_allclose(fit(x, y).predictor.weights, oracle.coef_.T, atol=1e-7)
 
 
+@pytest.mark.parametrize("bias", [True, False])
+def test_a_category_of_many_levels_is_eliminated_to_the_same_answer(bias):
+    rng = np.random.default_rng(0)
+    town = np.arange(4_500) % 150
+    # The region follows from the town, and both repeat the constant.
+    x = np.column_stack([rng.normal(size=len(town)), np.eye(150)[town], np.eye(3)[town % 3], np.zeros(len(town))])
+    y = x[:, 0] / 2 + rng.logistic(size=len(town)) > 0
+    solution, oracle = fit(csr_array(x), y, bias=bias), sm.Logit(y, x[:, :151]).fit(disp=0, tol=1e-10)
+    line = solution.predictor
+    assert (solution.statistics["rank"], codes(solution)) == (151, ["rank_deficient"])
+    np.testing.assert_allclose(line.scores(x)[:, 0], oracle.fittedvalues, atol=1e-8)
+    shortest = np.linalg.pinv(x - bias * x.mean(axis=0)) @ oracle.fittedvalues
+    np.testing.assert_allclose(line.weights[:, 0], shortest, atol=1e-8)
+    variances = (x[:, :151] @ oracle.cov_params() * x[:, :151]).sum(axis=1)
+    np.testing.assert_allclose(line.leverages(x)[:, 0], variances, rtol=1e-5)
+
+
 def test_an_iteration_limit_is_reported():
     solution = fit(*draw(200, 3), max_iter=2)
     assert (solution.converged, codes(solution), len(solution.loss_trace)) == (False, ["not_converged"], 2)
