@@ -39,6 +39,8 @@ from algorithms.terms import expansion
 MAX_TRACE = 1_000
 _PART_ROWS = 25_000
 """However narrow the rows, since a basis may widen them."""
+_ROWS_A_LEVEL = 64
+"""Each part pays for all its categories' levels, by name and in a Hessian, so it needs rows enough to outweigh them."""
 _SMALL_DESIGN = 1 << 22
 """Up to this many values, a narrow design is dense however many are zero."""
 
@@ -56,7 +58,9 @@ def numbered(blocks: Iterable[Rows], start: int = 0) -> Iterator[Part]:
     """Blocks as parts for `fit`, with large ones cut so that threads can share them."""
     for rows in blocks:
         values = rows.cells + len(rows)
-        step = -(-len(rows) // max(-(-values // BLOCK_VALUES), -(-len(rows) // _PART_ROWS)))
+        levels = sum(count for column in rows.coded.values() if (count := len(column.levels)) < _PART_ROWS // 10)
+        most = max(_PART_ROWS, _ROWS_A_LEVEL * levels)
+        step = -(-len(rows) // max(-(-values // BLOCK_VALUES), -(-len(rows) // most)))
         for first in range(0, len(rows), step):
             yield start + first, rows if step == len(rows) else rows[first : first + step]
         start += len(rows)
