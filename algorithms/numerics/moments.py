@@ -1,5 +1,7 @@
 """The mean, deviation and range of each column, as one table that rows add to and blocks merge."""
 
+from typing import TypeAlias
+
 import numpy as np
 
 from algorithms.numerics.arrays import NO_FLOATS, Floats, Matrix, OutMatrix, Terms, Vector
@@ -11,6 +13,10 @@ WEIGHT, ORIGIN, SUM, SQUARES, LOW, HIGH = range(6)
 HAS_GAPS, TOO_LARGE, NEW_CODE, HAS_FAR = 1, 2, 4, 8
 FAR = 100.0
 """A value this many times as large as any before it may be a glitch. One that is less so soon fades from a mean."""
+_TOGETHER = 4
+"""Rows that share one load and store of the table, which takes longer than a row's arithmetic."""
+_Sums: TypeAlias = tuple[float, float, float, float, float]
+"""A column of the table, without its origin."""
 
 
 def blank(origins: Floats) -> Floats:
@@ -79,20 +85,41 @@ def is_code(value: float) -> bool:
 
 
 @lean
+def _with(sums: _Sums, origin: float, value: float, share: float) -> _Sums:
+    """A column with one more value, unless that is a gap. Without branches, a loop over columns runs on vectors."""
+    total, first, second, low, high = sums
+    gap = np.isnan(value)
+    offset = 0.0 if gap else value - origin
+    low, high = value if value < low else low, value if value > high else high
+    return total + (0.0 if gap else share), first + share * offset, second + share * offset * offset, low, high
+
+
+@lean
 def add_row(table: OutMatrix, row: Vector, share: float) -> int:
-    """Add the values that are not gaps, and count those that are. Without branches, the loop runs on vectors."""
-    total, origin, sums, squares, low, high = table[0], table[1], table[2], table[3], table[4], table[5]
+    """Add the values that are not gaps, and count those that are."""
+    total, origin, first, second, low, high = table[0], table[1], table[2], table[3], table[4], table[5]
     gaps = 0
     for j in range(len(row)):
-        value = row[j]
-        gap = np.isnan(value)
-        gaps += gap
-        offset = 0.0 if gap else value - origin[j]
-        total[j] += 0.0 if gap else share
-        sums[j] += share * offset
-        squares[j] += share * offset * offset
-        low[j] = value if value < low[j] else low[j]
-        high[j] = value if value > high[j] else high[j]
+        gaps += np.isnan(row[j])
+        sums = total[j], first[j], second[j], low[j], high[j]
+        total[j], first[j], second[j], low[j], high[j] = _with(sums, origin[j], row[j], share)
+    return gaps
+
+
+@lean
+def _add_rows(table: OutMatrix, x: Matrix, weight: Vector, start: int) -> int:
+    """`add_row` for `_TOGETHER` rows, with the same result."""
+    total, origin, first, second, low, high = table[0], table[1], table[2], table[3], table[4], table[5]
+    rows, shares = x[start:], (1.0, 1.0, 1.0, 1.0)
+    if len(weight):
+        shares = weight[start], weight[start + 1], weight[start + 2], weight[start + 3]
+    gaps = 0
+    for j in range(x.shape[1]):
+        sums = total[j], first[j], second[j], low[j], high[j]
+        for i in range(_TOGETHER):
+            gaps += np.isnan(rows[i, j])
+            sums = _with(sums, origin[j], rows[i, j], shares[i])
+        total[j], first[j], second[j], low[j], high[j] = sums
     return gaps
 
 
@@ -113,8 +140,10 @@ def observe(x: Matrix, weight: Vector, before: Matrix, after: OutMatrix) -> int:
         for j in range(width):
             after[line, j] = before[line, j]
     low, high = after[LOW], after[HIGH]
-    gaps = 0
-    for i in range(len(x)):
+    gaps, grouped = 0, len(x) - len(x) % _TOGETHER
+    for i in range(0, grouped, _TOGETHER):
+        gaps += _add_rows(after, x, weight, i)
+    for i in range(grouped, len(x)):
         gaps += add_row(after, x[i], weight[i] if len(weight) else 1.0)
     flags = HAS_GAPS if gaps else 0
     for j in range(width):

@@ -40,6 +40,17 @@ def test_moments_merge_far_from_zero_and_pass_over_gaps():
     assert_allclose(moments.deviation(table), np.nanstd(x - 1e12, axis=0), rtol=1e-12)
 
 
+@pytest.mark.parametrize("width", [1, 27])
+def test_moments_are_the_same_to_the_bit_however_rows_are_cut(width):
+    rng = np.random.default_rng(1)
+    x, weight = rng.normal(size=(23, width)), rng.random(23)
+    x[1:][rng.random((22, width)) < 0.2] = np.nan
+    table = moments.blank(x[0])
+    for row in range(len(x)):
+        moments.observe(x[row : row + 1], weight[row : row + 1], table.copy(), table)
+    assert np.array_equal(table, moments.measure(x, weight))
+
+
 def test_a_gap_is_marked_and_takes_the_mean_in_fit_and_the_mean_so_far_in_learn():
     gappy, whole, running = X.copy(), X.copy(), X.copy()
     gappy[3::4, 1] = np.nan
