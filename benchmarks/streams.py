@@ -131,13 +131,16 @@ def _ours(server: Server, spec: dict[str, Any], encoding: Encoding, file: Path, 
     if reply["learned"] != rows:
         raise RuntimeError(f"{reply['learned']} rows of {rows} were learned")
 
+    metrics = server.get(model)["metrics"]
+
     def parse() -> int:
-        reading = Reading(True, False, Roles(("y",) if encoding.query else ()), sparse=spec.get("sparse", False))
+        roles = Roles(("y",) if encoding.query else ())
+        reading = Reading(True, "log_loss" in metrics, roles, sparse=spec.get("sparse", False))
         decoder = open_stream(encoding.content_type, None, reading)
         assert decoder is not None
         with file.open("rb") as body:
             blocks = iter(functools.partial(body.read, BLOCK), b"")
             return sum(len(piece) for block in blocks for piece in decoder.feed(block) if isinstance(piece, Rows))
 
-    parsing, parsed = best_time(parse, patience=1)
-    return rows / seconds, server.get(model)["metrics"], parsed / parsing
+    parsing, parsed = best_time(parse, patience=3)
+    return rows / seconds, metrics, parsed / parsing
