@@ -56,9 +56,8 @@ def _add_stored_products(
     row: OutVector, total: OutVector,
 ) -> None:  # fmt: skip
     """`total` is a lower triangle, row by row. Each row's indices must rise. Unsigned places need no wrapping."""
-    one, whole = np.uint64(1), 0.0
+    one = np.uint64(1)
     for i in range(len(weights)):
-        whole += weights[i]
         first = np.uint64(indptr[i])
         for p in range(np.uint64(indptr[i + 1]) - first):
             j = np.uint64(indices[first + p])
@@ -67,7 +66,6 @@ def _add_stored_products(
             total[line] += weighted
             for q in range(p + one):
                 total[line + one + np.uint64(indices[first + q])] += weighted * row[q]
-    total[0] += whole
 
 
 @compiled_lean
@@ -102,6 +100,8 @@ def grams(x: Terms, frame: tuple[Floats, Floats], weights: Floats, single: bool 
         )
         for triangle, each in zip(total, weights, strict=True):
             _add_stored_products(*flat(stored), *frame, each, np.empty(size), triangle)
+        # Summed in pairs, since a category's levels must add up to it within rounding.
+        total[:, 0] = weights.sum(axis=1)
         return total
     total = np.zeros((len(weights), size, size))
     if single:

@@ -16,6 +16,8 @@ from algorithms.solvers.grams import grams, squared
 
 _DEPENDENT = 1e-13
 """A column is collinear when the others leave less than this share of its variance."""
+_FEW_COLUMNS = 8
+"""Past this many, that share grows in proportion, as does the rounding in a relation among them all."""
 _NO_PART = 1e-9
 """Rounding must not tie in a column that has no part in a relation: in the units sent it could look large."""
 _LEAST_LEFT = 1e-4
@@ -98,23 +100,24 @@ def everything(width: int, bias: bool) -> Span:
     return Span(np.arange(0 if bias else 1, width + 1), np.empty((width + 1, 0)))
 
 
-def independent(gram: Floats, bias: bool) -> Span:
-    """A largest set of independent columns. `gram` is the mean of zzᵀ."""
+def independent(gram: Floats, bias: bool, run: int = 0) -> Span:
+    """A largest set of independent columns. `gram` is the mean of zzᵀ, with up to `run` rows added one by one."""
     variance = gram.diagonal() - bias * np.square(gram[0])
     varies = variance > _DEPENDENT * gram.diagonal()
     unit = varies / np.sqrt(np.where(varies, variance, 1.0))
+    least = _DEPENDENT * max(1.0, len(gram) / _FEW_COLUMNS) + run * float(np.finfo(float).eps)
     if len(apart := columns_apart(gram)):
         # All of a category's levels would add up to the constant, which must stay.
         first = Elimination(gram, np.delete(apart, gram.diagonal()[apart].argmax()))
         if first.left[0, 0] > _LEAST_LEFT:
-            span = _pivoted(first.left, bias, unit[first.rest[1:]])
+            span = _pivoted(first.left, bias, unit[first.rest[1:]], least)
             null = first.completed(span.null)
             null[first.apart] *= np.abs(null[first.apart]) > _NO_PART * unit[first.apart, None]
             return Span(np.union1d(first.rest[span.free], first.apart), null)
-    return _pivoted(gram, bias, unit[1:])
+    return _pivoted(gram, bias, unit[1:], least)
 
 
-def _pivoted(gram: Floats, bias: bool, unit: Floats) -> Span:
+def _pivoted(gram: Floats, bias: bool, unit: Floats, least: float) -> Span:
     """By pivoted Cholesky on the correlations. `unit` is 1/deviation, or 0 for a column that does not vary."""
     width, varies = len(unit), unit > 0
     mean = gram[0, 1:] / gram[0, 0] if bias else np.zeros(width)
@@ -124,7 +127,7 @@ def _pivoted(gram: Floats, bias: bool, unit: Floats) -> Span:
         covariance += gram[1:, 1:]
         covariance *= unit
         covariance *= unit[:, None]
-        lower, order, rank, _ = scipy.linalg.lapack.dpstrf(covariance.T, _DEPENDENT, lower=True, overwrite_a=True)
+        lower, order, rank, _ = scipy.linalg.lapack.dpstrf(covariance.T, least, lower=True, overwrite_a=True)
         factor, order = lower.T, order - 1
     kept, dropped = order[:rank], order[rank:]
     if rank == width:

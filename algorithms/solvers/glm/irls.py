@@ -98,10 +98,12 @@ class Irls:
             problem.penalise(penalty._replace(l2=l2))
             assert self._last is not None
             point = objective.at(problem.theta(self._last), hessian=True)
-            loss, evidence, thetas = leave_one_out(objective, point, _FACTORS)
+            held_out, evidence, thetas = leave_one_out(objective, point, _FACTORS)
+            least = _FACTORS[1 + evidence[1:].argmax()] * _BELOW_EVIDENCE if spec.loss_family.classifies else 0.0
+            # Where the evidence alone calls for another round, it shows the way.
+            loss = -evidence if least >= _NEAR and not (turn or exact) else held_out()
             if exact and not turn:
                 unpenalised = float(loss[0])
-            least = _FACTORS[1 + evidence[1:].argmax()] * _BELOW_EVIDENCE if spec.loss_family.classifies else 0.0
             allowed = np.clip(max(least, _LEAST_ROWS_WORTH * one_row / l2), *_FACTORS[[1, -1]]) <= _FACTORS
             curve = Curve(l2 * _FACTORS[allowed], loss[allowed], unpenalised)
             factor, l2 = curve.best / l2, curve.best
@@ -130,7 +132,7 @@ class Irls:
             if tol is None and not problem.has_hessian and penalty.l2 and penalty.chosen:
                 tol = _CHOSEN_BY_VALUE
             lent = None if rough or self._loan is None else problem.from_loan(self._loan)
-            outcome, noise = lent or problem.descend(theta, tol, self._pairs), 0.0
+            outcome, noise = lent or problem.descend(theta, tol, self._pairs, rough), 0.0
         linear, usable = problem.linear(outcome.point.theta), keep or outcome.ending == "optimum"
         self._last, self._l2 = (linear, penalty.l2) if usable else (None, 0.0)
         self._pairs = outcome.point.pairs

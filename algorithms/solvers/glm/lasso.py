@@ -75,7 +75,9 @@ class LassoProblem(Problem):
         slopes, held = self.objective.at(self.objective.origin()[0]).gradient, self._units > 0
         return float((np.abs(slopes[held]) / self._units[held]).max(initial=0.0))
 
-    def descend(self, theta: Floats | None, tol: float | None, pairs: Floats | None = None) -> Outcome:
+    def descend(
+        self, theta: Floats | None, tol: float | None, pairs: Floats | None = None, rough: bool = False
+    ) -> Outcome:
         """Until a step promises less than tol²."""
         gap = _EXACT if self._constant else max((tol or self.tol or _TOLERANCE) ** 2, _VISIBLE)
         point = self._at(self.objective.origin()[0] if theta is None else theta)

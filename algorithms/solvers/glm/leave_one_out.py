@@ -11,6 +11,7 @@ decomposition gives Laplace's approximation to the evidence for each penalty (Ma
 
 import functools
 import operator
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -29,8 +30,8 @@ _PIECE_VALUES = 1 << 20
 
 
 class Path(NamedTuple):
-    held_out: Floats
-    """The mean loss."""
+    held_out: Callable[[], Floats]
+    """The mean loss, which takes a pass."""
     evidence: Floats
     """Its logarithm, less a constant, for a family with no dispersion."""
     thetas: Floats
@@ -71,11 +72,15 @@ def leave_one_out(objective: Objective, point: Point, factors: Floats) -> Path:
     judged = min(1.0, max(_JUDGED_SHARE, _LEAST_JUDGED / design.rows) / max(1, count / _FEW_CONTRASTS))
     shape = objective.neuron(point.theta), objective.contrasts, objective.mixing
     found = _Axes(*shape, on_terms, gains, steps, design.rows, judged, max(mean_loss, 1e-300))
-    held_out = fitted + design.reduce(functools.partial(_excess, found), operator.add) / design.rows
+
+    def held_out() -> Floats:
+        excess = design.reduce(functools.partial(_excess, found), operator.add)
+        return np.asarray(objective.worth * np.fmin(fitted + excess / design.rows, 1e290))
+
     thetas = point.theta + (axes @ steps).T
     value = objective.worth * (fitted + factors * (np.square(thetas) @ ridge) / 2)
     occam = np.log(gains).sum(axis=0) + np.count_nonzero(ridge) * np.log(factors)
-    return Path(objective.worth * np.fmin(held_out, 1e290), occam / 2 - design.rows * value, thetas)
+    return Path(held_out, occam / 2 - design.rows * value, thetas)
 
 
 def _excess(found: _Axes, block: Block) -> Floats:

@@ -35,6 +35,8 @@ _CHEAP = 1.0
 """In passes, a Hessian that is worth taking at every step."""
 _SLOW = 0.3
 """Steps that shrink by less than this factor show that the Hessian is out of date."""
+_SAME_MISFIT = 1e-6
+"""Of the value. The scores have then moved by about a thousandth of the noise."""
 
 
 class Outcome(NamedTuple):
@@ -137,7 +139,7 @@ def newton(
             arrived = drift + size <= slack and size * (drift + size) <= 5 * tol
         if stalled or arrived:
             # The quadratic model is now better than the tolerance, so the last step needs no pass.
-            point = taken._replace(theta=point.theta + step, value=point.value - decrement / 2, unsure=point.unsure)
+            point = with_hessian_of(taken, point._replace(theta=point.theta + step, value=point.value - decrement / 2))
             return Outcome(point, [*trace, point.value], "optimum", hessian)
 
         # A Hessian that comes too soon must be taken again, so the dearer it is, the longer it waits.
@@ -153,6 +155,12 @@ def newton(
             point, hessian = factored(objective, point)
             secants, taken, drift, age = _Secants(hessian, rescale=False), point, 0.0, 0
     return Outcome(point, trace or [point.value], "separable" if separates(objective, point) else "unfinished")
+
+
+def with_hessian_of(taken: Point, point: Point) -> Point:
+    """Pearson's sum comes too, unless the noise is so slight that the steps since then have changed it."""
+    alike = taken.value - point.value <= _SAME_MISFIT * point.value
+    return point._replace(pairs=taken.pairs, pearson=taken.pearson if alike else None)
 
 
 def factored(objective: Objective, point: Point, fisher: bool = False) -> tuple[Point, Cholesky]:

@@ -20,7 +20,7 @@ from algorithms.predictors.linear import Linear
 from algorithms.solvers.design import Block, Design, design_of
 from algorithms.solvers.glm.cholesky import Cholesky, inverse_of
 from algorithms.solvers.glm.columns import Frame, Span, as_sent, everything, independent, mean_gram, survey
-from algorithms.solvers.glm.newton import HISTORY, Inverse, Outcome, factored, lbfgs, newton
+from algorithms.solvers.glm.newton import HISTORY, Inverse, Outcome, factored, lbfgs, newton, with_hessian_of
 from algorithms.solvers.glm.objective import Objective, Point
 from algorithms.solvers.glm.separation import has_telltale
 from algorithms.solvers.glm.targets import ABSENT_SCORE, read_targets
@@ -90,7 +90,8 @@ class Problem:
         design = self.objective.design
         if self._typical and not design.sparse:
             return everything(design.width, self.bias)
-        return independent(mean_gram(design, self.objective.frame) if self._typical else self._gram, self.bias)
+        gram = mean_gram(design, self.objective.frame) if self._typical else self._gram
+        return independent(gram, self.bias, min(design.rows, design.block_rows) if design.sparse else 0)
 
     def penalise(self, penalty: Penalty) -> None:
         """Without a ridge, only independent columns get weights, so θ may change its length."""
@@ -99,8 +100,10 @@ class Problem:
         objective.free = self.span.free
         objective.ridge = objective.ridge_of(penalty)
 
-    def descend(self, theta: Floats | None, tol: float | None, pairs: Floats | None = None) -> Outcome:
-        """From θ, or from nothing. `pairs` are those of a point nearby."""
+    def descend(
+        self, theta: Floats | None, tol: float | None, pairs: Floats | None = None, rough: bool = False
+    ) -> Outcome:
+        """From θ, or from nothing. `pairs` are those of a point nearby. A `rough` fit need not end with its own."""
         objective, tol = self.objective, tol or self.tol
         if not self.has_hessian:
             return self._without_hessian(objective.origin()[0] if theta is None else theta, tol or _WIDE_TOLERANCE)
@@ -121,6 +124,8 @@ class Problem:
             if not borrowed:
                 point, hessian = factored(objective, point)
         family = objective.targets.family
+        if self._large and rough:
+            return self._newton(point, hessian, tol, None, borrowed)
         if self._large and family.dispersed and not family.robust:
             return self._by_scoring(point, hessian, tol, borrowed)
         # In a large fit, standard errors from a Hessian a few steps old have four digits, which is all that they mean.
@@ -138,7 +143,7 @@ class Problem:
         point = self.objective.at(near.point.theta, hessian=True, fisher=True)
         point, hessian = factored(self.objective, point, fisher=True)
         last = self._newton(point, hessian, 5 * tol, None, borrowed=True)
-        point = last.point._replace(pairs=point.pairs, pearson=point.pearson)
+        point = with_hessian_of(point, last.point)
         return Outcome(point, near.trace + last.trace, last.ending, hessian if last.hessian else None, fisher=True)
 
     def from_loan(self, loan: Loan) -> Outcome | None:

@@ -68,6 +68,19 @@ def test_many_rows_start_from_a_sample_and_end_at_the_same_optimum(family):
     assert_allclose(np.linalg.norm(line.spread.factor[0, 1:], axis=1) * line.spread.noise, oracle.bse[1:], rtol=5e-4)
 
 
+@pytest.mark.parametrize("noise", [1e-5, 3])
+def test_a_large_gamma_fit_has_the_right_errors_whether_its_noise_is_faint_or_wild(noise):
+    x = np.random.default_rng(0).normal(size=(50_000, 3))
+    y = np.exp(x[:, 0] + noise * x[:, 2])
+    line = irls.solve(
+        design_of(Block(x[:, :2].copy(), y[:, None]), 1), create(family="gamma").spec, Penalty()
+    ).predictor
+    terms, misses = sm.add_constant(x[:, :2]), y / np.exp(line.scores(x[:, :2])[:, 0]) - 1
+    assert_allclose(misses @ terms / len(y), 0, atol=1e-7)
+    errors = np.sqrt(misses.var() * np.linalg.inv(terms.T @ terms).diagonal())
+    assert_allclose(np.linalg.norm(line.spread.factor[0, 1:], axis=1) * line.spread.noise, errors[1:], rtol=1e-3)
+
+
 @pytest.mark.parametrize("power", [1.0, 1.2, 2.0])
 @pytest.mark.parametrize("bias", [True, False])
 def test_a_penalised_tweedie_matches_scikit_learn(power, bias):

@@ -291,6 +291,14 @@ def test_a_category_of_many_levels_is_eliminated_to_the_same_answer(bias):
     np.testing.assert_allclose(line.leverages(x)[:, 0], variances, rtol=1e-5)
 
 
+@pytest.mark.parametrize("levels", [(2, 3, 140), (5, 1_000)])
+def test_rounding_in_long_sums_hides_no_redundant_level(levels):
+    rng, rows = np.random.default_rng(1), 200_000
+    x = scipy.sparse.hstack([scipy.sparse.eye_array(n, format="csr")[rng.integers(n, size=rows)] for n in levels])
+    solution = fit(x, rng.random(rows) < 0.5, weight=np.full(rows, 0.1))
+    assert solution.statistics["rank"] == 1 + sum(levels) - len(levels)
+
+
 def test_an_iteration_limit_is_reported():
     solution = fit(*draw(200, 3), max_iter=2)
     assert (solution.converged, codes(solution), len(solution.loss_trace)) == (False, ["not_converged"], 2)
