@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from tests.server import Server
+from tests.server import SERVICE, Server
 
 settings.register_profile("quick", max_examples=30, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
@@ -22,5 +22,5 @@ def data():
 @pytest.fixture(scope="session")
 def server(tmp_path_factory):
     """One durable service for the tests that need no settings of their own."""
-    with Server("--data-dir", tmp_path_factory.mktemp("data")) as running:
+    with Server("--data-dir", tmp_path_factory.mktemp("data"), command=SERVICE) as running:
         yield running

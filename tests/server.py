@@ -1,5 +1,6 @@
 """The real service, as a process on a free loopback port."""
 
+import functools
 import os
 import re
 import signal
@@ -12,13 +13,20 @@ from pathlib import Path
 
 import httpx
 
+from tests.forks import Fork
+
 ROOT = Path(__file__).parent.parent
+SERVICE = sys.executable, "-m", "service"
 
 
 class Server:
-    """`vermis serve` with these options, and with settings such as max_features=10 as variables."""
+    """`vermis serve` with these options, and with settings such as max_features=10 as variables.
 
-    def __init__(self, *options, command=(sys.executable, "-m", "service"), **settings):
+    Without a `command`, it is a `Fork`.
+    """
+
+    def __init__(self, *options, command=(), **settings):
+        self._launch = functools.partial(subprocess.Popen, stderr=subprocess.STDOUT) if command else Fork
         self._command = [*command, "serve", "--port", "0", *map(str, options)]
         self._environment = os.environ | {f"VERMIS_{name.upper()}": str(value) for name, value in settings.items()}
         self._token = settings.get("token")
@@ -26,10 +34,8 @@ class Server:
 
     def start(self):
         """Also after `stop` or `kill`, and then on the same port."""
-        self._output = tempfile.TemporaryFile()  # noqa: SIM115
-        self.process = subprocess.Popen(
-            self._command, stdout=self._output, stderr=self._output, env=self._environment, cwd=ROOT
-        )
+        self._output = tempfile.NamedTemporaryFile()  # noqa: SIM115
+        self.process = self._launch(self._command, stdout=self._output, env=self._environment, cwd=ROOT)
         self._wait(lambda: re.search(r"http://\S+:(\d+)\n", self.log))
         self.port = int(re.search(r"http://\S+:(\d+)\n", self.log)[1])
         self._command[self._command.index("--port") + 1] = str(self.port)
@@ -90,8 +96,8 @@ class Server:
         deadline = time.monotonic() + 300
         while not condition():
             if self.process.poll() is not None or time.monotonic() > deadline:
-                self.process.kill()
-                self.process.wait()
+                self.process.send_signal(signal.SIGKILL)
+                self.process.wait(60)
                 with self._output:
                     raise RuntimeError(self.log)
             time.sleep(0.02)

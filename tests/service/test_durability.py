@@ -7,7 +7,7 @@ import pytest
 
 from algorithms.numerics.limits import Limits
 from service.store import files
-from tests.server import Server
+from tests.server import SERVICE, Server
 from tests.wire import Upload, eventually, learned_state, line_rows, ndjson, refusal
 
 SPECS = [
@@ -31,7 +31,7 @@ def database(folder):
 
 
 def test_all_that_was_acknowledged_survives_a_kill_and_learning_resumes_exactly(server, tmp_path):
-    with Server("--data-dir", tmp_path) as durable:
+    with Server("--data-dir", tmp_path, command=SERVICE) as durable:
         with pytest.raises(RuntimeError, match="Another Vermis is using"):
             Server("--data-dir", tmp_path)
         models, deleted = [durable.model(**spec) for spec in SPECS], durable.model()
@@ -69,7 +69,7 @@ def test_a_model_that_an_import_replaced_opens_again_and_can_be_exported(tmp_pat
 
 
 def test_names_that_share_columns_still_do_after_a_kill(tmp_path):
-    with Server("--data-dir", tmp_path, max_features=2_000) as server:
+    with Server("--data-dir", tmp_path, command=SERVICE, max_features=2_000) as server:
         model = server.model(kinds={"user": "category"})
         for start, stop in (0, 1_490), (1_490, 1_510), (1_510, 1_530):
             users = range(start, stop)
@@ -90,7 +90,7 @@ def test_sigterm_ends_open_streams_with_their_counts_and_snapshots_every_model(t
             log = server.stop()
             status, problem = upload.reply()
     assert (status, problem["code"], problem["learned"]) == (503, "stopping", 2)
-    assert server.process.returncode == 0
+    assert server.process.poll() == 0
     assert [json.loads(line)["event"] for line in log.splitlines() if line.startswith("{")] == ["ready", "stopped"]
     with database(tmp_path) as db:
         assert db.execute("SELECT (SELECT count(*) FROM entries), version FROM snapshots").fetchall() == [(0, 1)]

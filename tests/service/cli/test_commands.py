@@ -15,6 +15,7 @@ import pandas as pd
 import pyarrow.csv
 import pyarrow.parquet
 import pytest
+from distributed import LocalCluster
 
 from algorithms.model.catalog import ALGORITHMS
 from service.cli import arguments, files
@@ -209,9 +210,9 @@ def test_fit_on_dask_equals_fit(vermis, name, line):
 def test_fit_on_dask_keeps_the_roles_that_the_model_remembers(vermis, name):
     Path("rows.csv").write_text("a,leak,w,y\n1,2,1,2\n2,4,2,4\n3,6,1,6\n4,1000,0,1000\n")
     vermis("fit", name, "rows.csv", *REGRESSION, "--ignore", "leak", "--weight", "w")
-    done = process("fit", name, "rows.csv", "--scheduler", "local", "--json", capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    fitted = json.loads(done.stdout)
+    quiet = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
+    with LocalCluster(n_workers=1, processes=False, protocol="tcp", **quiet) as cluster:
+        fitted = vermis("fit", name, "rows.csv", "--scheduler", cluster.scheduler_address, "--json").json()
     assert (fitted["weights"], fitted["ignored"]) == (pytest.approx({"a": 2}), ["leak", "w"])
 
 

@@ -64,15 +64,15 @@ def browser():
     if program is None:
         pytest.skip("chromium is not on PATH")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=program, args=["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
-        )
+        options = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--process-per-site"]
+        yield playwright.chromium.launch(executable_path=program, args=options)
 
 
 @pytest.fixture(scope="module")
-def context(browser):
-    """Shared, so that plotly is fetched and compiled once."""
+def context(browser, server):
+    """A page that stays open keeps the site's process alive, so that plotly is fetched and compiled once."""
     with browser.new_context() as shared:
+        shared.new_page().goto(f"{server.url}/healthz")
         yield shared
 
 

@@ -1,5 +1,6 @@
 """Sparse NDJSON takes a shorter way, which must give the rows that the line-by-line reader gives."""
 
+import functools
 import json
 
 import numpy as np
@@ -52,6 +53,7 @@ def reading(classify=False):
     return Reading(True, classify, Roles(ignore=("ignored",)), sparse=True, words=frozenset({"words"}))
 
 
+@functools.cache
 def some_lines(count, seed=0, **style):
     rng = np.random.default_rng(seed)
     rows = [{str(name): rng.normal() for name in rng.choice(NAMES, rng.integers(6))} for _ in range(count)]
