@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from benchmarks.harness import Result, attempt, best_time
-from tests.server import SERVICE, Server
+from tests.server import Server
 
 _QUICK: dict[str, dict[str, Any]] = {"cerebellum": {"repeats": 1}, "feedback-error-learning": {"cycles": 2}}
 
@@ -34,7 +34,7 @@ def _timed(case: str, server: Server, name: str, body: dict[str, Any], quick: bo
 
 
 def run(quick: bool) -> Iterator[Result]:
-    with Server("--in-memory", command=SERVICE).compiled() as server:
+    with Server("--in-memory").compiled() as server:
         for each in server.get("/v1/experiments")["experiments"]:
             yield from attempt(f"`{each['name']}`", _timed, server, each["name"], {}, quick)
         name = "feedback-error-learning"

@@ -10,7 +10,7 @@ from benchmarks.harness import Result, attempt
 from benchmarks.inputs import gaussian, named_rows
 from benchmarks.load import Load, load
 from tests.postgres import Postgres, binaries, sql
-from tests.server import SERVICE, Server
+from tests.server import Server
 
 WIDTH, CONNECTIONS, MODELS, WARM_UP = 20, 64, 16, 2_000
 
@@ -29,7 +29,7 @@ def run(quick: bool) -> Iterator[Result]:
             ("2 replicas, 1 model, sent to both", 2, 1, False),
         ):
             if len(servers) < replicas:
-                servers.append(stack.enter_context(Server(store=url, command=SERVICE).compiled()))
+                servers.append(stack.enter_context(Server(store=url).compiled()))
             yield from attempt(case, _commits, url, servers, models, routed, 1 if quick else 5)
 
 

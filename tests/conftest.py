@@ -8,6 +8,7 @@ from tests.server import SERVICE, Server
 
 settings.register_profile("quick", max_examples=30, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
+Server.usual_command = ()
 
 
 @pytest.fixture(scope="session")

@@ -20,12 +20,13 @@ SERVICE = sys.executable, "-m", "service"
 
 
 class Server:
-    """`vermis serve` with these options, and with settings such as max_features=10 as variables.
+    """`vermis serve` with these options, and with settings such as max_features=10 as variables."""
 
-    Without a `command`, it is a `Fork`.
-    """
+    usual_command = SERVICE
+    """The tests have none, which makes it a `Fork`."""
 
-    def __init__(self, *options, command=(), **settings):
+    def __init__(self, *options, command=None, **settings):
+        command = command or self.usual_command
         self._launch = functools.partial(subprocess.Popen, stderr=subprocess.STDOUT) if command else Fork
         self._command = [*command, "serve", "--port", "0", *map(str, options)]
         self._environment = os.environ | {f"VERMIS_{name.upper()}": str(value) for name, value in settings.items()}
