@@ -147,9 +147,9 @@ class Problem:
         return Outcome(point, near.trace + last.trace, last.ending, hessian if last.hessian else None, fisher=True)
 
     def from_loan(self, loan: Loan) -> Outcome | None:
-        """A large fit's optimum, with no last Hessian. None where it has no single one, since the start would show."""
+        """A large fit's optimum, with no last Hessian. None where there is none, since the start would show."""
         objective, line = self.objective, loan.line
-        if line is None or not (self.has_hessian and self._large) or self.span.null.size:
+        if line is None or not (self.has_hessian and self._large):
             return None
         moved = objective.frame.center - line.center
         theta = self.theta(Linear(objective.frame.center, line.weights, line.bias + moved @ line.weights))
@@ -172,9 +172,13 @@ class Problem:
         return Linear(objective.frame.center, weights[1:], weights[0])
 
     def theta(self, linear: Linear) -> Floats:
-        """The inverse of `linear`, under a penalty."""
+        """The inverse of `linear`."""
         objective = self.objective
         weights = np.vstack([linear.bias, linear.weights / objective.frame.shrink[:, None]])
+        if (null := self.span.null).size:
+            # What the redundant columns carry passes to the others.
+            redundant = np.setdiff1d(np.arange(1, len(weights)), objective.free)
+            weights -= null @ np.linalg.solve(null[redundant], weights[redundant])
         chosen = weights[np.ix_(objective.free, objective.targets.fitted)]
         return np.asarray(objective.contrasts @ chosen.T / objective.targets.reach).ravel()
 

@@ -69,11 +69,12 @@ def test_shared_sums_and_a_lent_start_change_no_fold(classes, spec, ordered):
     assert_as_if_apart(table(classes), spec, ordered)
 
 
-def test_gaps_and_levels_are_judged_by_each_fold_alone():
+@pytest.mark.parametrize("l2", [None, 0.01])
+def test_gaps_and_levels_are_judged_by_each_fold_alone(l2):
     rows = table(2)
     rows.numbers[::3, 0] = np.nan
     rows.coded = {"kind": coded(["only", *(["u", "v", "w"] * ROWS)[1:ROWS]])}
-    assert_as_if_apart(rows, LOGISTIC | {"l2": 0.01})
+    assert_as_if_apart(rows, LOGISTIC | {"l2": l2})
 
 
 @pytest.mark.parametrize(("l2", "rel"), [(None, 1e-5), (0, 1e-2)])
