@@ -6,8 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from algorithms.numerics.arrays import Array, Floats, Ints, Terms, dense, flat
+from algorithms.numerics.arrays import Array, Floats, Ints, OutVector, Terms, dense, flat
+from algorithms.numerics.compiled import compiled_lean
 from algorithms.numerics.errors import RowError, require
+from algorithms.numerics.partitions import in_parallel
+from algorithms.objectives.elementary import exp
 from algorithms.predictors.linear import Predictor
 from algorithms.specs.classifiers import KernelSpec
 
@@ -16,6 +19,13 @@ TILE_VALUES = 1 << 17
 _DENSE_WIDTH = 256
 """Up to this width BLAS on dense rows beats a sparse product."""
 _REPORTED_VALUES = 10_000_000
+
+
+@compiled_lean
+def _exponentiate(values: OutVector) -> None:
+    """NumPy's `exp` runs on vectors only in float32, on most processors."""
+    for i in range(len(values)):
+        values[i] = exp(values[i])
 
 
 def squared_norms(x: Terms) -> Floats:
@@ -88,7 +98,10 @@ class Kernel(NamedTuple):
             self._redo_near_pairs(a, b, exponents)
         # The floor keeps subnormal numbers, which are slow, out of the values and their products.
         np.clip(exponents, 0.7 * math.log(np.finfo(exponents.dtype).tiny), 0, out=exponents)
-        return np.exp(exponents, out=exponents)
+        if exponents.dtype == np.float32:
+            return np.exp(exponents, out=exponents)
+        _exponentiate(exponents.ravel("K"))
+        return exponents
 
     def _redo_near_pairs(self, a: Points, b: Points, exponents: Array) -> None:
         """Far from the origin the expansion cancels, so pairs that may be close are subtracted instead."""
@@ -145,11 +158,21 @@ class KernelExpansion(Predictor, tag="kernel"):
         height = max(1, min(256, len(scores), 32 * TILE_VALUES // max(1, origin.size)))
         step = TILE_VALUES // height
         tiles = [(points.take(slice(i, i + step)), self.coefficients[i : i + step]) for i in range(0, count, step)]
-        with np.errstate(all="ignore"):
-            for start in range(0, len(scores), height):
-                rows = kernel.prepare(terms[start : start + height], origin)
-                for tile, coefficients in tiles:
-                    scores[start : start + height] += kernel.between(rows, tile) @ coefficients
+
+        @np.errstate(all="ignore")
+        def add(band: int) -> None:
+            some = slice(band * height, (band + 1) * height)
+            rows = kernel.prepare(terms[some], origin)
+            for tile, coefficients in tiles:
+                scores[some] += kernel.between(rows, tile) @ coefficients
+
+        bands = range(-(-len(scores) // height))
+        # Threads repay their hand-over only where a band is several tiles' work.
+        if len(tiles) > 1:
+            in_parallel(add, len(bands))
+        else:
+            for band in bands:
+                add(band)
         if not (finite := np.isfinite(scores).all(axis=1)).all():
             raise overflow(int(finite.argmin()))
         return scores
