@@ -8,7 +8,8 @@ import math
 
 import numpy as np
 
-from algorithms.numerics.compiled import lean
+from algorithms.numerics.arrays import OutVector
+from algorithms.numerics.compiled import compiled_lean, lean
 
 _LOG_2, _LOG_2_HIGH, _LOG_2_LOW = math.log(2), 0.6931471803691238, 1.9082149292705877e-10
 """The high part ends in zeros, so its product with an exponent is exact."""
@@ -37,6 +38,13 @@ def exp(x: float) -> float:
     rest = x - power * _LOG_2_HIGH - power * _LOG_2_LOW
     scale: float = np.int64(np.float64(power + _WHOLE).view(np.int64) << 52).view(np.float64)
     return (1.0 + (rest + rest * rest * _series(rest, _EXP))) * scale  # type: ignore[no-any-return]
+
+
+@compiled_lean
+def exponentiate(values: OutVector) -> None:
+    """In place. On most processors, NumPy's `exp` runs on vectors only in float32."""
+    for i in range(len(values)):
+        values[i] = exp(values[i])
 
 
 @lean

@@ -6,11 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from algorithms.numerics.arrays import Array, Floats, Ints, OutVector, Terms, dense, flat
-from algorithms.numerics.compiled import compiled_lean
+from algorithms.numerics.arrays import Array, Floats, Ints, Terms, dense, flat
 from algorithms.numerics.errors import RowError, require
 from algorithms.numerics.partitions import in_parallel
-from algorithms.objectives.elementary import exp
+from algorithms.objectives.elementary import exponentiate
 from algorithms.predictors.linear import Predictor
 from algorithms.specs.classifiers import KernelSpec
 
@@ -19,13 +18,6 @@ TILE_VALUES = 1 << 17
 _DENSE_WIDTH = 256
 """Up to this width BLAS on dense rows beats a sparse product."""
 _REPORTED_VALUES = 10_000_000
-
-
-@compiled_lean
-def _exponentiate(values: OutVector) -> None:
-    """NumPy's `exp` runs on vectors only in float32, on most processors."""
-    for i in range(len(values)):
-        values[i] = exp(values[i])
 
 
 def squared_norms(x: Terms) -> Floats:
@@ -100,7 +92,7 @@ class Kernel(NamedTuple):
         np.clip(exponents, 0.7 * math.log(np.finfo(exponents.dtype).tiny), 0, out=exponents)
         if exponents.dtype == np.float32:
             return np.exp(exponents, out=exponents)
-        _exponentiate(exponents.ravel("K"))
+        exponentiate(exponents.ravel("K"))
         return exponents
 
     def _redo_near_pairs(self, a: Points, b: Points, exponents: Array) -> None:

@@ -12,6 +12,7 @@ from algorithms.numerics.arrays import Floats, Matrix, OutMatrix, Vector
 from algorithms.numerics.compiled import compiled
 from algorithms.numerics.errors import require
 from algorithms.numerics.options import Number, Positive
+from algorithms.objectives.elementary import exponentiate
 from algorithms.terms.bases.basis import Basis, BasisOptions, Context
 from algorithms.terms.bases.centres import cluster, gap
 from algorithms.terms.bases.checks import COUNTLESS, MAX_TERMS, check_floats, check_size
@@ -60,7 +61,8 @@ class Rbf(Basis, tag="rbf", dict=True):
             exponents = lifted @ matrix
             if farthest + math.sqrt(-matrix[-1].min()) > math.sqrt(-_FLOOR):
                 np.maximum(exponents, _FLOOR, out=exponents)
-        return np.exp(exponents, out=exponents)
+        exponentiate(exponents.ravel())
+        return exponents
 
     def names(self, inputs: Sequence[str]) -> list[str]:
         return [f"rbf{j}" for j in range(1, self.width + 1)]
