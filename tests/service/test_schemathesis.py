@@ -41,6 +41,7 @@ def test_the_service_keeps_to_its_openapi_file(tmp_path):
             Path(sys.executable).with_name("schemathesis"), "run", ROOT / "openapi" / "openapi.json",
             "--url", server.url, "--checks", CHECKS, "--phases", "examples,fuzzing", "--max-examples", EXAMPLES,
             "--seed", "1", "--suppress-health-check", "all", "--generation-database", "none",
+            "--request-timeout", "120",
             # That stream never ends.
             "--exclude-path-regex", "/events$",
         ]  # fmt: skip

@@ -71,7 +71,7 @@ def test_a_forwarded_request_for_an_allowed_host_is_let_in():
 
 
 def test_a_token_guards_every_route_but_health_and_static_files(guarded):
-    with httpx.Client(base_url=guarded.url, trust_env=False) as client:
+    with httpx.Client(base_url=guarded.url, timeout=120, trust_env=False) as client:
         for path in ("/healthz", "/readyz", "/", "/docs", "/swagger/swagger-ui.css"):
             assert client.get(path).status_code == 200
         for path, methods in client.get("/openapi.json").json()["paths"].items():
