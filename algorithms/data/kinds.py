@@ -32,8 +32,8 @@ class Tally(Struct):
     words: int = 0
     quoted: int = 0
     """Those of the words that spell a number, as strings in JSON may."""
-    levels: set[str] = set()
-    """Every distinct cell, numbers too."""
+    levels: dict[str, None] = {}
+    """Every distinct cell, numbers too. A set would be stored in an order that differs from run to run."""
 
     @staticmethod
     def of(column: Coded | None) -> "Tally":
@@ -42,12 +42,12 @@ class Tally(Struct):
         counts, values = np.bincount(codes, minlength=len(column.levels)), column.values()
         words = [code for code, value in enumerate(values) if isinstance(value, str)]
         quoted = [code for code in words if NUMERAL.fullmatch(spell(values[code]))] if column.readings is None else []
-        levels = {spell(column.levels[code]) for code in np.flatnonzero(counts).tolist()}
+        levels = dict.fromkeys([spell(column.levels[code]) for code in np.flatnonzero(counts).tolist()])
         count = int(counts[words].sum())
         return Tally(values[codes[0]], len(codes) - count, count, int(counts[quoted].sum()), levels)
 
     def merge(self, later: "Tally") -> "Tally":
-        """It takes over this tally's set."""
+        """It takes over this tally's levels."""
         self.levels.update(later.levels)
         counts = self.numbers + later.numbers, self.words + later.words, self.quoted + later.quoted
         return Tally(later.first if self.first is None else self.first, *counts, self.levels)
@@ -61,9 +61,9 @@ class Tally(Struct):
         if any(level.startswith(TAGS) for level in self.levels):
             return "tags"
         numbers = self.numbers + (self.quoted if self.numbers or self._quotes_quantities() else 0)
-        if numbers == self.values or self.levels <= _NOT_A_NUMBER:
+        if numbers == self.values or self.levels.keys() <= _NOT_A_NUMBER:
             return "number"
-        if numbers and not self.levels.isdisjoint(_NOT_A_NUMBER):
+        if numbers and not self.levels.keys().isdisjoint(_NOT_A_NUMBER):
             return "number"
         if numbers > NUMERIC_SHARE * self.values and not (self._is_whole() and self._has_codes()):
             return "number"
