@@ -6,7 +6,7 @@ import subprocess
 import sys
 import threading
 
-from algorithms.numerics import builds
+from algorithms.numerics import builds, compiled
 from algorithms.numerics.code_cache import sources
 from tests.server import Server
 from tests.service.api.test_websocket import ask, open_socket
@@ -56,9 +56,9 @@ def test_requests_are_served_while_the_rest_compiles_and_none_compiles_on_the_lo
 
 def test_the_background_stands_aside_for_a_call(monkeypatch):
     order, go = [], threading.Event()
-    monkeypatch.setattr(builds, "_entries", [builds.Entry(ask, lambda: order.append("background") or ask)])
+    monkeypatch.setattr(builds, "_entries", [builds.Entry(compiled.lean, lambda: order.append("background") or ask)])
     monkeypatch.setattr(builds, "_wanted", {})
-    caller = threading.Thread(target=builds.Entry(eventually, lambda: go.wait(10) and order.append("call")).wait)
+    caller = threading.Thread(target=builds.Entry(compiled.jitable, lambda: go.wait(10) and order.append("call")).wait)
     caller.start()
     eventually(lambda: caller.ident in builds._wanted)
     threading.Timer(0.2, go.set).start()
