@@ -51,7 +51,18 @@ class Progress(Struct):
         """A new version with these rows, and their outcomes (see `tallies.judge`)."""
         tally, history, recent, bins = self.tally.copy(), self.history.copy(), self.recent.copy(), self.bins.copy()
         outcomes, gradient = np.empty((len(y), 1 + y.shape[1])), np.empty(scores.shape[1])
-        _record(loss_of(family), y, scores, weight, gradient, outcomes, tally, history.view(_HISTORY), recent, bins)
+        _record(
+            loss_of(family),
+            y,
+            scores,
+            weight,
+            gradient,
+            outcomes,
+            tally,
+            np.frombuffer(history, _HISTORY),
+            recent,
+            bins,
+        )
         return Progress(tally, history, recent, bins), outcomes
 
     def latest(self) -> tuple[Floats, Floats, Floats]:

@@ -30,11 +30,14 @@ from algorithms.rules.rule import Batch, State
 MOST_CLASSES = 32
 """The work grows with their cube."""
 _FEWEST_ROWS, _YOUNG_ROWS = 32, 128
-"""Fewer rows show too little of a class's spread. After more, scores are good enough to expand about."""
+"""Fewer rows, or fewer than the terms, show too little of a class's spread. After more, scores are good enough to
+expand about."""
 _POINTS = 2048
 """Shared among the classes, which is enough to place a boundary to within a few percent of the loss."""
 _ITERATIONS = 20
 """Each solve starts from the last, so few are needed."""
+_ROUNDING = 1e-10
+"""A smaller variance, in scaled terms, is none."""
 _BOUNDARY_CURVATURE = 0.05
 """About the mean curvature of a row in a model that works. It only scales the search."""
 
@@ -74,12 +77,13 @@ def _add(
 def replace_sums(state: State, settings: Settings, family: Family) -> None:
     """For the last time, if the model is no longer young and the classes do not come in runs."""
     tally, outputs, terms, sums = tally_of(state), outputs_of(state), terms_of(state), state["classes"]
-    if not tally["sorted"] and tally["rows"] > _YOUNG_ROWS:
+    if not tally["sorted"] and max(tally["rows"], 2 * len(terms)) > _YOUNG_ROWS:
         drop(state)
-    if tally["rows"] < _FEWEST_ROWS or len(seen := np.flatnonzero(sums[:, 0, 0])) < 2:
+    if tally["rows"] < max(_FEWEST_ROWS, len(terms)) or len(seen := np.flatnonzero(sums[:, 0, 0])) < 2:
         return
     inverse = np.append(1.0, inverse_scales(terms, settings.least_scale))
-    scales = np.where(inverse > 0, inverse, 1.0)
+    # With signs, so that the points are the same whichever way a column is counted.
+    scales = np.copysign(np.where(inverse > 0, inverse, 1.0), sums[:, :, 0].sum(axis=0))
     sums = sums[seen] * scales[:, None] * scales
     points = _points(sums + np.tril(sums, -1).mT)
     each = len(points) // len(seen)
@@ -113,7 +117,7 @@ def _points(sums: Floats) -> Floats:
     noise = np.linalg.qr(np.random.default_rng(0).normal(size=(half, size)))[0] * np.sqrt(half)
     means = sums[:, :1] / sums[:, :1, :1]
     values, vectors = np.linalg.eigh(sums / sums[:, :1, :1] - means.mT * means)
-    offsets = noise @ (vectors * np.sqrt(np.maximum(values, 0.0))[:, None]).mT
+    offsets = noise @ ((vectors * np.sqrt(np.where(values > _ROUNDING, values, 0.0))[:, None]) @ vectors.mT)
     return np.concatenate([means + offsets, means - offsets], axis=1).reshape(-1, size)
 
 

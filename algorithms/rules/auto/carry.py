@@ -42,7 +42,7 @@ def from_fit(state: State, fitted: Fitted, family: Family, settings: Settings) -
     # A numeric term is taken to be normal, and any other to be 0 or one height.
     usual = np.where(numeric, 0.8 * size, np.maximum(np.abs(fitted.mean), size / np.sqrt(rows))) * (size > 0)
     terms["square"], terms["absolute"] = rows * size**2, rows * usual
-    terms["reach"], terms["paid"] = size * furthest, rows
+    terms["reach"], terms["paid"] = np.where(numeric, size, size**2 / np.maximum(usual, TINY)) * furthest, rows
     inverse = inverse_scales(terms, settings.least_scale)
     weights[:, :, SETTLED] = linear.weights
     outputs["origin"] = bias[:, SETTLED] = linear.bias + (center - linear.center) @ linear.weights

@@ -34,7 +34,7 @@ _MOST_DOUBT = 1000.0
 """A scaled weight stops walking at this variance, so that it stays bounded while its term is silent."""
 _EVEN_CURVATURE = 0.25
 CHECK_ROWS = 16
-"""The trust is solved for this often."""
+"""The trust is solved for this often, or once a horizon if that is shorter."""
 _FIRST_EPOCH, _STIRRED_EPOCH = 8, 32
 """Epochs start this short. Up to this length they do not start again, since errors take that long to settle."""
 _CHANCE = 1.5
@@ -186,7 +186,7 @@ def set_trust(output: Any, horizon: int) -> None:
             lead -= evidence[a, b] * trust[b] if b != a else 0.0
         best = (lead - _CHANCE**2 * noise * (evidence[a, a] / lead)) / (evidence[a, a] + noise)
         trust[a] = min(best, 1.0) if lead > 0 and best > 0 else 0.0
-    fading = 1.0 - CHECK_ROWS / (_MEMORY_ROWS + _MEMORY_EPOCHS * horizon)
+    fading = 1.0 - min(CHECK_ROWS, horizon) / (_MEMORY_ROWS + _MEMORY_EPOCHS * horizon)
     for a in range(TRACKERS):
         for b in range(TRACKERS + 1):
             evidence[a, b] *= fading

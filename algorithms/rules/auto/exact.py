@@ -42,6 +42,8 @@ _NEAR, _FAR = _STEPS**2 / 8, 4.0 + 0.01 * np.abs(_STEPS)
 """What is held against a prior near the usual one, and against any other. The slope breaks ties."""
 _MOST_ECHO = 0.9
 """The most correlation of successive errors that is allowed for. Past it they are a trend, and not noise."""
+_ECHO_FROM = 16
+"""Among fewer rows, chance alone gives a large correlation."""
 _ROUNDING = 1e-13
 """Sums that have cancelled to less than this part of their size are rounding errors."""
 _GROWTH = 0.2
@@ -156,7 +158,7 @@ def _centre(
         # A fit's penalty takes the prior's place, except on the terms that have joined since.
         penalty += usual if after_fit and given[j] == 0 else 0.0
         # An `l2` may dwarf the rows on a term in small units, so such a term is scaled down until it does not.
-        shrunk = 1.0 / math.sqrt(1.0 + penalty / total)
+        shrunk = 1.0 / math.sqrt(1.0 + penalty / max(curvature * tally.clock, TINY))
         scales[j], mean[j] = inverse * shrunk, gram[start] / total
         for m in range(j + 1):
             matrix[j, m] = matrix[m, j] = (gram[start + m + 1] - gram[start] * mean[m]) * scales[j] * scales[m]
@@ -221,7 +223,8 @@ def _lasso(state: State, system: _System, prior: float, l1: float) -> Floats:
 def _choose(state: State, systems: list[_System], settings: Settings, family: Family) -> float:
     tally, floor = tally_of(state), max([system.floor for system in systems])
     # Errors that follow one another say less than as many independent ones: this part as much (Bartlett, 1935).
-    echo = 0.0 if tally["monotone"] else min(max(tally["echo"] / max(tally["surprise"], TINY), 0.0), _MOST_ECHO)
+    echo = min(max(tally["echo"] / max(tally["surprise"], TINY), 0.0), _MOST_ECHO)
+    echo = 0.0 if tally["monotone"] or tally["rows"] < _ECHO_FROM else echo
     worth = (1.0 - echo) / (1.0 + echo)
     usual, spare = systems[0].usual / worth, worth * max(tally["rows"] - len(state["given"]), 0.0)
     # In nats. A prior within a factor of 10 of the usual costs little. Any other must explain a tenth more of the

@@ -12,7 +12,7 @@ from scipy.sparse import csr_array
 from algorithms.numerics.arrays import NO_FLOATS, Array, Floats, flat
 from algorithms.numerics.errors import require
 from algorithms.rules.auto.present import FENCE
-from algorithms.rules.auto.state import INFORMATION, layers_of, outputs_of, table_of, terms_of
+from algorithms.rules.auto.state import outputs_of, terms_of
 from algorithms.rules.rule import Batch, State
 
 _PLACE, _LENGTH, _TARGETS = 2, 4, 5
@@ -111,14 +111,6 @@ def wildest(state: State, row: Kept, least_scale: float, classifies: bool) -> tu
     far = np.abs(values - np.append(terms["center"], outputs["center"])) / np.where(reach > 0, reach, np.inf)
     at = int(far.argmax())
     return float(far[at]), float(np.append(1 + row.terms, -1 - np.arange(len(outputs)))[at]), float(values[at])
-
-
-def shrink_outgrown(state: State, rows: Sequence[Kept]) -> None:
-    """Shrink the weights of wild terms, so that their values move a score no further than the fence would."""
-    terms, layers = terms_of(state), layers_of(table_of(state))
-    for j, value in {int(row.place) - 1: row.value for row in rows if row.place > 0}.items():
-        if (far := abs(value - terms["center"][j])) > (fence := FENCE * terms["reach"][j]):
-            layers[j, :, :INFORMATION] *= fence / far
 
 
 def is_stuck(run: Sequence[Kept]) -> bool:

@@ -76,22 +76,30 @@ def learn_rows(
             for tracker in range(TRACKERS):
                 biases[0, 1 + k].layers[AGED + tracker] = biases[0, 1 + k].layers[TRACKED + tracker]
         first, bias_term.epoch = numeric, epoch
-        wild = row_terms.centre(groups, terms, numeric, count, least)
-        for k in range(len(outputs)):
-            row, output = scored[k], outputs[k]
-            row_terms.multiply(groups, weights, biases[0, 1 + k].layers, numeric, count, k, row)
-            score = scores[i, k] = _score(row, outputs[0 if loss.classifies else k], tally.sorted > 0)
-            why = why if abs(score) < MAX_SCORE else DIVERGED
-            if loss.classifies:
-                row.target = y[i, 0] if len(outputs) == 1 else 1.0 if y[i, 0] == k else 0.0
-            else:
-                row.target = y[i, k] + (mean_of(loss, score) if is_error else 0.0)
-                wild |= abs(row.target - output.center) > row_terms.FENCE * output.reach > 0
-        weight = importance[i] if len(importance) else 1.0
-        if why == DONE and wild and fenced and weight > 0 and tally.rows >= _FENCE_FROM:
-            why = WILD
+        outgrown, wild = row_terms.centre(groups, terms, numeric, count, least)
+        weight, learns = importance[i] if len(importance) else 1.0, False
+        for again in range(2):
+            for k in range(len(outputs)):
+                row, output = scored[k], outputs[k]
+                row_terms.multiply(groups, weights, biases[0, 1 + k].layers, numeric, count, k, row)
+                score = _score(row, outputs[0 if loss.classifies else k], tally.sorted > 0)
+                if again:
+                    continue
+                scores[i, k], why = score, why if abs(score) < MAX_SCORE else DIVERGED
+                if loss.classifies:
+                    row.target = y[i, 0] if len(outputs) == 1 else 1.0 if y[i, 0] == k else 0.0
+                else:
+                    row.target = y[i, k] + (mean_of(loss, score) if is_error else 0.0)
+                    wild |= abs(row.target - output.center) > row_terms.FENCE * output.reach > 0
+            if why == DONE and wild and fenced and weight > 0 and tally.rows >= _FENCE_FROM:
+                why = WILD
+            learns = why == DONE and weight > 0
+            if again or not (outgrown and learns):
+                break
+            row_terms.shrink_outgrown(groups, terms, weights, count, least)
+            tally.rows_due = 0.0
         i += why == DONE
-        if why != DONE or weight == 0:
+        if not learns:
             continue
 
         weight = _count(settings, tally, outputs, scored, biases, weight)
@@ -122,7 +130,7 @@ def learn_rows(
             row_terms.move(groups, weights, count, k, push, pushes, credit * h)
             own[INFORMATION] += own_credit * h
             if settings.bias and numeric < count:
-                settled.give_back(groups, weights, own, numeric, count, k, push * own_credit / credit)
+                settled.give_back(groups, weights, own, numeric, count, k, push, own_credit / credit)
             for which in range(len(drift.WALKS) if len(doubts) else 0):
                 doubt, layer = doubts[k * len(drift.WALKS) + which], AGED - len(drift.WALKS) + which
                 scaled, walk = weight / drift.usual_curvature(settings, output), weight * drift.WALKS[which]
@@ -240,7 +248,8 @@ def _watch(settings: Settings, tally: Any, outputs: Any, scored: Any, label: flo
     tally.sorted = ordered
     tally.prompt += recent * (size - tally.prompt)
     tally.late += recent * (late - tally.late)
-    for k in range((1 if classes else len(outputs)) if int(tally.rows) % drift.CHECK_ROWS == 0 else 0):
+    due = int(tally.rows) % min(drift.CHECK_ROWS, settings.horizon) == 0
+    for k in range((1 if classes else len(outputs)) if due else 0):
         drift.set_trust(outputs[k], settings.horizon)
         tally.overruled += ordered and outputs[k].trust[1] > 0.5 and outputs[0].rises + outputs[0].falls > 0
     leap = watch.leap(tally, size, error)

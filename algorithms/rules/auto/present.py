@@ -11,7 +11,7 @@ from algorithms.numerics import lanes
 from algorithms.numerics.arrays import Floats, Ints
 from algorithms.numerics.compiled import lean
 from algorithms.numerics.lanes import WIDTH, if_less, larger, load, smaller, store
-from algorithms.rules.auto.state import AGED, SETTLED, TINY
+from algorithms.rules.auto.state import AGED, INFORMATION, SETTLED, TINY
 
 FENCE = 9.7
 """A value is wild if it lies this many times further out than any before it. The largest of a hundred log-normal
@@ -106,16 +106,30 @@ def age(terms: Any, weights: Any, first: int, last: int, epoch: float) -> None:
 
 
 @lean
-def centre(groups: Any, terms: Any, numeric: int, count: int, least: float) -> bool:
-    """Set z. Returns whether that of a numeric term is wild."""
-    past = lanes.of(0.0, 0.0, 0.0, 0.0)
+def centre(groups: Any, terms: Any, numeric: int, count: int, least: float) -> tuple[bool, bool]:
+    """Set z. Returns whether that of any term lies past its fence, and whether that of a numeric one does."""
+    past = wild = lanes.of(0.0, 0.0, 0.0, 0.0)
     for g in range(count):
         z = (load(groups[g].x, 0) - load(terms[g, 0].center, 0)) * load(groups[g].real, 0)
         store(groups[g].z, 0, z)
-        if g < numeric:
-            fence = FENCE * larger(load(terms[g, 0].reach, 0), least)
-            past += if_less(fence, abs(z), fence, 0.0)
-    return total(past) > 0
+        fence = FENCE * larger(load(terms[g, 0].reach, 0), least)
+        past += if_less(fence, abs(z), fence, 0.0)
+        wild = past if g < numeric else wild
+    return total(past) > 0, total(wild) > 0
+
+
+@lean
+def shrink_outgrown(groups: Any, terms: Any, weights: Any, count: int, least: float) -> None:
+    """Shrink the weights of terms past their fences, so that they move the score no further than the fence would.
+
+    Those were learned on far smaller values, perhaps rounding errors, and one row cannot correct two of them.
+    """
+    for g in range(count):
+        size, fence = abs(load(groups[g].z, 0)), FENCE * larger(load(terms[g, 0].reach, 0), least)
+        share = if_less(fence, size, fence / size, 1.0)
+        for k in range(1, weights.shape[1]):
+            for layer in range(INFORMATION):
+                store(weights[g, k].settled, layer * WIDTH, share * load(weights[g, k].settled, layer * WIDTH))
 
 
 @lean
@@ -163,7 +177,7 @@ def observe(
         store(term.square, 0, square + weight * size * size)
         if g < numeric:
             store(term.center, 0, load(term.center, 0) + share * z)
-            store(term.reach, 0, larger(load(term.reach, 0), size))
+        store(term.reach, 0, larger(load(term.reach, 0), size))
         # The scale is that before this value, so a weight learned on far smaller values takes the blame for them.
         absolute, square = if_less(0.0, square, absolute, size), if_less(0.0, square, square, size * size)
         inverse = absolute / larger(square, least * absolute + TINY**3)

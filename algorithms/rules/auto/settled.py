@@ -106,17 +106,21 @@ def step(
 
 
 @lean
-def give_back(groups: Any, weights: Any, bias: Floats, numeric: int, count: int, k: int, push: float) -> None:
+def give_back(
+    groups: Any, weights: Any, bias: Floats, numeric: int, count: int, k: int, push: float, credits: float
+) -> None:
     """Take from the bias what the step of each term that is not centred adds to the mean score.
 
     Otherwise every common term would act as one more bias, and the mean score would wander with their noise. A
-    term's share of the rows is taken to be its information over the bias's.
+    term's share of the rows is taken to be its information over the bias's, allowing for the ratio of their `credits`.
     """
     added = lanes.of(0.0, 0.0, 0.0, 0.0)
+    scale = credits / max(bias[INFORMATION], TINY)
     for n in range(numeric, count):
         z, information = load(groups[n].z, 0), load(weights[n, 1 + k].information, 0)
-        added += lanes.if_less(0.0, abs(z), load(groups[n].gain, 0) * information / z, 0.0)
-    bias[SETTLED] -= push * total(added) / max(bias[INFORMATION], TINY)
+        share = lanes.smaller(scale * information / (z * z + TINY**3), 1.0)
+        added += share * z * load(groups[n].gain, 0)
+    bias[SETTLED] -= push * total(added)
 
 
 @lean

@@ -160,7 +160,7 @@ def owned(state: State) -> State:
 
 
 def terms_of(state: State) -> Array:
-    return table_of(state).view(TERM)[:, 0]
+    return _records(table_of(state), TERM)
 
 
 def layers_of(table: Floats) -> Floats:
@@ -169,12 +169,17 @@ def layers_of(table: Floats) -> Floats:
 
 
 def outputs_of(state: State) -> Array:
-    return state["outputs"].view(OUTPUT)[:, 0]
+    return _records(state["outputs"], OUTPUT)
 
 
 def tally_of(state: State) -> np.void:
-    tally: np.void = state["tally"].view(TALLY)[0]
+    tally: np.void = np.frombuffer(state["tally"], TALLY)[0]
     return tally
+
+
+def _records(table: Floats, record: np.dtype[np.void]) -> Array:
+    """The start of each row. `view` would do, but checks the record's fields in Python each time."""
+    return np.ndarray(len(table), record, table, 0, table.strides[:1])
 
 
 @lean

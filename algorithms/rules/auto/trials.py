@@ -150,9 +150,6 @@ class Trial:
         """Have `state` learn kept rows, whatever they hold. Returns their scores."""
         batch, scores = kept.as_batch(rows, self._state), np.empty((len(rows), self._shape[1]))
         owned(state)
-        if self._family.classifies:
-            # Elsewhere the row itself corrects such a weight, but a classifier may be right on it by chance.
-            kept.shrink_outgrown(state, rows)
         try:
             self._learner.run(state, batch, 0, len(rows), scores, False, False)
         except RowError as error:

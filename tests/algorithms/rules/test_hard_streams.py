@@ -11,7 +11,9 @@ from sklearn.preprocessing import StandardScaler
 
 from algorithms.data.rows import Coded, Rows
 from algorithms.model import intervals, learning
+from algorithms.model.fitting import fit, numbered
 from algorithms.model.weights import weights
+from algorithms.numerics.partitions import LocalPartitions
 from algorithms.objectives.logistic import probabilities
 from tests.algorithms import blocks
 from tests.algorithms.blocks import create, dump, load, rows_of
@@ -134,6 +136,19 @@ def test_blanks_beside_a_rare_level_leave_it_near_its_rows(rule):
     records = [{"g": level} for level in ["a"] * 300 + ["b"] + ["a", "a", "a", None] * 100]
     y = [{"a": 100, "b": 100, None: 70}[row["g"]] + rng.uniform(-3, 3) for row in records]
     assert blocks.scores(blocks.learn(create(rule=rule), records, y), [{"g": "b"}])[0, 0] == pytest.approx(100, abs=5)
+
+
+@pytest.mark.parametrize(("fitted", "l2"), [(0, 0.01), (100, 0.01), (100, None)])
+def test_without_a_bias_it_ends_at_ridge_through_the_origin(fitted, l2):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(3000, 4)) + 1
+    y = x @ [1, -2, 3, 0] + rng.normal(size=3000)
+    model = create(bias=False, l2=l2)
+    if fitted:
+        model = fit(model.config, LocalPartitions(list(numbered([table(model, x[:fitted], y[:fitted])]))))
+    model = learning.learn(model, table(model, x[fitted:], y[fitted:])).model
+    expected = np.linalg.solve(x.T @ x + 3000 * (l2 or 0) * np.eye(4), x.T @ y)
+    np.testing.assert_allclose(model.predictor.weights[:, 0], expected, atol=0.01)
 
 
 def test_rare_clicks_on_many_ids_are_calibrated():

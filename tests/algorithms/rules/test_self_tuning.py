@@ -200,6 +200,18 @@ def test_one_outlier_does_not_ruin_it(make, task, row, column):
     assert problem.loss(problem.learn(x, y)[0]) < 1.1 * problem.loss(problem.learn()[0])
 
 
+@pytest.mark.parametrize("task", ["one output", "two classes"])
+@pytest.mark.parametrize("rows", [7, 40])
+@pytest.mark.parametrize("columns", [[0, 3], [5, 6]])
+def test_columns_that_open_with_rounding_errors_do_no_lasting_harm(make, task, rows, columns):
+    problem = Problem(make, task, 2000)
+    x = problem.x.copy()
+    x[:rows, columns], x[rows, columns] = 1e-16 * np.random.default_rng(0).normal(size=(rows, 2)), 1
+    state, scores = problem.learn(x)
+    assert problem.loss(state) < 1.1 * problem.loss(problem.learn()[0])
+    assert np.abs(scores[rows + 30 :]).max() < 100
+
+
 def test_a_lasting_jump_is_not_taken_for_outliers(make):
     problem = Problem(make, "one output", 4000)
     problem.y[500:] += 1e4
