@@ -98,7 +98,10 @@ def test_weights_count_as_repeats(make, task):
     problem = Problem(make, task, 3000)
     counts = np.where(problem.y[:, 0] > 0.5, 2, np.arange(3000) % 2)
     weighted, _ = problem.learn(weight=counts * 1.0)
-    repeated, _ = problem.learn(problem.x.repeat(counts, axis=0), problem.y.repeat(counts, axis=0))
+    # The repeats come apart, since errors that follow one another count for less.
+    again = np.append(np.flatnonzero(counts), np.flatnonzero(counts > 1))
+    again = again[np.argsort(again + 50 * (np.arange(len(again)) >= np.count_nonzero(counts)), kind="stable")]
+    repeated, _ = problem.learn(problem.x[again], problem.y[again])
     kept, _ = problem.learn(problem.x[counts > 0], problem.y[counts > 0], weight=counts[counts > 0] * 1.0)
     np.testing.assert_array_equal(problem.scores(weighted), problem.scores(kept))
     others = repeated, problem.learn()[0]

@@ -77,7 +77,8 @@ def assert_recovered(server, folder, name, seen):
     again = server.post(f"{model}/learn", case.rows(JOURNALLED, "journalled"), stream="s", offset=STREAMED[case.start])
     assert (again["learned"], again["duplicates"]) == (0, JOURNALLED)
     for now, then in zip(cases.learn_on(server, model, case), seen["errors"], strict=True):
-        assert now <= 1.25 * then + 0.05
+        # An error of 1 is that of a model that has learned nothing. Today's has then just begun on columns for gaps.
+        assert now <= 1.25 * then + 0.05 or then >= 1
     if case.start != "blank":
         assert cases.label(server, model, case, "first")["duplicates"] == 1
         assert cases.label(server, model, case, "second")["learned"] == 1
