@@ -41,7 +41,8 @@ _WORSE = 2.0
 _EFFORT = Effort((Size(3_000, 160), Size(8_192, 256)), Pace(6, 0.2, 400))
 """Less than a fit's: it is spent again and again, and the generations average one another."""
 _RUNS = 8
-"""Rows are held out in this many runs. Neighbours in a stream are alike, so single rows would be too easy."""
+"""Rows are held out in this many runs. Neighbours in a stream are alike, so single rows would be too easy.
+The latest run is always among them: only there is nothing known of what follows, as it will be in use."""
 _FOLDS = ((1_000, 4), (4_000, 2), (np.inf, 1))
 """Below so many rows, so many of the four parts are held out in turn."""
 _HALF_LIFE = MAX_ROWS / 2
@@ -105,7 +106,7 @@ def _glitch(y: Floats) -> Array:
 def _regrow(config: Config, state: ModelState, block: Block, ages: Array) -> None:
     """`ages` say how many rows have been learned since each."""
     rows, rng = len(ages), np.random.default_rng([config.spec.seed, state.rows])
-    parts = (np.arange(rows)[::-1] * _RUNS // rows + 3) % 4
+    parts = np.arange(rows)[::-1] * _RUNS // rows % 4
     order = np.argsort(parts + rng.random(rows))
     folds = next(count for below, count in _FOLDS if rows < below)
     edges = np.append(0, np.bincount(parts).cumsum())[: folds + 1]
