@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 from msgspec import Struct
+from msgspec.structs import replace
 
 from algorithms.data.schema import Schema
 from algorithms.numerics import moments
@@ -53,13 +54,15 @@ class KeptRows(Struct):
     changed: int = 0
     """And how many when the stream last changed. None of those is kept."""
     chunks: list[Chunk] = []
+    expected: float = 0.0
+    """The held-out loss of the last growth."""
 
     def added(self, rows: Block, losses: Floats, schema: Schema) -> "KeptRows":
         rest, chunks = _chunk(rows, losses, len(schema.numeric)), list(self.chunks)
         if chunks and not chunks[-1].is_full:
             rest = _joined([chunks.pop(), rest])
         if not rest.is_full:
-            return KeptRows(self.grown, self.changed, [*chunks, rest])
+            return replace(self, chunks=[*chunks, rest])
         ends, start = np.append(0, rest.counts.cumsum()), 0
         while start < len(rest.y):
             stop = min(start + _CHUNK_ROWS, int(np.searchsorted(ends, ends[start] + _CHUNK_VALUES)), len(rest.y))
@@ -67,7 +70,7 @@ class KeptRows(Struct):
             start = stop
         sizes = np.array([(len(each.y), len(each.values)) if each.is_full else (0, 0) for each in reversed(chunks)])
         fitting = (sizes.cumsum(axis=0) <= (MAX_ROWS, MAX_VALUES)).all(axis=1).sum()
-        return KeptRows(self.grown, self.changed, chunks[-max(fitting, 1) :])
+        return replace(self, chunks=chunks[-max(fitting, 1) :])
 
     def losses(self) -> Floats:
         return np.concatenate([chunk.losses for chunk in self.chunks])

@@ -34,6 +34,9 @@ _NEW = 0.7
 """The new generation's share until the rows say otherwise. It has seen the most."""
 _EARLY_ROWS, _EARLY_RISE, _LATER_RISE, MAX_WAIT = 2_048, 0.2, 0.45, MAX_ROWS // 2
 """A growth is due once the rows since the last change have risen by a share. Later ones cost more, and gain less."""
+_STEADY, _STEADY_WAIT = 1.05, 4 * MAX_WAIT
+"""Once the kept rows stop rising, a growth can only catch up with change. It waits longer while the loss stays within
+this many times what the last one expected."""
 _WILD, _GLITCH_ROWS = 50.0, 32
 """A target is wild at this many times the distance from the median within which nine in ten lie."""
 _WORSE = 2.0
@@ -69,7 +72,7 @@ def follow(config: Config, state: ModelState, rows: Block, row_losses: Floats) -
         return
     if _has_changed(kept.losses()):
         kept = KeptRows(kept.grown, state.rows - REVIEW_ROWS, kept.latest(REVIEW_ROWS))
-    elif state.rows - kept.grown < _wait(kept.grown - kept.changed):
+    elif not _is_due(kept, state.rows):
         return
     state.kept = replace(kept, grown=state.rows)
     block = kept.block(state.schema)
@@ -82,8 +85,11 @@ def follow(config: Config, state: ModelState, rows: Block, row_losses: Floats) -
         _regrow(config, state, block.take(len(block.y) - 1 - ages), ages)
 
 
-def _wait(rows: int) -> float:
-    return min(rows * (_EARLY_RISE if rows < _EARLY_ROWS else _LATER_RISE), MAX_WAIT)
+def _is_due(kept: KeptRows, rows: int) -> bool:
+    waited, seen = rows - kept.grown, kept.grown - kept.changed
+    if waited < min(seen * (_EARLY_RISE if seen < _EARLY_ROWS else _LATER_RISE), MAX_WAIT):
+        return False
+    return seen < MAX_ROWS or waited >= _STEADY_WAIT or kept.losses()[-MAX_WAIT:].mean() > _STEADY * kept.expected
 
 
 def _has_changed(row_losses: Floats) -> bool:
@@ -138,6 +144,7 @@ def _regrow(config: Config, state: ModelState, block: Block, ages: Array) -> Non
     )
     predictor = Linear(np.zeros(len(weights)), weights, mixed(constant, fills[kept, None], shares)[0])
     loss = np.average(losses(config.family, judged.y, mixed(constant, scores[kept], shares)), weights=judged.weight)
+    state.kept = replace(state.kept, expected=float(loss))
     fitted = _fitted(state, faded, predictor, float(loss))
     state.online = _warmed(config, state, fitted, block.take(slice(rows - min(rows // 2, _REPLAYED_ROWS), rows)))
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from algorithms.model import kept_rows
+from algorithms.model import kept_rows, regrowth
 from algorithms.model.inference import Asked, predict
 from algorithms.model.model import Model
 from algorithms.numerics.errors import InvalidInput
@@ -54,6 +54,17 @@ def test_growth_does_not_interrupt_the_following_of_a_change(kind):
     assert grown.state.grown == 3_072
     misses = [np.abs(scores(model, named(x[3_072:]))[:, 0] - y[3_072:]).mean() for model in (grown, plain)]
     assert misses[0] < 1.5 * misses[1]
+
+
+def test_a_long_stream_grows_less_often_while_its_loss_holds(monkeypatch):
+    model, (records, y, truth) = streamed(), saddle(2_048, 1)
+    for name, value in ("MAX_ROWS", 2_048), ("MAX_WAIT", 1_024), ("_STEADY_WAIT", 2_048):
+        monkeypatch.setattr(regrowth, name, value)
+    quiet, shifted = (y + truth) / 2, y + NOISE * np.sign(np.cos(40 * truth))
+    assert learn(model, records[:1_024], shifted[:1_024]).state.grown == 3_072
+    model = learn(model, records[:-1], quiet[:-1])
+    assert model.state.grown == 2_048
+    assert learn(model, records[-1:], quiet[-1:]).state.grown == 4_096
 
 
 def test_a_glitch_does_no_lasting_harm():
