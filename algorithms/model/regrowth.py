@@ -14,7 +14,7 @@ from algorithms.model.config import Config
 from algorithms.model.kept_rows import MAX_ROWS, REVIEW_ROWS, KeptRows, next_review
 from algorithms.model.state import ModelState
 from algorithms.numerics import moments
-from algorithms.numerics.arrays import NO_FLOATS, Array, Floats
+from algorithms.numerics.arrays import NO_FLOATS, Array, Floats, dense
 from algorithms.numerics.errors import RowError
 from algorithms.objectives.family import Family
 from algorithms.objectives.losses import losses
@@ -144,20 +144,26 @@ def _regrow(config: Config, state: ModelState, block: Block, ages: Array) -> Non
     )
     predictor = Linear(np.zeros(len(weights)), weights, mixed(constant, fills[kept, None], shares)[0])
     loss = np.average(losses(config.family, judged.y, mixed(constant, scores[kept], shares)), weights=judged.weight)
+    assert state.kept is not None
     state.kept = replace(state.kept, expected=float(loss))
-    fitted = _fitted(state, faded, predictor, float(loss))
-    state.online = _warmed(config, state, fitted, block.take(slice(rows - min(rows // 2, _REPLAYED_ROWS), rows)))
+    # The rule is only as sure of the shares as the rows that chose them allow.
+    fitted = _fitted(state, faded, predictor, float(judged.weight.sum()), float(loss))
+    first = rows - min(rows // 2, _REPLAYED_ROWS)
+    latest = block.take(slice(first, rows))
+    terms = [dense(each.expand(latest.x)) for each in state.expansion.blocks]
+    # On rows that it was fitted to, the new generation would seem better than it is.
+    terms[0][held[held >= first] - first] = growth.held_scores[held >= first]
+    state.online = _warmed(config, state, fitted, latest._replace(x=state.expansion.joined(terms, latest.x)))
 
 
 def _warmed(config: Config, state: ModelState, fitted: Fitted, latest: Block) -> OnlineState:
-    """The rule, resumed and run over the latest rows again, so that it follows a change that is under way at once."""
-    assert state.expansion is not None
+    """The rule, resumed and run over the latest rows' terms, so that it follows at once a change that is under way."""
     assert latest.weight is not None
 
     def resumed() -> OnlineState:
         return OnlineState.of(config.rule.resume(fitted), state.width(), state.outputs)
 
-    batch = Batch(state.expansion.expand(latest.x), latest.y, latest.weight, False, state.numeric_terms())
+    batch = Batch(latest.x, latest.y, latest.weight, False, state.numeric_terms())
     try:
         return resumed().learn(config.rule, batch)[0]
     except RowError:
@@ -189,15 +195,12 @@ def _survivors(family: Family, judged: Block, constant: Floats, scores: Floats) 
     return kept, shares if len(kept) == len(scores) else shares_of(kept)
 
 
-def _fitted(state: ModelState, block: Block, predictor: Linear, loss: float) -> Fitted:
+def _fitted(state: ModelState, block: Block, predictor: Linear, rows: float, loss: float) -> Fitted:
     """What a `fit` with these weights would have left for the rule."""
     assert state.expansion is not None
-    assert block.weight is not None
     some = block.x[np.arange(0, len(block.y), -(-len(block.y) // _MEASURED_ROWS))]
     own = [moments.measure(each.expand(some)) for each in state.expansion.blocks]
     table = np.hstack([*own, moments.measure(block.x)])
     targets = moments.measure(block.y, block.weight) if state.classes is None else moments.blank(NO_FLOATS)
     described = moments.mean(table), moments.deviation(table), state.numeric_terms()
-    return Fitted(
-        predictor, float(block.weight.sum()), *described, moments.mean(targets), moments.deviation(targets), loss, {}
-    )
+    return Fitted(predictor, rows, *described, moments.mean(targets), moments.deviation(targets), loss, {})

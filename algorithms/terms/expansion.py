@@ -1,7 +1,7 @@
 """Bases in their place among a model's columns: the terms of each in turn, then the columns that bypass them."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import scipy.sparse
@@ -69,7 +69,11 @@ class Expansion(Struct, dict=True):
         return names + [columns[column] for column in self.bypass(len(columns))]
 
     def expand(self, x: Terms) -> Terms:
-        parts = [block.expand(x) for block in self.blocks]
+        return self.joined([block.expand(x) for block in self.blocks], x)
+
+    def joined(self, terms: Sequence[Terms], x: Terms) -> Terms:
+        """Each block's terms, and then the columns that bypass them."""
+        parts = list(terms)
         if (taken := len(self.taken)) < x.shape[1]:
             parts.append(x[:, self.bypass(x.shape[1])] if taken else x)
         if len(parts) == 1:
