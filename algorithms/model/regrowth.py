@@ -51,6 +51,8 @@ _FOLDS = ((1_000, 4), (4_000, 2), (np.inf, 1))
 _HALF_LIFE = MAX_ROWS / 2
 _REPLAYED_ROWS = 2_048
 """Several of the rule's horizons, which is what it needs to trust a change."""
+_SURE_ROWS = 1_024
+"""The rule resumes as sure as the rows that chose the shares allow, or these many: with fewer it would chase noise."""
 _MEASURED_ROWS = 1_024
 
 
@@ -146,8 +148,8 @@ def _regrow(config: Config, state: ModelState, block: Block, ages: Array) -> Non
     loss = np.average(losses(config.family, judged.y, mixed(constant, scores[kept], shares)), weights=judged.weight)
     assert state.kept is not None
     state.kept = replace(state.kept, expected=float(loss))
-    # The rule is only as sure of the shares as the rows that chose them allow.
-    fitted = _fitted(state, faded, predictor, float(judged.weight.sum()), float(loss))
+    sure = max(judged.weight.sum(), faded.weights[-_SURE_ROWS:].sum())
+    fitted = _fitted(state, faded, predictor, float(sure), float(loss))
     first = rows - min(rows // 2, _REPLAYED_ROWS)
     latest = block.take(slice(first, rows))
     terms = [dense(each.expand(latest.x)) for each in state.expansion.blocks]
