@@ -100,7 +100,7 @@ def new_feature(kind: str, tally: Tally, spec: ColumnOptions, learned: int | Non
     if kind in TIME_KINDS:
         seconds = dates.seconds(list(tally.levels), kind)
         seconds = seconds[np.isfinite(seconds)]
-        waves = _fitted_waves(seconds, tally.values, kind) if learned is None else _streamed_waves(seconds, kind)
+        waves = (_fitted_waves if learned is None else _streamed_waves)(seconds, tally.values, kind)
         # A basis makes harmonics of its own, and grows steeply with its inputs.
         is_simple = spec.has_basis or (learned is not None and learned < HARMONIC_ROWS)
         return Feature(kind, 0, tuple(wave for wave in waves if wave in HARMONICS or not is_simple))
@@ -122,11 +122,13 @@ def _fitted_waves(seconds: Floats, rows: int, kind: str) -> list[str]:
     return waves
 
 
-def _streamed_waves(seconds: Floats, kind: str) -> list[str]:
-    """A stream is taken to go round its days and weeks. A year's waves would mimic the trend for months."""
+def _streamed_waves(seconds: Floats, rows: int, kind: str) -> list[str]:
+    """A stream is taken to go round its days and weeks. A year's waves would mimic the trend for months, so the first
+    rows must have gone round one, as those of a shuffled table or a monthly series do."""
     daily = [wave for wave in WAVES if wave.startswith("day")]
     weekly = [wave for wave in WAVES if wave.startswith("week")]
-    return daily if kind == "time" else (daily if (seconds % DAY).any() else daily[:1]) + weekly
+    yearly = [wave for wave in _fitted_waves(seconds, rows, kind) if wave.startswith("year")]
+    return daily if kind == "time" else (daily if (seconds % DAY).any() else daily[:1]) + weekly + yearly
 
 
 def kind_notices(name: str, kind: str, tally: Tally) -> list[Notice]:

@@ -93,6 +93,14 @@ def test_waves_draw_two_rush_hours_on_working_days(train):
     assert np.abs(scores(model, records)[:, 0] - y).max() < 0.02
 
 
+def test_a_stream_whose_first_dates_span_a_year_gets_its_seasons():
+    when = pd.date_range("2020-01-01", periods=200, freq="3D")
+    records, y = [{"when": str(each.date())} for each in when], np.cos(2 * np.pi * when.day_of_year.to_numpy() / 365)
+    whole, cut = (scores(learn(create(), records, y, cuts=cuts), records)[:, 0] for cuts in ([], [50, 121, 150]))
+    assert_allclose(whole, y, atol=0.05)
+    assert_allclose(whole, cut, atol=1e-8)
+
+
 def test_a_stream_gets_its_harmonics_at_the_same_row_however_it_is_cut():
     records = [{"when": each.isoformat()} for each in pd.date_range("2024-01-01", periods=130, freq="h")]
     whole = learning.learn(create(), rows_of(create(), records, Y[:130]))
