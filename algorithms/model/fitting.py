@@ -125,6 +125,7 @@ def fit(config: Config, parts: Partitions[Part], fold: Fold | None = None) -> Mo
         moments.deviation(targets),
         solution.held_out_loss or loss / weight,
         solution.carry,
+        weight / design.rows,
     )
     trace = [float(loss) for loss in solution.loss_trace]
     if len(trace) > MAX_TRACE:

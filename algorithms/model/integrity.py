@@ -92,6 +92,7 @@ def _check_fitted(model: Model, fitted: StoredFitted) -> None:
     require(fitted.mean.shape == fitted.deviation.shape == (width,) and state.report is not None, "the fit's means")
     require(fitted.target_mean.shape == fitted.target_deviation.shape == (state.targets,), "the fit's targets")
     require(np.array_equal(fitted.numeric, state.numeric_terms()) and 0 < fitted.rows < np.inf, "the fit's rows")
+    require(0 < fitted.mean_weight < np.inf, "the fit's mean weight")
     _check_carry(model, fitted.carry)
     # A fit too large to learn on from still predicts, and `learn` refuses it before reading any of this.
     with contextlib.suppress(LimitExceeded), np.errstate(all="ignore"):

@@ -31,7 +31,12 @@ def bounds(model: Model, rows: Rows, scores: Floats, level: float) -> tuple[Floa
     line = model.predictor
     if isinstance(line, Linear) and line.spread is not None and not isinstance(newest, Generation):
         leverage = np.concatenate([line.leverages(x) for x in model.terms(rows)])
-        return model.config.family.interval(scores, leverage, line.spread.noise, line.spread.dof, level)
+        # The noise is that of a row of weight 1, which may be nothing like the rows: weights come in any unit.
+        weight = model.state.fitted.mean_weight if model.state.fitted else 1.0
+        family, noise = model.config.family, line.spread.noise
+        # Counts' standard errors take the noise to be Poisson's. An interval goes by the noise that was found.
+        leverage = leverage * weight * (1.0 if family.dispersed else noise**2)
+        return family.interval(scores, leverage, noise / weight**0.5, line.spread.dof, level)
     below, above = _learned(model, rows, scores, level)
     if isinstance(newest, Generation) and link is Link.IDENTITY:
         noise = newest.widening(model.columns(rows), level)

@@ -67,6 +67,8 @@ class Fitted(Struct):
     - `scale`, for a robust family: the noise by output.
     - Anything that a solver and its own rule agree on.
     """
+    mean_weight: float = 1.0
+    """Of the rows that have any."""
 
 
 class Rule:

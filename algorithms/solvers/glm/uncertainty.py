@@ -85,9 +85,12 @@ def _sums(neuron: Neuron, gram: bool, single: bool, block: Block) -> list[Any]:
 
 
 def _reaching(neuron: Neuron, design: Design) -> float:
-    """The Gaussian deviation whose 90% interval holds 90% of the residuals, which need not have a variance."""
-    sample = design.sample(_SAMPLE_ROWS)
-    return float(np.quantile(np.abs(sample.y - neuron.scores(sample)), 0.9) / ndtri(0.95))
+    """The Gaussian deviation whose 90% interval holds 90% of the residuals, which need not have a variance.
+
+    Like every noise, it is stated for a row of weight 1.
+    """
+    sample, mean_weight = design.sample(_SAMPLE_ROWS), neuron.targets.total / design.rows
+    return float(np.quantile(np.abs(sample.y - neuron.scores(sample)), 0.9) / ndtri(0.95) * math.sqrt(mean_weight))
 
 
 def _spent(objective: Objective, theta: Floats, hessian: Cholesky | None) -> float:

@@ -146,6 +146,18 @@ def test_intervals_hold_their_share_and_keep_to_the_range(family):
 
 
 @pytest.mark.parametrize("family", ["gaussian", "poisson", "gamma", "tweedie", "huber", "quantile"])
+def test_intervals_do_not_depend_on_the_unit_of_the_row_weights(family):
+    x, y = draw(family)
+    weight, found = np.resize([0.5, 0, 1.5], len(y)), []
+    for unit in 1, 1e-3, 1e3:
+        model = load(dump(fit(create(family=family), named(x), y, weight * unit)))
+        rows = rows_of(model, named(x))
+        found.append(np.hstack(intervals.bounds(model, rows, model.scores(rows), 0.9)))
+    assert np.mean((found[0][:, 0] <= y) & (y <= found[0][:, 1])) > 0.85
+    assert_allclose(found[1:], [found[0]] * 2, rtol=1e-4, atol=1e-6)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson", "gamma", "tweedie", "huber", "quantile"])
 @pytest.mark.parametrize("first", [30, 300])
 def test_learn_carries_on_from_a_penalised_or_an_exact_fit(family, first):
     x, y = draw(family, 1_600, 20)
