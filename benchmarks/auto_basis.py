@@ -39,7 +39,8 @@ DELAY = 48
 """A stream is predicted this many rows at a time, and then those rows are learned."""
 LEAST_CHANCE = 1e-3
 """On streams, for everyone. River's trees give exact zeros, which would swamp their loss."""
-SMALL_ROWS = 1_000
+FEWEST_ROWS, SMALL_ROWS = 1_000, 2_500
+"""Tables are timed beside LightGBM from the first, and beside EBM up to the second."""
 PATIENCE = 2.5
 """A peer's fit is stopped once it has lost by this many times the target."""
 OVER = "over that, since the peer was stopped"
@@ -88,10 +89,12 @@ def run(quick: bool) -> Iterator[Result]:
     tables = {name: (f"tables/{name}.csv.gz", of["target"], of["task"] != "regression") for name, of in tables.items()}
     if not quick:
         whole = {name: read(folder, *source) for name, source in tables.items()}
-        larger = {name: table for name, table in whole.items() if len(table.y) >= SMALL_ROWS}
-        smaller = {name: table for name, table in whole.items() if name not in larger}
-        yield from attempt(f"Time of `fit`, tables of {SMALL_ROWS:,} rows or more", _speeds, larger, _folds_time, 2)
-        yield from attempt("Time of `fit`, smaller tables", _speeds, smaller, _additive_time, 20)
+        larger = {name: table for name, table in whole.items() if len(table.y) >= FEWEST_ROWS}
+        smaller = {name: table for name, table in whole.items() if len(table.y) <= SMALL_ROWS}
+        yield from attempt(f"Time of `fit`, tables of {FEWEST_ROWS:,} rows or more", _speeds, larger, _folds_time, 2)
+        yield from attempt(
+            f"Time of `fit`, tables of {SMALL_ROWS:,} rows or fewer", _speeds, smaller, _additive_time, 20
+        )
     yield from _halves("Table", tables, folder, quick, _on_table, "0.90, none above 1.05")
     yield from _halves("Stream", STREAMS, folder, quick, _on_stream, "0.80, none above 1.02")
 
