@@ -12,6 +12,9 @@ MAX_BINS, MAX_COARSE_BINS = 1 << BITS, 32
 _COARSE_BITS = 4
 """An input with many bins is searched at 16 of them or fewer. Those differ each time, which smooths the sum."""
 _BORDER_ROWS = 65_536
+_ROUNDING, _TAIL = 1e-9, 0.05
+"""Values count as one if they differ by this share of their range without its tails. A date's waves repeat only up to
+rounding, which another machine or an export would not repeat."""
 
 Bins: TypeAlias = Annotated[Array, Layout("uint8", 2, writable=True)]
 """Inputs × rows."""
@@ -47,10 +50,11 @@ def binned(u: Floats) -> Binned:
 def _borders(column: Floats) -> Floats:
     """Midway between values, at even shares of the rows. A value that many rows have counts as one bin's worth."""
     values, counts = np.unique(column, return_counts=True)
-    after = np.arange(len(values) - 1)
-    if len(values) > MAX_BINS:
-        shares = np.minimum(counts, len(column) / MAX_BINS).cumsum()[:-1]
-        after = np.unique(np.searchsorted(shares, np.linspace(shares[0], shares[-1], MAX_BINS - 1)))
+    tail = int(_TAIL * len(values))
+    after = np.flatnonzero(np.diff(values) > _ROUNDING * (values[-1 - tail] - values[tail]))
+    if len(after) >= MAX_BINS:
+        shares = np.minimum(counts, len(column) / MAX_BINS).cumsum()[after]
+        after = after[np.unique(np.searchsorted(shares, np.linspace(shares[0], shares[-1], MAX_BINS - 1)))]
     borders: Floats = values[after] / 2 + values[after + 1] / 2
     return borders
 

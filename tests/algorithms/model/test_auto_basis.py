@@ -141,6 +141,15 @@ def test_a_date_gives_its_trend_and_the_hours_of_some_days():
     assert rmse(answer(model, records[1_400:]) - y[1_400:]) < 0.15
 
 
+def test_no_cell_tells_dates_apart_by_the_rounding_of_their_waves():
+    days, rng = np.arange(400), np.random.default_rng(0)
+    records = [{"on": str(day)} for day in np.datetime64("2024-01-01") + days]
+    model = fitted(records, (days % 7 == 2) * (days % 60 < 30) + days % 7 % 3 + 0.1 * rng.normal(size=len(days)))
+    columns = model.columns(rows_of(model, records))
+    nudged = columns + 1e-12 * rng.normal(size=columns.shape)
+    np.testing.assert_allclose(model.column_scores(nudged), model.column_scores(columns), atol=1e-8)
+
+
 def test_words_and_gaps_are_taken_as_they_are():
     x, rng = inputs(1, 1_500)
     gap, words = rng.random(len(x)) < 0.3, rng.integers(40, size=(len(x), 6))
