@@ -13,6 +13,9 @@ from algorithms.numerics.arrays import Array, Floats, Ints
 Label: TypeAlias = bool | int | float | str
 TAGS = "\x02"
 """A set of tags travels as one level, with this control character before each. Trimming leaves it in place."""
+FIRST_LEVEL: Ints = np.zeros(1, np.int32)
+"""The codes of one row with one level."""
+FIRST_LEVEL.flags.writeable = False
 
 
 class Coded(Struct, array_like=True):
@@ -32,6 +35,8 @@ class Coded(Struct, array_like=True):
         if len(self.levels) <= len(codes):
             return Coded(codes, self.levels, self.readings)
         # A few rows cut from a large block must not cost what all its levels do.
+        if len(codes) == 1 and (code := codes.item()) >= 0:
+            return Coded(FIRST_LEVEL, [self.levels[code]], self.readings and [self.readings[code]])
         sent = codes.tolist()
         used = sorted(set(sent) - {-1})
         places = {code: place for place, code in enumerate([-1, *used], -1)}

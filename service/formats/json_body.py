@@ -10,7 +10,7 @@ import numpy as np
 import simdjson
 
 from algorithms.data.merge import form, merge
-from algorithms.data.rows import Coded, Rows
+from algorithms.data.rows import FIRST_LEVEL, Coded, Rows
 from algorithms.numerics.errors import InvalidInput, RowError
 from service.formats.json_records import FIELDS, SHAPES, Records, check_unicode, decode, target_field
 from service.formats.json_rows import add_ids, add_targets, add_weights, dropped_keys, features, show
@@ -20,8 +20,6 @@ from service.formats.roles import array_names
 
 _LARGE = 4096
 """Bytes from which simdjson's set-up pays for itself."""
-_FIRST_LEVEL = np.zeros(1, np.int32)
-_FIRST_LEVEL.flags.writeable = False
 
 
 def parse(body: bytes, reading: Reading) -> Rows:
@@ -96,7 +94,7 @@ def _one_row(document: Any, reading: Reading) -> Rows | None:
         for name in filter(reading.words.__contains__, order):
             if not _is_plain_level(level := x.pop(name)):
                 return None
-            words[name] = Coded(_FIRST_LEVEL, [level])
+            words[name] = Coded(FIRST_LEVEL, [level])
         names, values = tuple(x), list(x.values())
     try:
         if not math.isfinite(sum(values)):
@@ -106,7 +104,7 @@ def _one_row(document: Any, reading: Reading) -> Rows | None:
         if not reading.labelled:
             return rows
         if reading.classify and ((y and y == y.strip()) if type(y) is str else abs(y) < 2**63):
-            rows.labels = Coded(_FIRST_LEVEL, [y])
+            rows.labels = Coded(FIRST_LEVEL, [y])
         elif not reading.classify and math.isfinite(y):
             rows.y = np.array(y, np.float64, ndmin=2)
         else:

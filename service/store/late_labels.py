@@ -1,6 +1,7 @@
 """Remembering rows at prediction, and taking their labels when those arrive."""
 
 import time
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any, cast
 
@@ -20,11 +21,14 @@ from service.store.pending import (
     HELD,
     LABELLED,
     PENDING,
+    UNDIGESTED,
     Pending,
     check_ids,
+    digest_of,
     is_learned,
     is_time_to_trim,
     mark_learned,
+    opened,
     remembered,
     teach,
 )
@@ -49,15 +53,17 @@ class Remember(Change[None]):
         found = remembered(draft, ids)
         labelled = {name: item for name, item in found.items() if item.kind == LABELLED}
         open_rows = {name: item for name, item in found.items() if item.kind != LABELLED}
-        digests = {name: item.note.removesuffix(HELD) for name, item in open_rows.items()}
+        digests = {name: digest_of(item) for name, item in open_rows.items()}
+        repeated = found.keys() | {name for name, count in Counter(ids).items() if count > 1}
         window, default = record.model.spec.labels, _default(record)
         new: dict[str, bytes] = {}
         for rows, scores in self.blocks:
             # By the version that was served, so that the challengers know no more than the live model did.
             others = {each.standing.key: each.would_serve(rows) for each in self.seen.challengers.values()}
+            bare = replace(rows, ids=None, weight=None)
             for index, (name, score) in enumerate(zip(rows.ids or (), scores, strict=True)):
-                row = replace(rows[index : index + 1], ids=None, weight=None)
-                digest = row_digest(row, 0).hex()
+                row = bare[index : index + 1]
+                digest = row_digest(row, 0).hex() if window or name in repeated else UNDIGESTED
                 if digests.setdefault(name, digest) != digest:
                     detail = f"The id {name!r:.80} is pending with other features. Give each row its own id."
                     raise Conflict(detail, code="id_conflict")
@@ -65,7 +71,7 @@ class Remember(Change[None]):
                 if (same := open_rows.get(name)) is not None and (window or same.kind == WAITING):
                     continue
                 done = labelled.get(name)
-                if done is None or not done.note.startswith(digest) or not (done.body or is_learned(record, done)):
+                if done is None or digest_of(done) != digest or not (done.body or is_learned(record, done)):
                     served = Served(score if isinstance(score, list) else [score], self.classes)
                     unserved = {key: each[index] for key, each in others.items() if each is not None}
                     new[name] = files.seal(Pending(row, served, default, unserved))
@@ -155,7 +161,7 @@ class LearnLabels(Change[Labelled]):
         self, record: Record, found: list[tuple[int, Item]], done: Labelled
     ) -> tuple[Run, list[tuple[Item, Pending]]]:
         """Learn these rows, and say which could be. One that is skipped stays open, so its label can be put right."""
-        rows = [files.unseal(item.body, Pending).with_target(cast(Rows, self.targets[place])) for place, item in found]
+        rows = [opened(item).with_target(cast(Rows, self.targets[place])) for place, item in found]
         run = Run(record, self.skip, any_cause=self.skip)
         teach(run, rows)
         causes = [

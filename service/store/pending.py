@@ -2,30 +2,36 @@
 
 A row is PENDING until its label comes or, under a window, WAITING until that ends. Then it is LABELLED, so that a
 repeated label is known. An item's note is the row's digest, followed by HELD or DEFAULTED under a window, and otherwise
-by the versions that learned it. A WAITING item is dated by the end of its window.
+by the versions that learned it. A WAITING item is dated by the end of its window. Without a window the row itself is
+kept to the end, so UNDIGESTED stands for its digest, which is worked out only if its id comes again.
 """
 
+import functools
 import random
 import time
 from collections.abc import Sequence
 from itertools import groupby
+from typing import Any
 
 import numpy as np
-from msgspec import Struct
-from msgspec.structs import replace
+from msgspec import Raw, Struct
+from msgspec.structs import astuple, replace
 
 from algorithms.data.merge import form, merge
 from algorithms.data.rows import Label, Rows
+from algorithms.model import codec
 from algorithms.model.learning import Served
 from algorithms.numerics.errors import RowError
 from algorithms.objectives.family import Link
+from service.store import files
+from service.store.digests import row_digest
 from service.store.draft import Draft
 from service.store.journal import WAITING, Item
 from service.store.record import Record, Step
 from service.store.run import Run
 
 PENDING, LABELLED = "pending", "labelled"
-HELD, DEFAULTED = "+", "-"
+HELD, DEFAULTED, UNDIGESTED = "+", "-", "?"
 MAX_ID_LENGTH = 256
 
 
@@ -40,6 +46,31 @@ class Pending(Struct, array_like=True):
 
     def with_target(self, target: Rows) -> "Pending":
         return replace(self, row=replace(self.row, y=target.y, labels=target.labels, weight=target.weight))
+
+
+class _StoredRow(Rows):
+    names: Raw  # type: ignore[assignment]
+
+
+class _StoredPending(Pending):
+    row: _StoredRow
+
+
+def opened(item: Item) -> Pending:
+    """Its names are decoded once for all the rows that have them, since they are most of the work on a wide row."""
+    kept: Any = files.unseal(item.body, _StoredPending)
+    kept.row.names = _names(bytes(kept.row.names))
+    return Pending(Rows(*astuple(kept.row)), kept.served, kept.default, kept.unserved)
+
+
+@functools.lru_cache(1)
+def _names(packed: bytes) -> tuple[str, ...]:
+    return codec.unpack(packed, tuple[str, ...])
+
+
+def digest_of(item: Item) -> str:
+    digest = item.note.partition(" ")[0].rstrip(HELD + DEFAULTED)
+    return row_digest(opened(item).row, 0).hex() if digest == UNDIGESTED else digest
 
 
 def check_ids(ids: Sequence[str]) -> None:

@@ -6,10 +6,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from algorithms.data.rows import Rows, coded
-from service.store import files
 from service.store.draft import Change, Draft
 from service.store.journal import WAITING
-from service.store.pending import DEFAULTED, HELD, Pending, mark_learned, teach
+from service.store.pending import DEFAULTED, HELD, Pending, mark_learned, opened, teach
 from service.store.record import Step
 from service.store.run import Run
 
@@ -37,7 +36,7 @@ def end_windows(draft: Draft, until: int, limit: int) -> int:
         return 0
     items = [item if item.note.endswith(HELD) else item._replace(note=item.note + DEFAULTED) for item in items]
     run = Run(record, skip=True, any_cause=True)
-    teach(run, [_with_default(files.unseal(item.body, Pending)) for item in items])
+    teach(run, [_with_default(opened(item)) for item in items])
     skipped, before = set(run.skipped), record.labels
     held = sum(item.note.endswith(HELD) for index, item in enumerate(items) if index not in skipped)
     counts = replace(
