@@ -4,6 +4,7 @@ A fit first leaves a mark in the journal. While there is one, every writer on ev
 that it commits. `Record.taught` numbers them, so that the fit can tell whether it has them all.
 """
 
+import asyncio
 import contextlib
 import secrets
 from collections.abc import AsyncIterator
@@ -83,11 +84,15 @@ class Refit(Change[Replaced]):
 async def marked(store: Store, model_id: str) -> AsyncIterator[str]:
     """For a fit that ends with `Refit`. If it fails, its mark goes without the reply waiting for that."""
     mark = _OWN + secrets.token_hex(8)
-    await store.submit(model_id, BeginFit(mark))
+    if store.journal.shared:
+        await store.submit(model_id, BeginFit(mark))
+    else:
+        # No other process writes, so the mark needs no commit of its own. If it is lost, `Refit` refuses.
+        store.submit_with_next(model_id, BeginFit(mark)).add_done_callback(asyncio.Future.exception)
     try:
         yield mark
     except BaseException:
-        store.submit(model_id, EndFit(mark)).add_done_callback(lambda ended: ended.exception())
+        store.submit(model_id, EndFit(mark)).add_done_callback(asyncio.Future.exception)
         raise
 
 

@@ -179,6 +179,12 @@ class Store:
             self._schedule()
         return future
 
+    def submit_with_next(self, model_id: str, change: Change[T]) -> asyncio.Future[T]:
+        """As `submit`, but it waits for the model's next change, and goes just before that in the same commit."""
+        future: asyncio.Future[T] = self._loop.create_future()
+        self._slot(model_id).queue.append((change, future))
+        return future
+
     async def drain(self) -> None:
         """Finish what has been submitted."""
         while any(slot.busy for slot in self.slots.values()):

@@ -124,7 +124,7 @@ def evict(store: Store) -> None:
     """Let go of the models that were used longest ago, until the rest fit. The journal has them all."""
     excess = resident_bytes(store) - store.settings.max_resident
     for slot in sorted(store.slots.values(), key=lambda slot: slot.used) if excess > 0 else ():
-        if excess > 0 and not slot.busy and store.now - slot.used > 2 * _TICK:
+        if excess > 0 and not (slot.busy or slot.queue) and store.now - slot.used > 2 * _TICK:
             excess -= store.slots.pop(slot.id).size
 
 
