@@ -7,7 +7,7 @@ from algorithms.objectives.family import Family
 from algorithms.objectives.losses import expanded_loss
 from algorithms.predictors.linear import Linear
 from algorithms.rules.auto import by_class
-from algorithms.rules.auto.settled import usual_prior
+from algorithms.rules.auto.settled import usual_prior, usual_weight
 from algorithms.rules.auto.state import (
     INFORMATION,
     LAYERS,
@@ -31,9 +31,9 @@ def from_fit(state: State, fitted: Fitted, family: Family, settings: Settings) -
     linear, terms, outputs, tally = fitted.predictor, terms_of(state), outputs_of(state), tally_of(state)
     assert isinstance(linear, Linear)
     weights, bias = layers_of(table_of(state)), layers_of(state["bias"])[0]
-    # Row weights may be in any unit, so their sum is held to a plausible count.
-    rows = float(np.ceil(min(max(fitted.rows, 1.0), 1e12)))
-    furthest = np.sqrt(2 * np.log(rows) + 4)
+    count = float(round(min(max(fitted.rows / fitted.mean_weight, 1.0), 1e12)))
+    rows = count * usual_weight(fitted.rows / count)
+    furthest = np.sqrt(2 * np.log(count) + 4)
     terms["place"][fitted.numeric] = 1 + np.arange(len(fitted.numeric))
     numeric = terms["place"] > 0
     center = terms["center"] = terms["origin"] = fitted.mean * numeric * settings.bias
@@ -46,7 +46,7 @@ def from_fit(state: State, fitted: Fitted, family: Family, settings: Settings) -
     inverse = inverse_scales(terms, settings.least_scale)
     weights[:, :, SETTLED] = linear.weights
     outputs["origin"] = bias[:, SETTLED] = linear.bias + (center - linear.center) @ linear.weights
-    tally["rows"], tally["clock"], tally["total"], tally["numeric"] = rows, rows, fitted.rows, len(fitted.numeric)
+    tally["rows"], tally["clock"], tally["total"], tally["numeric"] = count, rows, fitted.rows, len(fitted.numeric)
     tally["length"] = np.square(size * inverse).sum()
 
     curvature, noise = outputs["curvature"], outputs["noise"] = _typical(fitted, linear, family)
@@ -58,7 +58,7 @@ def from_fit(state: State, fitted: Fitted, family: Family, settings: Settings) -
     else:
         # A calibrated classifier's mean error is twice its curvature, and a record is about twice the mean.
         tally["record"] = 4 * curvature[0]
-    tally["span"] = min(rows, settings.horizon)
+    tally["span"] = min(count, settings.horizon)
     # The fit's rows are taken to have come in no order.
     outputs["rises"] = outputs["falls"] = rows / 2
     by_class.drop(state)
@@ -76,7 +76,7 @@ def from_fit(state: State, fitted: Fitted, family: Family, settings: Settings) -
     gram[:, :, 0] *= settings.bias
     j, m = np.tril_indices(len(shift))
     state["gram"][:, gram_start(j) + m] = gram[:, j, m]
-    penalty = fitted.carry.get("penalty", 0.0) - settings.penalty * rows
+    penalty = fitted.carry.get("penalty", 0.0) * (rows / fitted.rows) - settings.penalty * rows
     # Where the fit had no penalty, a prior that would hardly have moved its weights.
     lengths = np.square(linear.weights * (size > 0)[:, None] / np.maximum(inverse, TINY)[:, None]).sum(axis=0)
     doubt = 0.1 if family.classifies else 1e-3 * noise / curvature
@@ -88,8 +88,8 @@ def from_fit(state: State, fitted: Fitted, family: Family, settings: Settings) -
     whole = np.vstack([np.zeros(len(outputs)), linear.weights]).T
     pulls = (state["given"] + settings.penalty * rows) * linear.weights.T
     if "lasso" in state and "l1" in fitted.carry:
-        state["lasso"][:] = fitted.carry["l1"] / rows
-        pulls += fitted.carry["l1"] * np.sign(linear.weights.T)
+        state["lasso"][:] = fitted.carry["l1"] / fitted.rows
+        pulls += rows * state["lasso"] * np.sign(linear.weights.T)
     moment = state["moment"][:, : len(shift)]
     moment[:] = (gram @ whole[:, :, None])[:, :, 0]
     outputs["squares"] = (moment * whole).sum(axis=1) + 2 * (pulls * linear.weights.T).sum(axis=1)

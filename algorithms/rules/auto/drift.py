@@ -32,6 +32,8 @@ WALKS, _BIAS_WALK = (0.005, 1.0), 4.0
 are correlated. Each row, the terms' walk adds this many noise variances to a score, and the bias's four times."""
 _MOST_DOUBT = 1000.0
 """A scaled weight stops walking at this variance, so that it stays bounded while its term is silent."""
+_LONG_ROW = 4.0
+"""No row moves its own score more than this many times as far as the fastest tracker does on a usual row."""
 _EVEN_CURVATURE = 0.25
 CHECK_ROWS = 16
 """The trust is solved for this often, or once a horizon if that is shorter."""
@@ -106,7 +108,9 @@ def track(
     if settings.loss.link == Link.LOG:
         # There the gradient can outgrow the curvature without bound.
         h = lanes.larger(h, abs(g))
-    pushes = (0.0 - rates * g) / (usual + rates * h * (own + rest * length))
+    # Where the loss is straight, h would not hold back the step on a very long row.
+    reach = rates * (own + rest * length)
+    pushes = (0.0 - rates * g) / lanes.larger(usual + h * reach, usual * reach / _LONG_ROW)
     lanes.store(bias, SETTLED, lanes.load(bias, SETTLED) + own * pushes)
     _, slow, medium, fast = lanes.apart(rest * pushes)
     return slow, medium, fast
@@ -136,6 +140,7 @@ def filter_step(
     g, h = weight * row.gradient[layer], weight * row.curvature[layer]
     if settings.loss.classifies or settings.loss.link == Link.LOG:
         h = max(h, abs(g) / (abs(row.score[layer]) + SURE if settings.loss.classifies else 1.0))
+    h = h if settings.smooth else max(h, 1.0 / _LONG_ROW)
     share = 1.0 / (1.0 + h * abs(variance))
     for j in range(size):
         for m in range(size):

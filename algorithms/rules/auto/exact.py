@@ -44,6 +44,8 @@ _MOST_ECHO = 0.9
 """The most correlation of successive errors that is allowed for. Past it they are a trend, and not noise."""
 _ECHO_FROM = 16
 """Among fewer rows, chance alone gives a large correlation."""
+_EXACT = 1e-6
+"""Rows are exact if less than this part of their variance is left."""
 _ROUNDING = 1e-13
 """Sums that have cancelled to less than this part of their size are rounding errors."""
 _GROWTH = 0.2
@@ -222,10 +224,8 @@ def _lasso(state: State, system: _System, prior: float, l1: float) -> Floats:
 
 def _choose(state: State, systems: list[_System], settings: Settings, family: Family) -> float:
     tally, floor = tally_of(state), max([system.floor for system in systems])
-    # Errors that follow one another say less than as many independent ones: this part as much (Bartlett, 1935).
-    echo = min(max(tally["echo"] / max(tally["surprise"], TINY), 0.0), _MOST_ECHO)
-    echo = 0.0 if tally["monotone"] or tally["rows"] < _ECHO_FROM else echo
-    worth = (1.0 - echo) / (1.0 + echo)
+    spectra = [(found[0], system.sides @ found[1]) for system in systems for found in [dsyevd(system.matrix)]]
+    worth = 1.0 if family.quadratic and _is_exact(state, systems[0], *spectra[0]) else _worth(tally)
     usual, spare = systems[0].usual / worth, worth * max(tally["rows"] - len(state["given"]), 0.0)
     # In nats. A prior within a factor of 10 of the usual costs little. Any other must explain a tenth more of the
     # variance of the rows to spare, which exact ones do at once.
@@ -233,12 +233,24 @@ def _choose(state: State, systems: list[_System], settings: Settings, family: Fa
     if settings.penalty:
         # The user has said how hard to shrink, and the prior only guards the first rows.
         costs[_STEPS > 0] = np.inf
-    for system in systems:
-        values, vectors, _ = dsyevd(system.matrix)
+    for system, (values, sides) in zip(systems, spectra, strict=True):
         parts = state["outputs"][system.first :], state["moment"][system.first :], state["tally"]
-        sides = system.sides @ vectors
         _add_costs(settings, family.quadratic, *parts, values, sides, system.total, usual, floor, worth, costs)
     return max(usual * math.exp(_STEPS[costs.argmin()]), floor)
+
+
+def _worth(tally: np.void) -> float:
+    """Errors that follow one another say less than as many independent ones: this part as much (Bartlett, 1935)."""
+    if tally["monotone"] or tally["rows"] < _ECHO_FROM:
+        return 1.0
+    echo = min(max(float(tally["echo"] / max(tally["surprise"], TINY)), 0.0), _MOST_ECHO)
+    return (1.0 - echo) / (1.0 + echo)
+
+
+def _is_exact(state: State, system: _System, values: Floats, sides: Floats) -> bool:
+    """Whether least squares leaves no error. Any that the stream has shown were then only the prior's."""
+    spread = outputs_of(state)["squares"].sum() - np.square(state["moment"][:, 0]).sum() / system.total
+    return bool((np.square(sides) / (np.abs(values) + system.floor)).sum() > (1 - _EXACT) * spread)
 
 
 @compiled_lean

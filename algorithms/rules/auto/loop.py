@@ -43,6 +43,8 @@ _SCALED_FROM = 6
 next score wild, so numeric terms take none before this row."""
 _MARGIN_BAND = 0.5
 """Half the hinge's margin."""
+_LOG_MARGIN = 2.0
+"""Under a log link, the loss goes on as a parabola from this far outside the targets' range."""
 
 
 @compiled_lean
@@ -120,8 +122,8 @@ def learn_rows(
             # The bias moves with the centres, so that no score changes.
             for half in SETTLED, AGED:
                 lanes.store(own, half, lanes.load(own, half) + constant * share * lanes.load(row.moving, half))
-            pushes = drift.track(settings, own, output, row, weight, length, tally.length, len(doubts) > 0)
             g, h, room = settled.expand(settings, tally, output, row, weight, whole)
+            pushes = drift.track(settings, own, output, row, weight, length, tally.length, len(doubts) > 0)
             prior = tally.prior if tally.prior else settled.usual_prior(loss.classifies, tally.length, output.curvature)
             push, h = settled.step(settings, groups, weights, own, count, k, g, h, room, prior)
             drift.judge(settings, outputs[0 if loss.classifies else k], row, weight)
@@ -177,9 +179,8 @@ def _count(settings: Settings, tally: Any, outputs: Any, scored: Any, biases: An
     """Count the row and its targets. Returns its weight in rows."""
     tally.rows += 1.0
     tally.total += weight
-    # Weights that average far from 1 say only how rows compare, as they do in `fit`.
     mean = tally.total / tally.rows
-    weight = max(weight / mean * min(max(mean, 0.5), 4.0), 1e-30)
+    weight = max(weight / mean * settled.usual_weight(mean), 1e-30)
     tally.clock += weight
     for k in range(0 if settings.loss.classifies else len(outputs)):
         output, target = outputs[k], scored[k].target
@@ -221,12 +222,18 @@ def _differentiate(settings: Settings, outputs: Any, scored: Any) -> None:
         # A corner has no curvature to go by, so take the mean over a band either side.
         band = _MARGIN_BAND if loss.classifies else 0.5 * scale
         row.score[AGED + 1], row.score[AGED + 2] = row.score[SETTLED] - band, row.score[SETTLED] + band
+        lowest, highest = -math.inf, math.inf
+        if loss.link == Link.LOG and outputs[k].center > 0:
+            # Outside the targets' range the curvature grows exponentially, and one row would outweigh all others.
+            highest = math.log(outputs[k].center + outputs[k].reach) + _LOG_MARGIN
+            lowest = math.log(min(row.target, outputs[k].center)) - _LOG_MARGIN if row.target > 0 else lowest
         for which in range(AGED + (1 if settings.smooth else 3)):
             if which == AGED and row.score[AGED] == row.score[SETTLED]:
                 row.gradient[AGED], row.curvature[AGED] = row.gradient[SETTLED], row.curvature[SETTLED]
             else:
-                found = derivatives_at(loss, row.target, row.score[which], scale if settings.smooth else 0.0)
-                _, row.gradient[which], row.curvature[which] = found
+                score = min(max(row.score[which], lowest), highest)
+                _, g, row.curvature[which] = derivatives_at(loss, row.target, score, scale if settings.smooth else 0.0)
+                row.gradient[which] = g + row.curvature[which] * (row.score[which] - score)
         for which in range(0 if settings.smooth else AGED + 1):
             row.curvature[which] = (row.gradient[AGED + 2] - row.gradient[AGED + 1]) / max(2.0 * band, TINY)
 

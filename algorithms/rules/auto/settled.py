@@ -28,6 +28,8 @@ SURE = 4.0
 """One row moves a classifier's score at most this far past even odds."""
 _SORTED_CURVATURE = 0.7
 """Over SURE + |u|, this is about Jaakkola and Jordan's (2000) global bound on the logistic curvature."""
+_LEAST_ROOM = 1e-6
+"""Under a log link, rounding leaves a gradient even at the target."""
 _FAR = 4.0
 """An error counts in the typical one as at most this many of it, once there are rows enough to know that."""
 CLASS_CREDIT = 0.6
@@ -45,6 +47,12 @@ def usual_prior(classifies: bool, length: float, curvature: float) -> float:
 
 
 @lean
+def usual_weight(mean: float) -> float:
+    """The rows that one of the mean weight counts as. Weights far from 1 say only how rows compare, as in `fit`."""
+    return min(max(mean, 0.5), 4.0)
+
+
+@lean
 def expand(
     settings: Settings, tally: Any, output: Any, row: Any, weight: float, whole: bool
 ) -> tuple[float, float, float]:
@@ -52,7 +60,7 @@ def expand(
     loss, score, g, h = settings.loss, row.score[SETTLED], row.gradient[SETTLED], row.curvature[SETTLED]
     room = abs(score) + SURE if loss.classifies else abs(score - row.target)
     if loss.link == Link.LOG:
-        room = abs(score - math.log(row.target)) if row.target > 0 else 1.0
+        room = max(abs(score - math.log(row.target)), _LEAST_ROOM) if row.target > 0 else 1.0
     if (loss.classifies and (whole or not settings.smooth)) or loss.link == Link.LOG:
         # Far from its target such a loss is nearly straight, and a parabola of that curvature would overshoot.
         h = max(h, abs(g) / max(room, 1.0))

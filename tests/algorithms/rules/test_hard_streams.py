@@ -15,6 +15,7 @@ from algorithms.model.fitting import fit, numbered
 from algorithms.model.weights import weights
 from algorithms.numerics.partitions import LocalPartitions
 from algorithms.objectives.logistic import probabilities
+from algorithms.rules.auto.state import INFORMATION, layers_of
 from tests.algorithms import blocks
 from tests.algorithms.blocks import create, dump, load, rows_of
 
@@ -149,6 +150,38 @@ def test_without_a_bias_it_ends_at_ridge_through_the_origin(fitted, l2):
     model = learning.learn(model, table(model, x[fitted:], y[fitted:])).model
     expected = np.linalg.solve(x.T @ x + 3000 * (l2 or 0) * np.eye(4), x.T @ y)
     np.testing.assert_allclose(model.predictor.weights[:, 0], expected, atol=0.01)
+
+
+def test_a_fit_with_large_weights_counts_as_its_rows():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(2000, 5))
+    rows = table(model := create(), x, x.sum(axis=1) + 3 * rng.normal(size=2000))
+    rows.weight = rng.uniform(1000, 2000, 2000)
+    few, every = (fit(model.config, LocalPartitions(list(numbered([each])))) for each in (rows[:60], rows))
+    weights = learning.learn(few, rows[60:]).model.predictor.weights
+    np.testing.assert_allclose(weights, every.predictor.weights, atol=0.1)
+
+
+@pytest.mark.parametrize("family", ["poisson", "gamma"])
+def test_a_wild_early_score_does_no_lasting_harm_under_a_log_link(family):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(3000, 3))
+    mean = np.exp(2 + x @ [1, 0.5, 0])
+    y = rng.poisson(mean) if family == "poisson" else mean * rng.gamma(5, 0.2, 3000)
+    x[20, 0], x[21, 0] = 17, -17
+    assert np.median(np.abs(np.log(predict(stream(x, y, family=family)[0], x) / mean))) < 0.25
+
+
+@pytest.mark.parametrize("family", ["poisson", "gamma", "tweedie", "huber", "quantile"])
+@pytest.mark.parametrize("horizon", [1, 400])
+def test_no_first_target_spoils_a_stream(family, horizon):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(500, 1))
+    y = rng.gamma(100, np.exp(0.2 * x[:, 0]) / 5)
+    for y[0] in range(15, 30):
+        model, found, _ = stream(x, y, family=family, horizon=horizon)
+        assert np.abs(found - y)[100:].mean() < 2.2, y[0]
+        assert np.abs(layers_of(model.state.online.shared["table"])[..., :INFORMATION]).max() < 1e3
 
 
 def test_rare_clicks_on_many_ids_are_calibrated():

@@ -10,6 +10,7 @@ from algorithms.numerics.errors import InvalidInput, RowError
 from algorithms.objectives.losses import losses
 from algorithms.predictors.linear import Linear
 from algorithms.rules.auto.rule import Adaptive, Auto
+from algorithms.rules.auto.state import INFORMATION, layers_of, table_of
 from algorithms.rules.rule import Batch, Fitted
 from algorithms.specs.classifiers import LogisticRegressionSpec, SvmSpec
 from algorithms.specs.regressions import LinearRegressionSpec
@@ -203,7 +204,7 @@ def test_one_outlier_does_not_ruin_it(make, task, row, column):
     assert problem.loss(problem.learn(x, y)[0]) < 1.1 * problem.loss(problem.learn()[0])
 
 
-@pytest.mark.parametrize("task", ["one output", "two classes"])
+@pytest.mark.parametrize("task", ["one output", "two classes", "svm"])
 @pytest.mark.parametrize("rows", [7, 40])
 @pytest.mark.parametrize("columns", [[0, 3], [5, 6]])
 def test_columns_that_open_with_rounding_errors_do_no_lasting_harm(make, task, rows, columns):
@@ -213,6 +214,7 @@ def test_columns_that_open_with_rounding_errors_do_no_lasting_harm(make, task, r
     state, scores = problem.learn(x)
     assert problem.loss(state) < 1.1 * problem.loss(problem.learn()[0])
     assert np.abs(scores[rows + 30 :]).max() < 100
+    assert np.abs(layers_of(table_of(state))[..., :INFORMATION]).max() < 100
 
 
 def test_a_lasting_jump_is_not_taken_for_outliers(make):
