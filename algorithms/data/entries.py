@@ -84,7 +84,7 @@ def tags(name: str, column: Coded) -> Entries:
 
 def non_zeros(names: Sequence[str], numbers: Floats) -> Entries:
     """Of columns whose absence means 0."""
-    rows, indices = np.nonzero(np.nan_to_num(numbers))
+    rows, indices = np.nonzero(np.abs(numbers) > 0)
     return Entries(rows.astype(np.int32), indices.astype(np.int32), numbers[rows, indices], names)
 
 

@@ -20,11 +20,16 @@ _FEW_ROWS = 16
 """So few rows show neither how large the usual values get, nor that a change lasts."""
 
 
-def follow(numbers: Floats, weight: Floats, whole: Floats, usual: Floats, filled: Floats | None) -> Floats:
-    """`usual` after these rows, from both tables before them. Rows with gaps need a copy, which is `filled`."""
-    usual = widened(usual, whole.shape[1])
-    _follow(numbers, weight, whole.copy(), usual, np.empty(whole.shape[1]), NO_DOUBT if filled is None else filled)
-    return usual if (usual[WEIGHT] != _TRUSTED).any() else NO_DOUBT
+def follow(
+    numbers: Floats, weight: Floats, whole: Floats, after: Floats, usual: Floats, filled: Floats | None
+) -> Floats:
+    """`usual` after these rows, from both tables before them and the whole one `after`.
+
+    Rows with gaps need a copy, which is `filled`.
+    """
+    usual = usual.copy() if usual.shape == whole.shape else widened(usual, whole.shape[1])
+    filled = NO_DOUBT if filled is None else filled
+    return usual if _follow(numbers, weight, whole.copy(), after, usual, np.empty(whole.shape[1]), filled) else NO_DOUBT
 
 
 def widened(usual: Floats, width: int) -> Floats:
@@ -41,8 +46,13 @@ def left_out(whole: Floats, usual: Floats) -> Floats:
 
 
 @compiled
-def _follow(x: Matrix, weight: Vector, whole: OutMatrix, usual: OutMatrix, taken: OutVector, filled: OutMatrix) -> None:
+def _follow(
+    x: Matrix, weight: Vector, whole: OutMatrix, after: Matrix, usual: OutMatrix, taken: OutVector, filled: OutMatrix
+) -> bool:
+    """Returns whether any column is left in doubt."""
     for i in range(len(x)):
+        if not (len(filled) or i % _FEW_ROWS or _may_doubt(whole, after, usual)):
+            return False
         share = weight[i] if len(weight) else 1.0
         for j in range(x.shape[1]):
             value, peak = x[i, j], largest(whole, j)
@@ -66,6 +76,16 @@ def _follow(x: Matrix, weight: Vector, whole: OutMatrix, usual: OutMatrix, taken
                     usual[line, j] = _TRUSTED
         add_row(whole, x[i], share)
         add_row(usual, taken, share)
+    return _may_doubt(after, after, usual)
+
+
+@lean
+def _may_doubt(whole: Floats, after: Floats, usual: Floats) -> bool:
+    """Whether a column is in doubt, or meets a far value on the way from one table to the other."""
+    doubts = False
+    for j in range(whole.shape[1]):
+        doubts |= usual[WEIGHT, j] != _TRUSTED or largest(after, j) > FAR * largest(whole, j)
+    return doubts
 
 
 @lean

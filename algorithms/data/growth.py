@@ -33,11 +33,19 @@ def first_rows(schema: Schema, spec: ColumnOptions, rows: Rows) -> dict[int, lis
     words = [name for name in rows.coded if name not in schema]
     joining: dict[int, list[str]] = {}
     if places or words:
-        has = np.column_stack([~np.isnan(rows.numbers)[:, places], *(rows.coded[name].codes >= 0 for name in words)])
-        names, firsts = [*(rows.names[at] for at in places), *words], has.argmax(axis=0).tolist()
+        names, has = [*(rows.names[at] for at in places), *words], _has_values(rows, places, words, slice(1))
+        if has.all():
+            return {0: names}
+        has = _has_values(rows, places, words, slice(None))
+        firsts = has.argmax(axis=0).tolist()
         for at in np.flatnonzero(has.any(axis=0)):
             joining.setdefault(firsts[at], []).append(names[at])
     return joining
+
+
+def _has_values(rows: Rows, places: list[int], words: list[str], part: slice) -> Array:
+    given = (rows.coded[name].codes[part] >= 0 for name in words)
+    return np.column_stack([~np.isnan(rows.numbers[part])[:, places], *given])
 
 
 def judged(spec: ColumnOptions, name: str, rows: Rows, first: int) -> Feature:
@@ -113,7 +121,7 @@ def _with_running_means(schema: Schema, numbers: Floats, weight: Floats, notices
     if not (flags & (moments.HAS_GAPS | moments.HAS_FAR) or schema.usual.size):
         return numbers
     filled = numbers.copy() if flags & moments.HAS_GAPS else None
-    schema.usual = glitches.follow(numbers, weight, before, schema.usual, filled)
+    schema.usual = glitches.follow(numbers, weight, before, schema.moments, schema.usual, filled)
     return numbers if filled is None else filled
 
 

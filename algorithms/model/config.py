@@ -6,7 +6,7 @@ from weakref import WeakValueDictionary
 from algorithms.data.feature import WORD_KINDS
 from algorithms.model.catalog import ALGORITHMS
 from algorithms.numerics import moments
-from algorithms.numerics.arrays import Floats, Ints
+from algorithms.numerics.arrays import NO_FLOATS, Floats, Ints
 from algorithms.numerics.limits import Limits
 from algorithms.rules.rule import Rule
 from algorithms.specs.classifiers import SvmSpec
@@ -23,6 +23,8 @@ class Config:
         self.family = spec.loss_family
         self.keeps_rows = spec.grows and spec.keep_sample
         self.rates = spec.rates
+        self.last_rates: tuple[object, object, int, Floats] = None, None, 0, NO_FLOATS
+        """The columns, the expansion and the count of features for which `learn` last laid out `rates`; and those."""
         self.classifier = spec if isinstance(spec, ClassifierSpec) else None
         self.is_linear = not getattr(spec, "nonlinear", False) and getattr(spec, "covariance", "shared") == "shared"
         self.declared_words = frozenset(name for name, kind in spec.declared.items() if kind in WORD_KINDS)

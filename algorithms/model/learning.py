@@ -242,8 +242,7 @@ def _run(config: Config, state: ModelState, batch: Batch) -> Floats:
     rule, online = config.rule, state.online
     x, y, weight, is_error, _, _ = batch
     width, outputs = x.shape[1], state.outputs
-    rates = state.rates(config.rates, config.spec.rate) if config.rates else NO_FLOATS
-    batch = Batch(x, y, weight, is_error, state.numeric_terms(), rates)
+    batch = Batch(x, y, weight, is_error, state.numeric_terms(), _rates(config, state) if config.rates else NO_FLOATS)
     if online is None:
         check_size(rule, width, outputs, config.limits)
         online = OnlineState.of(rule.start(width, outputs), width, outputs)
@@ -251,6 +250,15 @@ def _run(config: Config, state: ModelState, batch: Batch) -> Floats:
         online = online.grown(rule, batch, outputs, config.limits)
     state.online, scores = online.learn(rule, batch)
     return scores
+
+
+def _rates(config: Config, state: ModelState) -> Floats:
+    """They are found by the terms' names, which takes longer than learning a row."""
+    schema, (columns, expansion, features, rates) = state.schema, config.last_rates
+    if columns is not schema.columns or expansion is not state.expansion or features != len(schema.features):
+        rates = state.rates(config.rates, config.spec.rate)
+        config.last_rates = schema.columns, state.expansion, len(schema.features), rates
+    return rates
 
 
 def _as_scores(state: ModelState, served: Served) -> Floats:

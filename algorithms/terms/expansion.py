@@ -49,6 +49,10 @@ class Expansion(Struct, dict=True):
     def basis_width(self) -> int:
         return sum([block.basis.width for block in self.blocks])
 
+    @functools.cached_property
+    def _dense_terms(self) -> Ints:
+        return np.concatenate([NO_INDICES, *(terms for block, terms in self.spans() if not block.basis.sparse)])
+
     def spans(self) -> Iterator[tuple[BasisBlock, Ints]]:
         """Each block with its terms."""
         start = 0
@@ -61,8 +65,7 @@ class Expansion(Struct, dict=True):
 
     def numeric(self, columns: Ints) -> Ints:
         """The terms that every row stores, given the columns that it does."""
-        own = (terms for block, terms in self.spans() if not block.basis.sparse)
-        return np.concatenate([*own, NO_INDICES if len(self.taken) else self.basis_width + columns])
+        return self._dense_terms if len(self.taken) else np.append(self._dense_terms, self.basis_width + columns)
 
     def names(self, columns: list[str]) -> list[str]:
         names = [name for block in self.blocks for name in block.basis.names([columns[at] for at in block.inputs])]
