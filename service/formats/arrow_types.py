@@ -110,8 +110,9 @@ def parquet_intervals(array: pa.Array) -> pa.Array:
 
 
 def _is_tags(kind: pa.DataType) -> bool:
-    items = kind.value_type if is_list(kind) else None
-    items = items.value_type if items is not None and pa.types.is_dictionary(items) else items
+    if not is_list(kind):
+        return False
+    items = kind.value_type.value_type if pa.types.is_dictionary(kind.value_type) else kind.value_type
     return items in (pa.string(), pa.large_string(), pa.string_view())
 
 

@@ -12,7 +12,7 @@ import simdjson
 from algorithms.data.merge import form, merge
 from algorithms.data.rows import FIRST_LEVEL, Coded, Rows
 from algorithms.numerics.errors import InvalidInput, RowError
-from service.formats.json_records import FIELDS, SHAPES, Records, check_unicode, decode, target_field
+from service.formats.json_records import FIELDS, SHAPES, Records, decode, target_field
 from service.formats.json_rows import add_ids, add_targets, add_weights, dropped_keys, features, show
 from service.formats.pieces import Faults, cut
 from service.formats.reading import Format, LeftOut, Piece, Reading, left_out_notices
@@ -33,8 +33,7 @@ def parse(body: bytes, reading: Reading) -> Rows:
 
 
 def from_object(document: dict[str, Any], reading: Reading) -> Rows:
-    """Like `parse`, for a body that is decoded already."""
-    check_unicode(document)
+    """Like `parse`, for a body that is decoded already, and so is valid Unicode."""
     return _one_row(document, reading) or _whole(_pieces(document, reading), reading)
 
 

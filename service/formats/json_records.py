@@ -36,11 +36,11 @@ def decode(text: bytes) -> Any:
             f"This is not valid JSON: {error}. For another format, such as text/csv, set Content-Type.",
             code="invalid_json",
         ) from None
-    check_unicode(document)
+    _check_unicode(document)
     return document
 
 
-def check_unicode(document: Any) -> None:
+def _check_unicode(document: Any) -> None:
     try:
         msgspec.json.encode(document)
     except (ValueError, RecursionError):

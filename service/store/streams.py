@@ -84,7 +84,8 @@ class LearnBlock(Change[Passed]):
         if done.error is not None and self.on_error == "refuse":
             raise done.error
         if done.rows > done.duplicates and (self.stream is not None or done.learned):
-            after = Position(self.offset + done.rows, last_digest(done), *(() if position.first is None else sampled))
+            last = b"" if self.stream is None else last_digest(done)
+            after = Position(self.offset + done.rows, last, *(() if position.first is None else sampled))
             _finish(draft, done, self.stream, after, self.columns)
         if self.stream is not None and (error := done.error or done.last_error):
             # An error that stopped the stream is over once the stream gets past it.
