@@ -1,5 +1,6 @@
 """Tensors on the wire: row-major, as JSON or as little-endian bytes after the JSON."""
 
+import contextlib
 import math
 import re
 import struct
@@ -7,6 +8,7 @@ from typing import Annotated, Any
 
 import msgspec
 import numpy as np
+import simdjson
 from msgspec import Meta, Raw, Struct
 
 from algorithms.numerics.arrays import Array
@@ -85,6 +87,11 @@ def _from_json(tensor: Input) -> Array:
     dtype = DATATYPES.get(tensor.datatype)
     # Numbers keep the digits that were written, whatever width they claim.
     dtype = np.dtype(np.float64) if dtype is None or dtype.kind == "f" else dtype
+    if dtype.kind == "f" and (text := bytes(tensor.data)).startswith(b"[") and text.find(b"[", 1) < 0:
+        # Plain numbers need no Python object each. Nulls, and all that is wrong, are left to the general reader.
+        with contextlib.suppress(RuntimeError, TypeError, ValueError):
+            parsed: Any = simdjson.Parser().parse(text)
+            return np.frombuffer(parsed.as_buffer(of_type="d"))
     flat = _LISTS[dtype.kind]
     try:
         if not _NESTED.match(memoryview(tensor.data)):
