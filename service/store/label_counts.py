@@ -29,7 +29,7 @@ class LabelCounts(Struct, frozen=True, omit_defaults=True):
         for row in targets:
             count += 1
             if len(values) < 2:
-                values[spell(row.labels.values()[row.labels.codes[0]]) if row.labels else str(row.y)] = None
+                values[_spelled(row)] = None
         return replace(self, labelled=self.labelled + count, values=tuple(values))
 
     def notices(self, has_window: bool) -> list[Notice]:
@@ -49,3 +49,10 @@ class LabelCounts(Struct, frozen=True, omit_defaults=True):
             detail = f"Windows that ended early, to make room: {self.cut_short:,}. Raise VERMIS_MAX_PENDING."
             found.append(Notice("windows_cut_short", detail))
         return found
+
+
+def _spelled(row: Rows) -> str:
+    if row.labels is not None:
+        return spell(row.labels.values()[row.labels.codes[0]])
+    assert row.y is not None
+    return str(row.y.tolist())
