@@ -75,9 +75,11 @@ def _add(
 
 
 def replace_sums(state: State, settings: Settings, family: Family) -> None:
-    """For the last time, if the model is no longer young and the classes do not come in runs."""
+    """At each call while the classes come in runs. Otherwise only once, when the model is no longer young."""
     tally, outputs, terms, sums = tally_of(state), outputs_of(state), terms_of(state), state["classes"]
-    if not tally["sorted"] and max(tally["rows"], 2 * len(terms)) > _YOUNG_ROWS:
+    if not tally["sorted"]:
+        if max(tally["rows"], 2 * len(terms)) <= _YOUNG_ROWS:
+            return
         drop(state)
     if tally["rows"] < max(_FEWEST_ROWS, len(terms)) or len(seen := np.flatnonzero(sums[:, 0, 0])) < 2:
         return
