@@ -16,7 +16,7 @@ from algorithms.numerics.arrays import Floats, Matrix, OutMatrix, OutVector, Vec
 from algorithms.numerics.compiled import compiled_lean
 from algorithms.objectives.family import Family
 from algorithms.predictors.linear import Spread
-from algorithms.rules.auto.settled import BIAS_PRECISION, usual_prior
+from algorithms.rules.auto.settled import BIAS_PRECISION, prior_curvature, usual_prior
 from algorithms.rules.auto.state import (
     INFORMATION,
     OUTPUT,
@@ -145,7 +145,7 @@ def _centre(
     terms, outputs, tally = table.view(TERM), by_output.view(OUTPUT), tallies.view(TALLY)[0]
     curvature, floor, after_fit = 0.0, TINY, False
     for k in range(len(outputs)):
-        curvature += outputs[k, 0].curvature / len(outputs)
+        curvature += prior_curvature(settings, outputs[k, 0]) / len(outputs)
     usual = usual_prior(settings.loss.classifies, tally.length, curvature)
     total = max(gram[0], TINY) + (BIAS_PRECISION if settings.loss.classifies else 0.0)
     for j in range(len(given)):
@@ -235,7 +235,7 @@ def _choose(state: State, systems: list[_System], settings: Settings, family: Fa
         costs[_STEPS > 0] = np.inf
     for system, (values, sides) in zip(systems, spectra, strict=True):
         parts = state["outputs"][system.first :], state["moment"][system.first :], state["tally"]
-        _add_costs(settings, family.quadratic, *parts, values, sides, system.total, usual, floor, worth, costs)
+        _add_costs(settings, *parts, values, sides, system.total, usual, floor, worth, costs)
     return max(usual * math.exp(_STEPS[costs.argmin()]), floor)
 
 
@@ -255,7 +255,7 @@ def _is_exact(state: State, system: _System, values: Floats, sides: Floats) -> b
 
 @compiled_lean
 def _add_costs(
-    settings: Settings, quadratic: bool, by_output: Matrix, moments: Matrix, tallies: Vector,
+    settings: Settings, by_output: Matrix, moments: Matrix, tallies: Vector,
     values: Vector, sides: Matrix, total: float, usual: float, floor: float, worth: float, costs: OutVector,
 ) -> None:  # fmt: skip
     """Minus the log marginal likelihood under each prior, from a system's eigenvalues and its sides in their basis."""
@@ -270,7 +270,7 @@ def _add_costs(
                 explained, volume = explained + sides[k, j] ** 2 / precision, volume * (precision / prior)
                 if volume > 1 / TINY or j == len(values) - 1:
                     costs[step], volume = costs[step] + 0.5 * math.log(volume), 1.0
-            if quadratic:
+            if settings.smooth and not (settings.loss.classifies or settings.robust):
                 left = output.squares - moments[k, 0] ** 2 / total - explained
                 costs[step] += 0.5 * dof * math.log(max(left, _ROUNDING * output.squares + TINY**3))
             else:
@@ -280,7 +280,7 @@ def _add_costs(
 
 def discount(state: State, share: float) -> None:
     """Count the rows so far as only this share of themselves."""
-    for sums in (state["gram"], state["moment"]) if "gram" in state else ():
+    for sums in (state["gram"], state["moment"], outputs_of(state)["squares"]) if "gram" in state else ():
         sums *= share
     for table in table_of(state), state["bias"]:
         layers_of(table)[..., INFORMATION] *= share

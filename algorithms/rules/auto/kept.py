@@ -145,10 +145,14 @@ def after_the_turn(rows: list[Kept], classifies: bool) -> list[Kept]:
 
 
 def early_glitch(rows: Sequence[Kept], classifies: bool) -> int | None:
-    """No fence can judge a model's first rows. The one of them that the others show to be wild, if any."""
+    """Of rows that no fence can judge, such as a model's first, the one that the others show to be wild, if any."""
     values = _values(rows, classifies)
     far = np.abs(values - np.median(values, axis=0))
     second, first = np.sort(far, axis=0)[-2:]
     # A few rows show little of a tail, so the margin is wider.
-    wild = np.flatnonzero((first > FENCE**2 * second) & (np.median(far, axis=0) > 0))
+    # A target that is mostly one value may well have such a tail.
+    varied = second > 0
+    if not classifies:
+        varied[-len(rows[0].y) :] = np.median(far[:, -len(rows[0].y) :], axis=0) > 0
+    wild = np.flatnonzero((first > FENCE**2 * second) & varied)
     return int(far[:, wild[0]].argmax()) if len(wild) else None

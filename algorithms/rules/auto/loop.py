@@ -124,7 +124,8 @@ def learn_rows(
                 lanes.store(own, half, lanes.load(own, half) + constant * share * lanes.load(row.moving, half))
             g, h, room = settled.expand(settings, tally, output, row, weight, whole)
             pushes = drift.track(settings, own, output, row, weight, length, tally.length, len(doubts) > 0)
-            prior = tally.prior if tally.prior else settled.usual_prior(loss.classifies, tally.length, output.curvature)
+            usual = settled.usual_prior(loss.classifies, tally.length, settled.prior_curvature(settings, output))
+            prior = tally.prior if tally.prior else usual
             push, h = settled.step(settings, groups, weights, own, count, k, g, h, room, prior)
             drift.judge(settings, outputs[0 if loss.classifies else k], row, weight)
             credit = 1.0 if whole else settled.WIDE_CREDIT

@@ -47,6 +47,14 @@ def usual_prior(classifies: bool, length: float, curvature: float) -> float:
 
 
 @lean
+def prior_curvature(settings: Settings, output: Any) -> float:
+    """The curvature that the usual prior goes by. Large counts have a large one, but their scores vary as much as any:
+    under a log link, by about 1."""
+    dispersion = output.noise / max(output.curvature, TINY) if settings.loss.link == Link.LOG else math.inf
+    return float(min(output.curvature, SIGNAL_TO_NOISE * dispersion))
+
+
+@lean
 def usual_weight(mean: float) -> float:
     """The rows that one of the mean weight counts as. Weights far from 1 say only how rows compare, as in `fit`."""
     return min(max(mean, 0.5), 4.0)

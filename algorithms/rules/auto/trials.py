@@ -63,7 +63,7 @@ class Trial:
             self._judge_first(rows)
         elif not (self._returns(rows) or self._restarts(rows)):
             if run:
-                self._replay(state, run)
+                self._learn_all_but_a_glitch(state, run)
             elif len(rows) < MOST_KEPT and self._is_high(rows):
                 return rows
             tally["record"] = max(tally["record"], tally["burst"])
@@ -90,10 +90,15 @@ class Trial:
 
     def _judge_first(self, rows: list[Kept]) -> None:
         """Start again without any of a model's first rows that the others show to be wild."""
-        if (odd := kept.early_glitch(rows, self._family.classifies)) is not None:
-            fresh = self._learner.start(*self._shape)
-            self._replay(fresh, rows[:odd] + rows[odd + 1 :])
-            self._state.update(fresh)
+        if kept.early_glitch(rows, self._family.classifies) is not None:
+            self._learn_all_but_a_glitch(self._learner.start(*self._shape), rows)
+
+    def _learn_all_but_a_glitch(self, state: State, rows: list[Kept]) -> None:
+        """Have `state`, which may be a new one, learn the rows and take over."""
+        odd = kept.early_glitch(rows, self._family.classifies)
+        self._replay(state, [row for at, row in enumerate(rows) if at != odd])
+        self._state.update(state)
+        if odd is not None:
             self.hear([self.wild(rows[odd])])
             note(self._state, Event.HELD)
 

@@ -184,6 +184,26 @@ def test_no_first_target_spoils_a_stream(family, horizon):
         assert np.abs(layers_of(model.state.online.shared["table"])[..., :INFORMATION]).max() < 1e3
 
 
+@pytest.mark.parametrize(("column", "row", "tiny"), [(0, 1, 0), (3, 30, 20)])
+def test_a_glitch_is_held_in_a_flag_and_while_another_column_changes_its_units(column, row, tiny):
+    rng = np.random.default_rng(0)
+    x = np.column_stack([rng.random(1000) < 0.3, rng.normal(size=(1000, 2))])
+    x[:tiny, 2] *= 1e-15
+    y = x @ [5, 1, 0.1] + rng.normal(size=1000)
+    spoiled = np.column_stack([x, y])
+    spoiled[row, column] = 1e7
+    assert np.square(predict(stream(spoiled[:, :3], spoiled[:, 3])[0], x) - y).mean() < 1.1
+
+
+def test_large_counts_are_not_shrunk_more_than_small_ones():
+    rng = np.random.default_rng(0)
+    levels, effects = rng.integers(30, size=600), rng.normal(size=30)
+    y = rng.poisson(500 * np.exp(effects[levels]))
+    model = blocks.learn(create(family="poisson"), [{"g": f"v{level}"} for level in levels], y.tolist())
+    found = blocks.scores(model, [{"g": f"v{level}"} for level in range(30)])[:, 0]
+    assert np.median(np.abs(found - np.log(500) - effects)) < 0.05
+
+
 def test_rare_clicks_on_many_ids_are_calibrated():
     rng, sizes = np.random.default_rng(0), {"user": 20_000, "ad": 2000, "site": 300}
     ids = {name: (rng.zipf(1.2, 200_000) % size).astype(np.int32) for name, size in sizes.items()}
