@@ -9,12 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from algorithms.numerics.errors import Notice
-from algorithms.objectives.family import Family
+from algorithms.objectives.family import Family, Link
 from algorithms.objectives.penalty import Penalty
 from algorithms.rules.rule import MAX_FACTOR_WIDTH
 from algorithms.solvers.design import Design
 from algorithms.solvers.glm.irls import Irls
 from algorithms.solvers.glm.separation import has_telltale
+from algorithms.solvers.glm.targets import rows_above_zero
 from algorithms.solvers.solution import Curve, Fitter, Solution
 
 _AMPLE = 40
@@ -84,14 +85,15 @@ def by_default(fitter: Fitter, design: Design, family: Family, bias: bool, penal
         if comparable or not family.classifies:
             return Chosen(exact, penalty)
     # Leaving one of a handful of rows out changes the problem, and would have the fit ignore them all.
-    tiny = separable and terms <= _FEW and design.rows < _AMPLE
+    tiny = family.classifies and separable and terms <= _FEW and design.rows < _AMPLE
     penalty = penalty._replace(l2=min(curve.best, _WEAK / design.rows if tiny else np.inf))
     return _explained(Chosen(fitter.solve(penalty), penalty, curve), design, separable)
 
 
 def _evidence(solution: Solution, design: Design, family: Family) -> float:
     """The rows that count. The deviance here includes any penalty, which is small where this matters."""
-    return design.rows * (1.0 if family.dispersed else min(1.0, 2 * solution.loss_trace[-1]))
+    rows = design.rows * (1.0 if family.dispersed else min(1.0, 2 * solution.loss_trace[-1]))
+    return min(rows, rows_above_zero(design)) if family.link is Link.LOG else rows
 
 
 def _is_determined(exact: Solution, design: Design, family: Family, weights: int) -> bool:

@@ -62,15 +62,19 @@ class Folds:
         return float(sums[0] / sums[1])
 
 
-def l2_curve(solver: Callable[[Design], Solver], design: Design, spec: Spec, penalty: Penalty) -> Curve:
-    folds, smooth = Folds(solver, design, spec), spec.loss_family.smooth
+def l2_curve(
+    solver: Callable[[Design], Solver], design: Design, spec: Spec, penalty: Penalty, curvature: float = 1.0
+) -> Curve:
+    """`curvature` is that of a typical row's loss, through which the targets' units set those of the penalty."""
+    folds, family = Folds(solver, design, spec), spec.loss_family
     scales = penalty.scale_by_term(design.width)
     narrowest, total = (1.0, 1.0) if getattr(spec, "nonlinear", False) else _variances(folds.sample.x, scales)
+    narrowest, total = curvature * narrowest, curvature * total
     if not len(folds):
         # With no rows to spare, take a prior under which a score has unit variance.
         return Curve(np.clip([total / design.rows], 1e-100, 1e100), np.zeros(1))
     # A hinge has no curvature to weigh a prior against, and is flat until the penalty nears the terms' variance.
-    start = _TIGHT_PRIOR * total / (len(folds.sample.y) if smooth else 1)
+    start = _TIGHT_PRIOR * total / (len(folds.sample.y) if family.smooth or family.robust else 1)
     found = _search(lambda step: folds.loss(penalty._replace(l2=10 ** (step / 2))), start, narrowest)
     steps = np.array(sorted(found))
     # The best prior on the weights does not depend on the rows, so the best penalty on a mean loss goes as 1/rows.

@@ -13,7 +13,7 @@ import numpy as np
 
 from algorithms.numerics.arrays import Floats
 from algorithms.numerics.errors import Notice
-from algorithms.objectives.family import Family
+from algorithms.objectives.family import Family, Link
 from algorithms.objectives.penalty import Penalty
 from algorithms.predictors.linear import Linear
 from algorithms.solvers import cross_validation, row_space
@@ -23,6 +23,7 @@ from algorithms.solvers.glm.lasso import LassoProblem
 from algorithms.solvers.glm.leave_one_out import leave_one_out
 from algorithms.solvers.glm.newton import Outcome
 from algorithms.solvers.glm.problem import Problem
+from algorithms.solvers.glm.targets import rows_above_zero
 from algorithms.solvers.glm.uncertainty import assess
 from algorithms.solvers.loan import Loan
 from algorithms.solvers.solution import Curve, Solution, rank_notice, side_by_side
@@ -85,10 +86,12 @@ class Irls:
         design, spec = self.design, self.spec
         if row_space.suits(design) and not spec.lasso:
             return Irls(row_space.RowSpace(design, penalty, spec.bias).narrowed(), spec).curve(Penalty())
-        if self._outputs or spec.lasso or not (self._problem.has_hessian and 0 < self._problem.size <= _MAX_LEFT_OUT):
-            return cross_validation.l2_curve(functools.partial(Irls, spec=spec, rough=True), design, spec, penalty)
+        if self._outputs or spec.lasso or not self._one_step_suffices():
+            roughly = functools.partial(Irls, spec=spec, rough=True)
+            curvature = max(each._problem.objective.typical_curvature for each in self._outputs or [self])
+            return cross_validation.l2_curve(roughly, design, spec, penalty, curvature)
         problem, objective = self._problem, self._problem.objective
-        one_row = objective.worth / objective.targets.reach / objective.targets.reach / design.rows
+        one_row = objective.typical_curvature / design.rows
         exact, unpenalised = self._last is not None and not self._l2, np.inf
         l2 = self._l2 or one_row * max(1.0, design.width**0.5)
         for turn in range(_MAX_ROUNDS):
@@ -111,6 +114,12 @@ class Irls:
             if 1 / _NEAR < factor < _NEAR:
                 break
         return curve
+
+    def _one_step_suffices(self) -> bool:
+        """To leave a row out: not across a corner, nor under a log link where weights can match each target above 0."""
+        problem, family = self._problem, self.spec.loss_family
+        suits = family.smooth and problem.has_hessian and 0 < problem.size <= _MAX_LEFT_OUT
+        return suits and not (family.link is Link.LOG and rows_above_zero(self.design) <= problem.size)
 
     def l1_curve(self, penalty: Penalty) -> Curve:
         problems = [each._problem for each in self._outputs or [self]]

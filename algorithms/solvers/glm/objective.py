@@ -122,6 +122,11 @@ class Objective:
         """The user's objective is this many times the value."""
         return self.targets.unit * self.design.rows / self.targets.total
 
+    @property
+    def typical_curvature(self) -> float:
+        """Of a row's loss by its score, about. It has the units of a ridge on scaled terms."""
+        return self.worth / self.targets.reach / self.targets.reach
+
     def ridge_of(self, penalty: Penalty) -> Floats:
         if not penalty.l2:
             return np.zeros(len(self.free))

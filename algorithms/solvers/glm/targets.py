@@ -89,6 +89,15 @@ def _classes(design: Design, family: Family, bias: bool) -> Targets:
     return Targets(family, fitted, start, total, total / design.rows, 1.0, places)
 
 
+def rows_above_zero(design: Design) -> int:
+    """Under a log link only these hold a score up. The rest would have it fall for ever."""
+    return int(design.reduce(_above_zero, operator.add))
+
+
+def _above_zero(block: Block) -> int:
+    return int(np.count_nonzero(block.y.any(axis=1)))
+
+
 def _target_sums(block: Block) -> Floats:
     weights = block.weights
     return np.array([weights.sum(), weights @ block.y[:, 0]])

@@ -213,3 +213,30 @@ def test_a_target_out_of_range_is_named(family, bad):
 def test_options_that_do_not_compose_are_refused(spec, message):
     with pytest.raises(ValidationError, match=message):
         create(**spec)
+
+
+@pytest.mark.parametrize("quantile", [0.02, 0.9])
+@pytest.mark.parametrize("penalty", ["l1", "l2"])
+def test_a_penalty_is_chosen_well_for_a_far_quantile_and_learn_carries_on(quantile, penalty):
+    x, y = draw("quantile", 3_000, 8)
+    exact, chosen = (
+        fit(create(family="quantile", quantile=quantile, **spec), named(x[:600]), y[:600])
+        for spec in ({"l2": 0}, {penalty: "auto"})
+    )
+    first, *others = (
+        mean_pinball_loss(y[700:], scores(model, named(x[700:])), alpha=quantile)
+        for model in (exact, chosen, learn(chosen, named(x[600:700]), y[600:700]))
+    )
+    assert max(others) < 1.05 * first
+    assert 0.3 * first < chosen.state.fitted.loss < 3 * first
+
+
+@pytest.mark.parametrize("family", ["poisson", "tweedie"])
+@pytest.mark.parametrize("width", [8, 26])
+@pytest.mark.parametrize("unit", [1e-9, 1, 1e12])
+def test_a_few_targets_above_0_are_not_matched_exactly_in_any_unit(family, width, unit):
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        x, y = rng.normal(size=(300, width)), rng.exponential(unit, 300) * (np.arange(300) % 8 == 0)
+        model = fit(create(family=family), named(x[:32]), y[:32])
+        assert np.exp(scores(model, named(x[32:]))).mean() < 10 * y.mean()
