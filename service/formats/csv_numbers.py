@@ -62,7 +62,7 @@ def _with_points(cells: pa.Array) -> pa.Array:
 
 def _tidied(cells: pa.Array) -> Floats:
     cells = pc.ascii_trim_whitespace(cells)
-    return floats(pc.if_else(pc.is_in(cells, _NULLS), None, cells))
+    return floats(pc.if_else(pc.is_in(cells, _NULLS), pa.NA, cells))
 
 
 @compiled_exact

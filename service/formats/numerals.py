@@ -54,7 +54,7 @@ def plain_numbers(cells: pa.Array) -> Floats:
     try:
         return floats(cells)
     except pa.ArrowInvalid:
-        return floats(pc.if_else(matches(cells, _PLAIN), cells, None))
+        return floats(pc.if_else(matches(cells, _PLAIN), cells, pa.NA))
 
 
 def holds(cells: pa.Array, mark: str) -> bool:
@@ -64,7 +64,9 @@ def holds(cells: pa.Array, mark: str) -> bool:
 def is_padded(cells: pa.Array) -> Array:
     """Which cells are such as 007."""
     padded = pc.and_(pc.starts_with(cells, "0"), pc.ascii_is_decimal(cells))
-    found: Array = pc.and_(padded, pc.greater(pc.binary_length(cells), 1)).to_numpy(zero_copy_only=False)
+    # Without a type, Arrow would infer one, and try an import each time to do so.
+    long = pc.greater(pc.binary_length(cells), pa.scalar(1, pa.int32()))
+    found: Array = pc.and_(padded, long).to_numpy(zero_copy_only=False)
     return found
 
 
@@ -141,7 +143,7 @@ class Numerals:
         self.observe(name, cells)
         unsure = np.zeros(len(cells), bool)
         if matches(cells, _BARE).all():
-            return floats(pc.if_else(matches(cells, _WHOLE), cells, None)), unsure
+            return floats(pc.if_else(matches(cells, _WHOLE), cells, pa.NA)), unsure
         cells = _undress(cells)
         if matches(cells, r"^[+-]?\d*[.,]\d").any():
             comma = matches(cells, _MARKED[","])

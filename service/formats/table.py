@@ -34,7 +34,7 @@ class Numbers(NamedTuple):
 
 
 def _only(usable: Array, text: pa.Array) -> pa.Array:
-    return pc.if_else(usable, text.cast(pa.string()), None)
+    return pc.if_else(usable, text.cast(pa.string()), pa.NA)
 
 
 class Table:
