@@ -1,6 +1,6 @@
 """The ASGI front. Every request passes its access check, error mapping and counters.
 
-It serves `learn`, `predict` and the WebSocket itself, since FastAPI's routing would cost more than they do.
+It serves the WebSocket and the routes of `_ROUTES` itself, since FastAPI's routing would cost as much as a few rows do.
 """
 
 import asyncio
@@ -12,21 +12,21 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from algorithms.numerics.errors import Cancelled, NotFound, Unavailable
-from service.api import learning, predicting, websocket
+from service.api import fitting, labelling, learning, predicting, websocket
 from service.api.access import Access
 from service.api.call import Call, Service
 from service.api.problems import problem_reply
-from service.api.queries import NAME, LearnQuery, PredictQuery
-from service.api.replies import Reply
+from service.api.queries import NAME, FitQuery, LabelsQuery, LearnQuery, PredictQuery
+from service.api.replies import Reply, reply
 from service.formats.json_records import decode
 from service.threads import off_loop
 
-DIRECT = re.compile(f"/v1/models/({NAME[1:-1]})/(learn|predict)")
+_ROUTES = {action: f"/v1/models/{{model_id}}/{action}" for action in ("learn", "predict", "fit", "labels")}
+DIRECT = re.compile(f"/v1/models/({NAME[1:-1]})/({'|'.join(_ROUTES)})")
 _SOCKET = re.compile(f"/v1/models/({NAME[1:-1]})/ws")
 _READS_OWN_BODY = re.compile(
     r"/v1/models/[^/]+/(fit|learn|predict|evaluate|labels|import)|/v1/inspect|/v2/models/.+/infer"
 )
-_ROUTES = {action: f"/v1/models/{{model_id}}/{action}" for action in ("learn", "predict")}
 _DRAIN_BYTES, _DRAIN_SECONDS = 64 << 20, 2.0
 
 
@@ -64,10 +64,16 @@ class Front:
             call.may_write = self._access.check(route.string, call.headers)
             if action == "learn":
                 response = await learning.learn(call, model_id, LearnQuery.parse(query) if query else learning.PLAIN)
-            else:
+            elif action == "predict":
                 response = await predicting.predict_body(
                     call, model_id, PredictQuery.parse(query) if query else predicting.PLAIN
                 )
+            elif action == "fit":
+                call.require_write()
+                response = await fitting.fit(call, model_id, FitQuery.parse(query))
+            else:
+                call.require_write()
+                response = reply(await labelling.labels_body(call, model_id, LabelsQuery.parse(query)))
         except (Exception, asyncio.CancelledError) as error:
             response = self._refusal(error, route.string)
         service.telemetry.observe("POST", _ROUTES[action], response.status_code, perf_counter() - start)

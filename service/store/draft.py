@@ -112,8 +112,8 @@ class Draft:
 
     def find_among(self, kinds: Sequence[str], names: Sequence[str]) -> list[Item]:
         """As `find`, in the order of the kinds and then of the names."""
-        found = {item[:2]: item for item in self.journal.items_among(self.head.uid or "", kinds, names)}
-        return [item for key in product(kinds, names) if (item := self.items.get(key, found.get(key))) is not None]
+        stored = {item[:2]: item for item in self.journal.items_among(self.head.uid or "", kinds, names)}
+        return list(filter(None, map((stored | self.items).get, product(kinds, names))))
 
     def listing(self, kind: str) -> dict[str, Item]:
         """As `find`, for all items of a kind, but perhaps without their bodies."""

@@ -109,6 +109,8 @@ def _since(draft: Draft, mark: str) -> list[Step]:
     start = int(kept.note)
     if record.taught - start > limit:
         raise _overtaken(f"learned more than {limit:,} bytes of rows, the limit that VERMIS_MAX_DURING_FIT sets")
+    if record.taught == start:
+        return []
     names = [name for name in draft.listing(DURING_FIT) if int(name) > start]
     copies = {int(name): files.unseal(item.body, list[Step]) for name, item in draft.find(DURING_FIT, names).items()}
     by_end = {}

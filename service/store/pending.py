@@ -11,11 +11,11 @@ import random
 import time
 from collections.abc import Sequence
 from itertools import groupby
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from msgspec import Raw, Struct
-from msgspec.structs import astuple, replace
+from msgspec.structs import replace
 
 from algorithms.data.merge import form, merge
 from algorithms.data.rows import Label, Rows
@@ -60,7 +60,7 @@ def opened(item: Item) -> Pending:
     """Its names are decoded once for all the rows that have them, since they are most of the work on a wide row."""
     kept: Any = files.unseal(item.body, _StoredPending)
     kept.row.names = _names(bytes(kept.row.names))
-    return Pending(Rows(*astuple(kept.row)), kept.served, kept.default, kept.unserved)
+    return cast(Pending, kept)
 
 
 @functools.lru_cache(1)

@@ -1,4 +1,4 @@
-"""The routes that take rows. The front serves `learn` and `predict` itself, through the same functions."""
+"""The routes that take rows. The front serves all but `evaluate` itself, through the same functions."""
 
 from typing import Annotated
 

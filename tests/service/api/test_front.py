@@ -1,4 +1,4 @@
-"""The front serves `learn` and `predict` itself. It must answer as FastAPI's routes do."""
+"""The front serves some routes itself. It must answer as FastAPI's routes do."""
 
 import sys
 
@@ -28,6 +28,11 @@ REQUESTS = [
     ("predict", b'{"x": [1]}', "", {}),
     ("predict", b'{"x": [1, 2]}', "", {"accept": "text/csv"}),
     ("predict", b'{"x": [1, 2]}', "", {"content-type": "text/html"}),
+    ("labels", b'{"id": [1, 2], "y": [3, 4]}', "", {}),
+    ("labels", b'{"id": 1, "y": 3}', "on_error=ignore", {}),
+    ("fit", b"a,y\n1,1\n2,3\n3,4\n4,6\n", "target=y&cv=2", {"content-type": "text/csv"}),
+    ("fit", b'{"X": [[1], [2]], "y": [1, 2]}', "ordered=true", {}),
+    ("fit", b"", "", {}),
 ]
 
 

@@ -49,6 +49,7 @@ def test_a_pending_id_with_other_features_conflicts_and_nothing_is_remembered(se
     server.post(f"{model}/predict", {"x": {"a": 1, "b": "red"}, "id": "k"})
     server.post(f"{model}/predict", "key,b,a\nk,red,1.0\n", id="key")
     refusal(server.send(f"{model}/predict", {"X": [{"a": 5}, {"a": 2}], "id": ["new", "k"]}), 409, "id_conflict")
+    refusal(server.send(f"{model}/predict", {"X": [{"a": 5}, {"a": 2}], "id": ["new", "new"]}), 409, "id_conflict")
     assert server.post(f"{model}/labels", {"id": ["new", "k"], "y": [1, 1]})["unknown"] == ["new"]
 
 

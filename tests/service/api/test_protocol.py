@@ -61,7 +61,7 @@ def test_a_request_is_answered_alike_whole_or_in_pieces(server):
             sent = request(f"{model}/{action}", body, **headers)
             with Wire(server) as wire:
                 status, headers, reply = wire.send(*([sent[:-cut], sent[-cut:]] if cut else [sent])).reply()
-            found.append((status, headers["content-type"], reply))
+            found.append((status, headers["content-type"], reply.replace(model.rpartition("/")[2].encode(), b"")))
         return found
 
     assert answers(0) == answers(3) == answers(40)

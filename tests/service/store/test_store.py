@@ -9,9 +9,10 @@ from msgspec.structs import replace
 
 from algorithms.data.rows import Rows, coded
 from algorithms.numerics.errors import InvalidInput
-from service.store import files, sizes, upkeep, versions
+from service.store import files, fits, sizes, upkeep, versions
 from service.store.draft import MIN_ENTRY_BYTES
 from service.store.learning import Learn
+from service.store.record import Columns
 from service.store.sqlite import SqliteJournal
 from tests.service.store.stores import (
     Stores,
@@ -151,6 +152,18 @@ async def test_idle_models_leave_memory_and_come_back(stores):
     assert "a" not in store.slots
     assert upkeep.resident_bytes(store) <= 1_000_000
     assert_learned(await store.read("a"), rows)
+
+
+async def test_a_fit_keeps_the_rows_since_it_began_when_memory_is_short(stores):
+    store, rows = await stores.open(max_resident=1), sample(5)
+    seen = await create(store)
+    async with fits.marked(store, "m") as mark:
+        store.now += 1
+        await upkeep.measure(store)
+        upkeep.evict(store)
+        await teach(store, rows)
+        done = await store.submit("m", fits.Refit(seen, seen.model, Columns(), mark))
+    assert_learned(done.record, rows)
 
 
 async def test_rows_of_another_rule_revision_are_not_replayed(stores):
