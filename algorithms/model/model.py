@@ -30,11 +30,12 @@ from algorithms.terms import expansion
 class Model:
     """Any thread may read any version. Only one at a time may learn, and from one line of versions."""
 
-    __slots__ = ("_predictor", "config", "state")
+    __slots__ = ("_predictor", "_row_work", "config", "state")
 
     def __init__(self, config: Config, state: ModelState, predictor: Predictor | None = None) -> None:
         self.config, self.state = config, state
         self._predictor = predictor
+        self._row_work = 0
 
     @staticmethod
     def create(spec: Spec, limits: Limits | None = None) -> "Model":
@@ -86,10 +87,11 @@ class Model:
             return state.fleet.work(len(rows)) + 10 * self._term_work(rows)
         if state.online is None or state.warm_up is not None or (state.draft and state.draft.tallies):
             return math.inf
-        if state.rows + len(rows) >= state.next_review:
+        if state.rows + (count := len(rows)) >= state.next_review:
             return math.inf
-        held = sum([array.size for array in state.online.shared.values()])
-        return len(rows) * (held + state.size) + 10 * self._term_work(rows)
+        # Every request that waits for this version asks.
+        self._row_work = self._row_work or state.size + sum([array.size for array in state.online.shared.values()])
+        return count * self._row_work + 10 * self._term_work(rows)
 
     def predicting_work(self, rows: Rows) -> float:
         if self.state.fleet is not None:

@@ -53,12 +53,13 @@ def _decode(body: bytes, reading: Reading) -> Any:
             return msgspec.json.Decoder(dict).decode_lines(body) or decode(body)
         except (ValueError, RecursionError):
             raise error from None
-    if type(document) is not dict or not document or type(document.get("X")) is list:
+    if type(document) is not dict or not document or (len(document) == 1 and "x" in document):
         return document
+    for column in document.values():
+        if type(column) is not dict:
+            return document
     first = next(iter(document.values()))
-    if type(first) is not dict or (len(document) == 1 and "x" in document):
-        return document
-    if not all(type(column) is dict and column.keys() == first.keys() for column in document.values()):
+    if not all(column.keys() == first.keys() for column in document.values()):
         return document
     if not (all(map(str.isdigit, first)) or document.keys() & set(reading.roles.target)):
         return document
