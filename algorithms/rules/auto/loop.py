@@ -80,6 +80,7 @@ def learn_rows(
         first, bias_term.epoch = numeric, epoch
         outgrown, wild = row_terms.centre(groups, terms, numeric, count, least)
         weight, learns = importance[i] if len(importance) else 1.0, False
+        # A row is scored again if it has shrunk any weights.
         for again in range(2):
             for k in range(len(outputs)):
                 row, output = scored[k], outputs[k]
@@ -99,7 +100,8 @@ def learn_rows(
             if again or not (outgrown and learns):
                 break
             row_terms.shrink_outgrown(groups, terms, weights, count, least)
-            tally.rows_due = 0.0
+            # A solve puts back what the rows do say of those weights.
+            tally.slack, tally.surprise_due = tally.rows_due, -1.0
         i += why == DONE
         if not learns:
             continue
