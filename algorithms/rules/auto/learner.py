@@ -44,8 +44,8 @@ class Learner(Rule):
 
     def __init__(self, spec: LinearRegressionSpec | LogisticRegressionSpec | SvmSpec) -> None:
         self.family = family = spec.loss_family
-        # Basis functions other than powers have a height of 1, however small their tails have been so far.
-        least = 0.0 if spec.basis is None or spec.basis.type == "polynomial" else 1.0
+        # Basis functions other than powers and scores have a height of 1, however small their tails have been so far.
+        least = 0.0 if spec.basis is None or spec.basis.type in ("polynomial", "auto") else 1.0
         self.settings = Settings(
             loss_of(family), family.smooth, family.robust, spec.bias, spec.penalty or 0.0, least, spec.horizon
         )

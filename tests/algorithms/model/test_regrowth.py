@@ -145,3 +145,12 @@ def test_damaged_kept_rows_are_refused(field):
         kept = replace(model.state.kept, chunks=[replace(first, **{field: damage}), *rest])
         with pytest.raises(InvalidInput, match="inconsistent"):
             load(dump(Model(model.config, replace(model.state, kept=kept))))
+
+
+def test_learn_keeps_what_a_fit_knew_of_a_target_in_small_units():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(400, 2))
+    y = 1e-9 * (np.square(x[:, 0]) + 0.1 * rng.normal(size=400))
+    fitted = fit(create(basis={"type": "auto"}), named(x[1:]), y[1:])
+    before, after = (scores(model, named(x)) for model in (fitted, learn(fitted, named(x[:1]), y[:1])))
+    assert np.abs(after - before).mean() < 0.05 * y.std()
