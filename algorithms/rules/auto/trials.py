@@ -12,6 +12,7 @@ import numpy as np
 
 from algorithms.numerics.arrays import Floats
 from algorithms.numerics.errors import RowError
+from algorithms.objectives.family import Link
 from algorithms.objectives.losses import losses
 from algorithms.rules.auto import kept
 from algorithms.rules.auto.events import Event, note
@@ -89,8 +90,11 @@ class Trial:
         return bool(np.mean([row.miss for row in rows[len(rows) // 2 :]]) > usual)
 
     def _judge_first(self, rows: list[Kept]) -> None:
-        """Start again without any of a model's first rows that the others show to be wild."""
-        if kept.early_glitch(rows, self._family.classifies) is not None:
+        """Start again without any of a model's first rows that the others show to be wild; and under a log link, from a
+        positive target, since a 0 says nothing of the units."""
+        first = next((at for at, row in enumerate(rows) if self._family.link is not Link.LOG or row.y.all()), 0)
+        rows = [rows[first], *rows[:first], *rows[first + 1 :]]
+        if first or kept.early_glitch(rows, self._family.classifies) is not None:
             self._learn_all_but_a_glitch(self._learner.start(*self._shape), rows)
 
     def _learn_all_but_a_glitch(self, state: State, rows: list[Kept]) -> None:

@@ -195,6 +195,14 @@ def test_a_glitch_is_held_in_a_flag_and_while_another_column_changes_its_units(c
     assert np.square(predict(stream(spoiled[:, :3], spoiled[:, 3])[0], x) - y).mean() < 1.1
 
 
+def test_rates_that_open_with_zeros_may_be_in_any_unit():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=1000)
+    y = rng.poisson(np.exp(0.7 * x - 1)) * (np.arange(1000) > 3)
+    small, whole = (predict(stream(x, unit * y, family="poisson")[0], x) / unit for unit in (1e-9, 1))
+    np.testing.assert_allclose(small, whole, rtol=0.02)
+
+
 def test_large_counts_are_not_shrunk_more_than_small_ones():
     rng = np.random.default_rng(0)
     levels, effects = rng.integers(30, size=600), rng.normal(size=30)
