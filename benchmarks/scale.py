@@ -1,9 +1,12 @@
 """Memory and time as streams, tables and the number of models grow."""
 
 import itertools
+import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -12,7 +15,7 @@ from benchmarks import inputs, servers
 from benchmarks.harness import Result, attempt, best_time
 from benchmarks.inputs import ARROW, LINEAR, LOGISTIC, gaussian, named_rows, saved, table_of
 from benchmarks.wire import Connection, timed_post
-from tests.server import Server
+from tests.server import ROOT, Server
 
 Shape = tuple[int, int, int]
 """Rows, features and classes."""
@@ -32,7 +35,8 @@ TENFOLD: list[tuple[str, dict[str, Any], str, Shape, Shape, int]] = [
 def run(quick: bool) -> Iterator[Result]:
     shrink = 100 if quick else 1
     # First, since a server that has had to compile holds more memory.
-    yield from attempt("First start, to the first prediction", _first_start)
+    yield from attempt("First start, to the README's first prediction", _first_start, _houses)
+    yield from attempt("First start, to the README's arm: fit, learn and predict", _first_start, _arm)
     yield from attempt("Second start", _second_start)
     yield from attempt("A stream of 100M rows", _stream, 100_000_000 // shrink**2)
     yield from attempt("10,000 models of 20 features", _models, 10_000 // shrink)
@@ -100,20 +104,29 @@ def _each(server: Server, numbers: range, work: Callable[[Connection, str], Any]
         return list(pool.map(share, range(clients)))
 
 
-def _first_start(case: str) -> Iterator[Result]:
-    with servers.scratch() as cache, servers.durable_folder() as folder:
+def _first_start(case: str, steps: Callable[[Server, Path], None]) -> Iterator[Result]:
+    with servers.scratch() as scratch, servers.durable_folder() as folder:
+        subprocess.run([sys.executable, ROOT / "examples/make_tables.py"], cwd=scratch, check=True)
         start = time.perf_counter()
-        with servers.service(folder, cache_dir=cache) as server:
-            model, row = server.model(), {"theta": 0.1, "theta_dot": 0}
-            server.post(f"{model}/fit", server.get("/v1/examples/arm"))
-            server.post(f"{model}/learn", {"x": row, "y": -4.9})
-            server.post(f"{model}/predict", {"x": row}, interval=0.95)
+        with servers.service(folder, cache_dir=scratch / "cache") as server:
+            steps(server, scratch)
             seconds = time.perf_counter() - start
             server.compiled()
-            note = (
-                f"the README's arm: fit, learn and predict; all is compiled after {time.perf_counter() - start:.0f} s"
-            )
+            note = f"all is compiled after {time.perf_counter() - start:.0f} s"
     yield Result(case, "s", seconds, target="≤ 15", note=note)
+
+
+def _houses(server: Server, folder: Path) -> None:
+    for call, options in ("fit", ["--target", "price"]), ("predict", ["--interval", "0.9"]):
+        words = [call, "houses", str(folder / "houses.csv"), *options, "--url", server.url]
+        subprocess.run([sys.executable, "-m", "service", *words], cwd=ROOT, capture_output=True, check=True)
+
+
+def _arm(server: Server, folder: Path) -> None:
+    model, row = server.model(), {"theta": 0.1, "theta_dot": 0}
+    server.post(f"{model}/fit", server.get("/v1/examples/arm"))
+    server.post(f"{model}/learn", {"x": row, "y": -4.9})
+    server.post(f"{model}/predict", {"x": row}, interval=0.95)
 
 
 def _second_start(case: str) -> Iterator[Result]:
