@@ -41,8 +41,9 @@ def from_fit(state: State, fitted: Fitted, family: Family, settings: Settings) -
     size = np.where(size > TINY, size, 0.0)
     # A numeric term is taken to be normal, and any other to be 0 or one height.
     usual = np.where(numeric, 0.8 * size, np.maximum(np.abs(fitted.mean), size / np.sqrt(rows))) * (size > 0)
+    height = np.copysign(size**2 / np.maximum(usual, TINY), fitted.mean)
     terms["square"], terms["absolute"] = rows * size**2, rows * usual
-    terms["reach"], terms["paid"] = np.where(numeric, size, size**2 / np.maximum(usual, TINY)) * furthest, rows
+    terms["reach"], terms["paid"] = np.where(numeric, size * furthest, height), rows
     inverse = inverse_scales(terms, settings.least_scale)
     weights[:, :, SETTLED] = linear.weights
     outputs["origin"] = bias[:, SETTLED] = linear.bias + (center - linear.center) @ linear.weights

@@ -130,12 +130,10 @@ def learn_rows(
             prior = tally.prior if tally.prior else usual
             push, h = settled.step(settings, groups, weights, own, count, k, g, h, room, prior)
             drift.judge(settings, outputs[0 if loss.classifies else k], row, weight)
-            credit = 1.0 if whole else settled.WIDE_CREDIT
-            own_credit = 1.0 if whole or not loss.classifies else settled.WIDE_BIAS_CREDIT
-            row_terms.move(groups, weights, count, k, push, pushes, credit * h)
-            own[INFORMATION] += own_credit * h
-            if settings.bias and numeric < count:
-                settled.give_back(groups, weights, own, numeric, count, k, push, own_credit / credit)
+            if whole and settings.bias and numeric < count:
+                settled.give_back(groups, terms, weights, own, numeric, count, k, push)
+            row_terms.move(groups, weights, count, k, push, pushes, h if whole else settled.WIDE_CREDIT * h)
+            own[INFORMATION] += h if whole or not loss.classifies else settled.WIDE_BIAS_CREDIT * h
             for which in range(len(drift.WALKS) if len(doubts) else 0):
                 doubt, layer = doubts[k * len(drift.WALKS) + which], AGED - len(drift.WALKS) + which
                 scaled, walk = weight / drift.usual_curvature(settings, output), weight * drift.WALKS[which]

@@ -18,6 +18,8 @@ FENCE = 9.7
 values seldom does. It is not round, so that round data never lie on the fence."""
 _USUAL_SQUARE = 9.0
 """A term adds at most this, three scales squared, to the mean length of a row."""
+_BOTH_SIGNS = 1.001
+"""A term that has had both signs reaches a little past its values, so that ±1 is not taken for an indicator."""
 _AHEAD = 48
 """Sparse terms are asked of memory this far ahead, which is about as long as it takes to bring one."""
 
@@ -112,7 +114,7 @@ def centre(groups: Any, terms: Any, numeric: int, count: int, least: float) -> t
     for g in range(count):
         z = (load(groups[g].x, 0) - load(terms[g, 0].center, 0)) * load(groups[g].real, 0)
         store(groups[g].z, 0, z)
-        fence = FENCE * larger(load(terms[g, 0].reach, 0), least)
+        fence = FENCE * larger(abs(load(terms[g, 0].reach, 0)), least)
         past += if_less(fence, abs(z), fence, 0.0)
         wild = past if g < numeric else wild
     return total(past) > 0, total(wild) > 0
@@ -125,7 +127,7 @@ def shrink_outgrown(groups: Any, terms: Any, weights: Any, count: int, least: fl
     Those were learned on far smaller values, perhaps rounding errors, and one row cannot correct two of them.
     """
     for g in range(count):
-        size, fence = abs(load(groups[g].z, 0)), FENCE * larger(load(terms[g, 0].reach, 0), least)
+        size, fence = abs(load(groups[g].z, 0)), FENCE * larger(abs(load(terms[g, 0].reach, 0)), least)
         share = if_less(fence, size, fence / size, 1.0)
         for k in range(1, weights.shape[1]):
             for layer in range(INFORMATION):
@@ -171,13 +173,16 @@ def observe(
     """
     length = usual = lanes.of(0.0, 0.0, 0.0, 0.0)
     for g in range(count):
-        term, z = terms[g, 0], load(groups[g].z, 0)
+        term, z, reach = terms[g, 0], load(groups[g].z, 0), load(terms[g, 0].reach, 0)
         size, absolute, square = if_less(TINY, abs(z), abs(z), 0.0), load(term.absolute, 0), load(term.square, 0)
         store(term.absolute, 0, absolute + weight * size)
         store(term.square, 0, square + weight * size * size)
         if g < numeric:
             store(term.center, 0, load(term.center, 0) + share * z)
-        store(term.reach, 0, larger(load(term.reach, 0), size))
+            store(term.reach, 0, larger(abs(reach), size))
+        else:
+            further = if_less(abs(reach), size, z, reach)
+            store(term.reach, 0, if_less(z * reach, 0.0, larger(abs(reach), size * _BOTH_SIGNS), further))
         # The scale is that before this value, so a weight learned on far smaller values takes the blame for them.
         absolute, square = if_less(0.0, square, absolute, size), if_less(0.0, square, square, size * size)
         inverse = absolute / larger(square, least * absolute + TINY**3)

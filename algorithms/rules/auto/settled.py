@@ -28,6 +28,8 @@ SURE = 4.0
 """One row moves a classifier's score at most this far past even odds."""
 _SORTED_CURVATURE = 0.7
 """Over SURE + |u|, this is about Jaakkola and Jordan's (2000) global bound on the logistic curvature."""
+_SAME = 1e-6
+"""Values that differ by less than this part are one, but for rounding."""
 _LEAST_ROOM = 1e-6
 """Under a log link, rounding leaves a gradient even at the target."""
 _FAR = 4.0
@@ -36,7 +38,7 @@ CLASS_CREDIT = 0.6
 """Among several classes each has sums of its own, which overrate what a row says, since its rivals move too."""
 WIDE_CREDIT = 0.5
 """A diagonal covariance overrates what a row says of correlated terms, so a wide model counts only this part of it."""
-WIDE_BIAS_CREDIT = 0.15
+WIDE_BIAS_CREDIT = 0.3
 """In a wide classifier the best bias keeps moving as rare terms are learned, and a plain mean of the errors lags it. So
 its later rows count for more. A regression's errors have no bound, and one large target would swing it."""
 
@@ -123,19 +125,20 @@ def step(
 
 @lean
 def give_back(
-    groups: Any, weights: Any, bias: Floats, numeric: int, count: int, k: int, push: float, credits: float
+    groups: Any, terms: Any, weights: Any, bias: Floats, numeric: int, count: int, k: int, push: float
 ) -> None:
-    """Take from the bias what the step of each term that is not centred adds to the mean score.
+    """Take from the bias what the step of each indicator adds to the mean score.
 
-    Otherwise every common term would act as one more bias, and the mean score would wander with their noise. A
-    term's share of the rows is taken to be its information over the bias's, allowing for the ratio of their `credits`.
+    Otherwise every common one would act as one more bias, and the mean score would wander with their noise. Its share
+    of the rows is its information over the bias's. Giving back too much drives the mean away, so this is not for other
+    terms, whose means are unknown, nor for a long run with no solve, in which shares may change.
     """
     added = lanes.of(0.0, 0.0, 0.0, 0.0)
-    scale = credits / max(bias[INFORMATION], TINY)
     for n in range(numeric, count):
-        z, information = load(groups[n].z, 0), load(weights[n, 1 + k].information, 0)
-        share = lanes.smaller(scale * information / (z * z + TINY**3), 1.0)
-        added += share * z * load(groups[n].gain, 0)
+        z, term = load(groups[n].z, 0), terms[n, 0]
+        mean = lanes.smaller(load(weights[n, 1 + k].information, 0) / (z * z * max(bias[INFORMATION], TINY)), 1.0) * z
+        other = abs(load(term.reach, 0) - z) + abs(load(term.square, 0) / load(term.absolute, 0) - abs(z))
+        added += lanes.if_less(other, _SAME * abs(z), mean * load(groups[n].gain, 0), 0.0)
     bias[SETTLED] -= push * total(added)
 
 

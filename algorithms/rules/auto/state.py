@@ -30,7 +30,7 @@ TERM = _record(
     "center",  # its running mean
     "absolute",  # Σ|z| and Σz², with z the distance from `center`
     "square",
-    "reach",  # the largest |z| so far
+    "reach",  # the largest |z| so far, with its sign if the term is not numeric
     "epoch",  # when its trackers were last aged
     "paid",  # the clock up to which it has paid its l2
 )

@@ -6,7 +6,8 @@ from sklearn.linear_model import LinearRegression
 
 from algorithms.objectives.logistic import Logistic
 from algorithms.objectives.losses import losses
-from algorithms.rules.auto.rule import Adaptive
+from algorithms.rules.auto.rule import Adaptive, Auto
+from algorithms.rules.auto.state import SETTLED, layers_of
 from algorithms.rules.rule import Batch
 from algorithms.specs.classifiers import LogisticRegressionSpec, SvmSpec
 from algorithms.specs.regressions import LinearRegressionSpec
@@ -30,6 +31,25 @@ def test_a_row_touches_only_its_own_terms():
     few = rule.predictor({**state, "terms": before[present]}).scores(x[-1:, present])
     np.testing.assert_allclose(rule.learn(state, Batch(sparse(x[-1:]), y[-1:])), few)
     np.testing.assert_array_equal(np.flatnonzero((state["terms"] != before).any(axis=1)), present)
+
+
+@pytest.mark.parametrize("values", ["ones", "positive", "signed", "signs", "thinning"])
+@pytest.mark.parametrize("levels", [8, 20])
+def test_many_sparse_terms_do_not_drive_the_bias_away(values, levels):
+    rng, shape = np.random.default_rng(0), (30_000, 40)
+    signed = rng.normal(size=shape)
+    cells = {"positive": rng.uniform(0.5, 1.5, shape), "signed": signed, "signs": np.sign(signed)}.get(
+        values, signed**0
+    )
+    if values == "thinning":
+        cells *= rng.random(shape) < np.linspace(1, 0.1, shape[0])[:, None]
+    terms = (rng.integers(levels, size=shape) + levels * np.arange(40)).astype(np.int32)
+    x = csr_array((cells.ravel(), terms.ravel(), 40 * np.arange(shape[0] + 1, dtype=np.int32)))
+    y = (x @ rng.normal(size=x.shape[1]) * 0.3 + rng.normal(size=shape[0]))[:, None]
+    rule = Auto(LinearRegressionSpec(algorithm="linear_regression"))
+    state = rule.start(x.shape[1], 1)
+    assert np.square(rule.learn(state, Batch(x, y)) - y)[-5_000:].mean() < 1.15
+    assert abs(layers_of(state["bias"])[0, 0, SETTLED]) < 3
 
 
 @pytest.mark.parametrize("weight", [0.1, 1.0, 1e3, 1e50])

@@ -213,14 +213,21 @@ def test_large_counts_are_not_shrunk_more_than_small_ones():
 
 
 def test_rare_clicks_on_many_ids_are_calibrated():
-    rng, sizes = np.random.default_rng(0), {"user": 20_000, "ad": 2000, "site": 300}
+    # With 3,000 clicks, chance moves one model's rate by about 3%.
+    ratios = np.array([served_over_true_rate(seed) for seed in range(4)])
+    assert ratios.mean() == pytest.approx(1, abs=0.025)
+    assert ratios == pytest.approx(1, abs=0.07)
+
+
+def served_over_true_rate(seed):
+    rng, sizes = np.random.default_rng(seed), {"user": 20_000, "ad": 2000, "site": 300}
     ids = {name: (rng.zipf(1.2, 200_000) % size).astype(np.int32) for name, size in sizes.items()}
     odds = sum(0.5 * rng.normal(size=size)[ids[name]] for name, size in sizes.items())
     y = rng.random(200_000) < 1 / (1 + np.exp(4.2 - odds + odds.mean()))
     columns = {name: Coded(ids[name], [f"{name}{n}" for n in range(size)]) for name, size in sizes.items()}
     rows = Rows((), np.empty((200_000, 0)), columns, labels=Coded(y.astype(np.int32), [0, 1]))
     model = learning.learn(create("logistic_regression", classes=[0, 1]), rows[:150_000]).model
-    assert probabilities(model.scores(rows[150_000:]))[:, 1].mean() == pytest.approx(y[:150_000].mean(), rel=0.05)
+    return probabilities(model.scores(rows[150_000:]))[:, 1].mean() / y[:150_000].mean()
 
 
 def test_clicks_on_crossed_ids_are_calibrated_as_they_are_served():
