@@ -99,9 +99,12 @@ def learn_rows(
             learns = why == DONE and weight > 0
             if again or not (outgrown and learns):
                 break
-            row_terms.shrink_outgrown(groups, terms, weights, count, least)
-            # A solve puts back what the rows do say of those weights.
-            tally.slack, tally.surprise_due = tally.rows_due, -1.0
+            row_terms.shrink_outgrown(
+                groups, terms, weights, numeric, count, least, _prior(settings, tally, outputs[0])
+            )
+            if wild:
+                # A solve puts back what the rows do say of those weights.
+                tally.slack, tally.surprise_due = tally.rows_due, -1.0
         i += why == DONE
         if not learns:
             continue
@@ -126,8 +129,7 @@ def learn_rows(
                 lanes.store(own, half, lanes.load(own, half) + constant * share * lanes.load(row.moving, half))
             g, h, room = settled.expand(settings, tally, output, row, weight, whole)
             pushes = drift.track(settings, own, output, row, weight, length, tally.length, len(doubts) > 0)
-            usual = settled.usual_prior(loss.classifies, tally.length, settled.prior_curvature(settings, output))
-            prior = tally.prior if tally.prior else usual
+            prior = _prior(settings, tally, output)
             push, h = settled.step(settings, groups, weights, own, count, k, g, h, room, prior)
             drift.judge(settings, outputs[0 if loss.classifies else k], row, weight)
             if whole and settings.bias and numeric < count:
@@ -163,6 +165,12 @@ def learn_rows(
         sums.add_pending(grams, moments, pending, size)
     row_terms.swap(table, groups, copies, 0, first, False)
     return i, why
+
+
+@lean
+def _prior(settings: Settings, tally: Any, output: Any) -> float:
+    usual = settled.usual_prior(settings.loss.classifies, tally.length, settled.prior_curvature(settings, output))
+    return float(tally.prior if tally.prior else usual)
 
 
 @lean

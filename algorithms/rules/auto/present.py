@@ -18,6 +18,8 @@ FENCE = 9.7
 values seldom does. It is not round, so that round data never lie on the fence."""
 _USUAL_SQUARE = 9.0
 """A term adds at most this, three scales squared, to the mean length of a row."""
+_SPARSE_FENCE = 1.5
+"""The same for a term that is not numeric, whose values are never held back."""
 _BOTH_SIGNS = 1.001
 """A term that has had both signs reaches a little past its values, so that ±1 is not taken for an indicator."""
 _AHEAD = 48
@@ -114,22 +116,29 @@ def centre(groups: Any, terms: Any, numeric: int, count: int, least: float) -> t
     for g in range(count):
         z = (load(groups[g].x, 0) - load(terms[g, 0].center, 0)) * load(groups[g].real, 0)
         store(groups[g].z, 0, z)
-        fence = FENCE * larger(abs(load(terms[g, 0].reach, 0)), least)
+        fence = (FENCE if g < numeric else _SPARSE_FENCE) * larger(abs(load(terms[g, 0].reach, 0)), least)
         past += if_less(fence, abs(z), fence, 0.0)
         wild = past if g < numeric else wild
     return total(past) > 0, total(wild) > 0
 
 
 @lean
-def shrink_outgrown(groups: Any, terms: Any, weights: Any, count: int, least: float) -> None:
+def shrink_outgrown(
+    groups: Any, terms: Any, weights: Any, numeric: int, count: int, least: float, prior: float
+) -> None:
     """Shrink the weights of terms past their fences, so that they move the score no further than the fence would.
 
-    Those were learned on far smaller values, perhaps rounding errors, and one row cannot correct two of them.
+    Those were learned on far smaller values, perhaps rounding errors, and one row cannot correct two of them. A term
+    that is not numeric may have had only a value or two, so its weight is made what the prior of its new scale implies.
     """
     for g in range(count):
-        size, fence = abs(load(groups[g].z, 0)), FENCE * larger(abs(load(terms[g, 0].reach, 0)), least)
-        share = if_less(fence, size, fence / size, 1.0)
+        size, reach = abs(load(groups[g].z, 0)), larger(abs(load(terms[g, 0].reach, 0)), least)
+        share = if_less(FENCE * reach, size, FENCE * reach / size, 1.0)
         for k in range(1, weights.shape[1]):
+            if g >= numeric:
+                known = load(weights[g, k].information, 0)
+                implied = (known + prior * reach * reach) / (known + prior * size * size + TINY**3)
+                share = if_less(_SPARSE_FENCE * reach, size, implied, 1.0)
             for layer in range(INFORMATION):
                 store(weights[g, k].settled, layer * WIDTH, share * load(weights[g, k].settled, layer * WIDTH))
 

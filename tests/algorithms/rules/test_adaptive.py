@@ -52,6 +52,16 @@ def test_many_sparse_terms_do_not_drive_the_bias_away(values, levels):
     assert abs(layers_of(state["bias"])[0, 0, SETTLED]) < 3
 
 
+def test_sparse_values_that_open_near_zero_do_no_lasting_harm():
+    rng, shape = np.random.default_rng(0), (30_000, 5)
+    terms = (rng.integers(300, size=shape) + 300 * np.arange(5)).astype(np.int32)
+    x = csr_array((rng.normal(size=shape).ravel(), terms.ravel(), 5 * np.arange(shape[0] + 1, dtype=np.int32)))
+    scores = np.clip(0.2 * x @ rng.normal(size=1500), -3, 3)
+    rule = Adaptive(LinearRegressionSpec(algorithm="linear_regression", family="poisson"))
+    found = rule.learn(rule.start(1500, 1), Batch(x, 1.0 * rng.poisson(np.exp(scores))[:, None]))
+    assert np.square(found[:, 0] - scores)[-5000:].mean() < 0.1
+
+
 @pytest.mark.parametrize("weight", [0.1, 1.0, 1e3, 1e50])
 def test_no_weight_makes_it_overshoot(weight):
     x = np.ones((2, 30))

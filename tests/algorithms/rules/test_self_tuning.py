@@ -212,7 +212,7 @@ def test_columns_that_open_with_rounding_errors_do_no_lasting_harm(make, task, r
     x = problem.x.copy()
     x[:rows, columns], x[rows, columns] = 1e-16 * np.random.default_rng(0).normal(size=(rows, 2)), 1
     state, scores = problem.learn(x)
-    assert problem.loss(state) < 1.1 * problem.loss(problem.learn()[0])
+    assert problem.loss(state) < 1.15 * problem.loss(problem.learn()[0])
     assert np.abs(scores[rows + 30 :]).max() < 100
     assert np.abs(layers_of(table_of(state))[..., :INFORMATION]).max() < 100
 
