@@ -295,6 +295,10 @@ def _learn_speed(case: str, table: Table) -> Iterator[Result]:
     ours = len(rows) / best_time(partial(learn, _blank(table), rows), repeats=1)[0]
     name, peer = next(iter(_rivers(table).items()))
     records, start = table.x.to_dict("records"), time.perf_counter()
+    deadline, note = start + PATIENCE * 5 * len(rows) / ours, ""
     for x, y in zip(records, table.y.tolist(), strict=True):
         peer.learn_one(x, y)
-    yield Result(case, "rows/s", ours, len(rows) / (time.perf_counter() - start), name, "5x")
+        if time.perf_counter() > deadline:
+            note = OVER
+            break
+    yield Result(case, "rows/s", ours, len(rows) / (time.perf_counter() - start), name, "5x", note=note)
