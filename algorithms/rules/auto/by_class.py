@@ -19,7 +19,7 @@ from algorithms.rules.auto.state import (
     TINY,
     Settings,
     gram_start,
-    inverse_scales,
+    inverse_scale,
     layers_of,
     outputs_of,
     tally_of,
@@ -83,7 +83,7 @@ def replace_sums(state: State, settings: Settings, family: Family) -> None:
         drop(state)
     if tally["rows"] < max(_FEWEST_ROWS, len(terms)) or len(seen := np.flatnonzero(sums[:, 0, 0])) < 2:
         return
-    inverse = np.append(1.0, inverse_scales(terms, settings.least_scale))
+    inverse = np.append(1.0, inverse_scale(terms["absolute"], terms["square"], settings.least_scale))
     # With signs, so that the points are the same whichever way a column is counted.
     scales = np.copysign(np.where(inverse > 0, inverse, 1.0), sums[:, :, 0].sum(axis=0))
     sums = sums[seen] * scales[:, None] * scales

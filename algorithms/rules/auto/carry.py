@@ -15,7 +15,7 @@ from algorithms.rules.auto.state import (
     TINY,
     Settings,
     gram_start,
-    inverse_scales,
+    inverse_scale,
     layers_of,
     outputs_of,
     table_of,
@@ -44,7 +44,7 @@ def from_fit(state: State, fitted: Fitted, family: Family, settings: Settings) -
     height = np.copysign(size**2 / np.maximum(usual, TINY), fitted.mean)
     terms["square"], terms["absolute"] = rows * size**2, rows * usual
     terms["reach"], terms["paid"] = np.where(numeric, size * furthest, height), rows
-    inverse = inverse_scales(terms, settings.least_scale)
+    inverse = inverse_scale(terms["absolute"], terms["square"], settings.least_scale)
     weights[:, :, SETTLED] = linear.weights
     outputs["origin"] = bias[:, SETTLED] = linear.bias + (center - linear.center) @ linear.weights
     tally["rows"], tally["clock"], tally["total"], tally["numeric"] = count, rows, fitted.rows, len(fitted.numeric)

@@ -183,10 +183,6 @@ def _records(table: Floats, record: np.dtype[np.void]) -> Array:
 
 
 @lean
-def inverse_scale(absolute: float, square: float, least: float) -> float:
-    """1/scale, or 0 for a term that has not varied. See `present.observe`."""
-    return float(absolute / max(square, least * absolute + TINY**3))
-
-
-def inverse_scales(terms: Array, least: float) -> Floats:
-    return np.asarray(terms["absolute"] / np.maximum(terms["square"], least * terms["absolute"] + TINY**3))
+def inverse_scale(absolute: Any, square: Any, least: float) -> Any:
+    """1/scale, or 0 for a term that has not varied; of one term or of many. See `present.observe`."""
+    return absolute / np.maximum(square, least * absolute + TINY**3)
