@@ -1,94 +1,95 @@
 """A stream's running means, without its glitches: one value of 1e12 would otherwise be in every gap that follows.
 
-A value is far if it is `moments.FAR` times as large as all the others. A column that has had one is in doubt, and has a
-second table of `moments` for its usual values. The doubt ends, and all values count again, once usual ones come near
-the largest, as in a heavy tail, or far ones are the most, as after a lasting change. A column's first value other
-than 0 counts as far, until the next shows which of the two is usual.
+A value is far if it is _FAR times as large as all the others. A column that has had one is in doubt, and has a second
+table of `moments` for its usual values. The doubt ends, and all values count again, once usual ones come near the
+largest, as in a heavy tail, or far ones are the most, as after a lasting change. A column's first value other than 0
+counts as far, until the next shows which of the two is usual.
 """
 
 import numpy as np
 
 from algorithms.numerics.arrays import Floats, Matrix, OutMatrix, OutVector, Vector
-from algorithms.numerics.compiled import compiled, lean
-from algorithms.numerics.moments import FAR, HIGH, LOW, ORIGIN, SUM, WEIGHT, add_row, largest
+from algorithms.numerics.compiled import compiled_lean, lean
+from algorithms.numerics.limits import MAX_MAGNITUDE
+from algorithms.numerics.moments import Moments, add_row, add_rows, fields, largest, mean
 
 NO_DOUBT: Floats = np.empty((0, 0))
 """The usual values' table while no column is in doubt."""
 _TRUSTED = -1.0
 """In that table, it fills a column that is not in doubt."""
+_FAR = 100.0
+"""A value that is less far out soon fades from a mean."""
 _FEW_ROWS = 16
 """So few rows show neither how large the usual values get, nor that a change lasts."""
 
 
-def follow(
-    numbers: Floats, weight: Floats, whole: Floats, after: Floats, usual: Floats, filled: Floats | None
-) -> Floats:
-    """`usual` after these rows, from both tables before them and the whole one `after`.
+@lean
+def is_code(value: float) -> bool:
+    """Whether people use this number to mean missing: a run of nines, or a round negative such as −200."""
+    size = abs(value)
+    nines = size in (99.0, 999.0, 9999.0, 99999.0, 999999.0, 9999999.0, 99.9, 999.9, 9999.9, 99.99, 999.99)
+    return nines or (-10_000.0 <= value < 0.0 and size % 100.0 == 0.0)
 
-    Rows with gaps need a copy, which is `filled`.
+
+@compiled_lean
+def observe(x: Matrix, weight: Vector, before: Matrix, after: OutMatrix) -> tuple[bool, bool, bool]:
+    """Add the rows to `after`, which starts as a copy of `before`.
+
+    Returns whether they have a gap, a value that is far or too large, and a new extreme that `is_code`.
     """
-    usual = usual.copy() if usual.shape == whole.shape else widened(usual, whole.shape[1])
-    filled = NO_DOUBT if filled is None else filled
-    return usual if _follow(numbers, weight, whole.copy(), after, usual, np.empty(whole.shape[1]), filled) else NO_DOUBT
+    has_gaps, has_far, has_code = add_rows(after, x, weight) > 0, False, False
+    old, new = fields(before), fields(after)
+    for j in range(x.shape[1]):
+        has_far |= largest(after, j) > min(_FAR * largest(before, j), MAX_MAGNITUDE)
+        has_code |= new.low[j] < old.low[j] and is_code(new.low[j])
+        has_code |= new.high[j] > old.high[j] and is_code(new.high[j])
+    return has_gaps, has_far, has_code
+
+
+def follow(x: Floats, weight: Floats, before: Floats, usual: Floats, filled: Floats) -> Floats:
+    """`usual` after these rows, from both tables before them. Gaps get their means in `filled`, a copy of `x`."""
+    usual = widened(usual, x.shape[1])
+    return usual if _follow(x, weight, before.copy(), usual, np.empty(x.shape[1]), filled) else NO_DOUBT
 
 
 def widened(usual: Floats, width: int) -> Floats:
-    table = np.full((HIGH + 1, width), _TRUSTED)
+    table = np.full((len(Moments._fields), width), _TRUSTED)
     table[: len(usual), : usual.shape[1]] = usual
     return table
 
 
 def left_out(whole: Floats, usual: Floats) -> Floats:
     """The `moments` without the far values."""
-    if not usual.size:
-        return whole
-    return np.where((usual[WEIGHT] > 0) & (np.maximum(-usual[LOW], usual[HIGH]) > 0), usual, whole)
+    return np.where((fields(usual).weight > 0) & (largest(usual) > 0), usual, whole) if usual.size else whole
 
 
-@compiled
-def _follow(
-    x: Matrix, weight: Vector, whole: OutMatrix, after: Matrix, usual: OutMatrix, taken: OutVector, filled: OutMatrix
-) -> bool:
-    """Returns whether any column is left in doubt."""
+@compiled_lean
+def _follow(x: Matrix, weight: Vector, whole: OutMatrix, usual: OutMatrix, taken: OutVector, filled: OutMatrix) -> bool:
+    """Returns whether any column is left in doubt. `taken` is room for a row's usual values."""
+    whole_weight, usual_weight = fields(whole).weight, fields(usual).weight
     for i in range(len(x)):
-        if not (len(filled) or i % _FEW_ROWS or _may_doubt(whole, after, usual)):
-            return False
         share = weight[i] if len(weight) else 1.0
         for j in range(x.shape[1]):
-            value, peak = x[i, j], largest(whole, j)
-            reach = largest(usual, j) if usual[WEIGHT, j] != _TRUSTED else 0.0
+            size, peak, in_doubt = abs(x[i, j]), largest(whole, j), usual_weight[j] != _TRUSTED
+            reach = largest(usual, j) if in_doubt else 0.0
             taken[j] = np.nan
-            if np.isnan(value):
-                filled[i, j] = _mean(usual, j) if reach > 0 and usual[WEIGHT, j] > 0 else _mean(whole, j)
-            elif reach == 0 and abs(value) > FAR * peak:
-                for line in range(len(usual)):
-                    usual[line, j] = whole[line, j]
-            elif usual[WEIGHT, j] != _TRUSTED:
-                weights, size = usual[WEIGHT, j], abs(value)
-                is_young = reach == 0 or weights < _FEW_ROWS * share
-                if size <= FAR * reach or (is_young and FAR * size < peak):
-                    ends = peak <= FAR * size
-                    taken[j] = np.nan if ends else value
-                    usual[ORIGIN, j] = usual[ORIGIN, j] if weights else value
+            if np.isnan(size):
+                filled[i, j] = mean(usual, j) if reach > 0 and usual_weight[j] > 0 else mean(whole, j)
+            elif reach == 0 and size > _FAR * peak:
+                for field in range(len(usual)):
+                    usual[field, j] = whole[field, j]
+            elif in_doubt:
+                is_young = reach == 0 or usual_weight[j] < _FEW_ROWS * share
+                if size <= _FAR * reach or (is_young and _FAR * size < peak):
+                    ends = peak <= _FAR * size
+                    taken[j] = np.nan if ends else x[i, j]
                 else:
-                    ends = reach == 0 or whole[WEIGHT, j] - weights > weights + _FEW_ROWS * share
-                for line in range(len(usual) if ends else 0):
-                    usual[line, j] = _TRUSTED
+                    ends = reach == 0 or whole_weight[j] > 2 * usual_weight[j] + _FEW_ROWS * share
+                for field in range(len(usual) if ends else 0):
+                    usual[field, j] = _TRUSTED
         add_row(whole, x[i], share)
         add_row(usual, taken, share)
-    return _may_doubt(after, after, usual)
-
-
-@lean
-def _may_doubt(whole: Floats, after: Floats, usual: Floats) -> bool:
-    """Whether a column is in doubt, or meets a far value on the way from one table to the other."""
-    doubts = False
-    for j in range(whole.shape[1]):
-        doubts |= usual[WEIGHT, j] != _TRUSTED or largest(after, j) > FAR * largest(whole, j)
-    return doubts
-
-
-@lean
-def _mean(table: Floats, column: int) -> float:
-    weight = table[WEIGHT, column]
-    return float(table[ORIGIN, column] + (table[SUM, column] / weight if weight > 0 else 0.0))
+    in_doubt = False
+    for j in range(x.shape[1]):
+        in_doubt |= usual_weight[j] != _TRUSTED
+    return bool(in_doubt)

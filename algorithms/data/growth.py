@@ -13,7 +13,6 @@ from algorithms.data.kinds import AMBIGUOUS, Tally, new_feature, refuse_ambiguou
 from algorithms.data.options import ColumnOptions
 from algorithms.data.rows import Rows, listed, named
 from algorithms.data.schema import MIN_GAPS, Schema, refuse_undeclared, with_levels
-from algorithms.numerics import moments
 from algorithms.numerics.arrays import NO_INDICES, Array, Floats, Indices, Ints, OutIndices, OutVector, Vector
 from algorithms.numerics.compiled import compiled_lean
 from algorithms.numerics.errors import Notice
@@ -67,12 +66,8 @@ def admit(
     names = rows.as_sent(new) if spec.features is None else [name for name in spec.features if name in new]
     if schema.columns.size:
         notices.append(_joined(names))
-    known = len(schema.numeric)
     schema.add({name: replace(new[name]) for name in names}, limits)
-    first, parts = encoding.read(schema, spec, rows[:1], adding=True)
-    encoding.refuse_extremes(schema, first)
-    schema.moments[moments.ORIGIN, known:] = first[0, known:]
-    for part in parts if spec.independent_columns else ():
+    for part in encoding.read(schema, spec, rows[:1], adding=True)[1] if spec.independent_columns else ():
         if part.owner in new and new[part.owner].kind == "category":
             feature = replace(schema.features[part.owner], omitted=named(part.indices, part.names)[0])
             schema.features[part.owner] = with_levels(feature, np.array([OMITTED], np.int32))
@@ -111,18 +106,16 @@ def encode(
 
 def _with_running_means(schema: Schema, numbers: Floats, weight: Floats, notices: list[Notice]) -> Floats:
     """Add the numbers to the moments, and fill each gap with the mean before it. The same array, if it has none."""
-    before = schema.moments
-    schema.moments = np.empty_like(before)
-    flags = moments.observe(numbers, weight, before, schema.moments)
-    if flags & moments.TOO_LARGE:
+    before, schema.moments = schema.moments, schema.moments.copy()
+    has_gaps, has_far, has_code = glitches.observe(numbers, weight, before, schema.moments)
+    if has_far:
         encoding.refuse_extremes(schema, numbers)
-    if flags & moments.NEW_CODE:
+    if has_code:
         notices += hints.code_notices(schema, hints.find_codes(numbers, schema.moments, before))
-    if not (flags & (moments.HAS_GAPS | moments.HAS_FAR) or schema.usual.size):
-        return numbers
-    filled = numbers.copy() if flags & moments.HAS_GAPS else None
-    schema.usual = glitches.follow(numbers, weight, before, schema.moments, schema.usual, filled)
-    return numbers if filled is None else filled
+    filled = numbers.copy() if has_gaps else numbers
+    if has_gaps or has_far or schema.usual.size:
+        schema.usual = glitches.follow(numbers, weight, before, schema.usual, filled if has_gaps else glitches.NO_DOUBT)
+    return filled
 
 
 def _after_few_gaps(schema: Schema, part: Entries) -> Entries:

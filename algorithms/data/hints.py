@@ -5,13 +5,14 @@ from collections import Counter
 import numpy as np
 
 from algorithms.data.entries import Entries, gap_name
+from algorithms.data.glitches import is_code
 from algorithms.data.kinds import MANY_LEVELS
 from algorithms.data.options import ColumnOptions
 from algorithms.data.rows import Rows, listed, named, spell
 from algorithms.data.schema import Schema, refuse_undeclared
 from algorithms.numerics.arrays import Floats
 from algorithms.numerics.errors import Notice, RowError
-from algorithms.numerics.moments import LOW, is_code
+from algorithms.numerics.moments import fields
 
 
 def report_names(schema: Schema, spec: ColumnOptions, rows: Rows, notices: list[Notice]) -> None:
@@ -81,11 +82,11 @@ def case_notices(name: str, levels: list[str]) -> list[Notice]:
 def find_codes(numbers: Floats, table: Floats, before: Floats | None = None) -> set[tuple[float, int]]:
     """(value, slot) for each extreme in `table` that is a usual code and lies far from the column's other values."""
     found = set()
-    for side, slot in np.ndindex(2, table.shape[1]):
-        code = float(table[LOW + side, slot])
-        if not is_code(code) or not (column := numbers[:, slot]).size or code not in column:
+    for slot, code in [*enumerate(fields(table).low.tolist()), *enumerate(fields(table).high.tolist())]:
+        if not is_code(code) or code not in (others := numbers[:, slot]):
             continue
-        others = column if before is None else np.append(column, before[LOW:, slot])
+        if before is not None:
+            others = np.append(others, [fields(before).low[slot], fields(before).high[slot]])
         others = others[np.isfinite(others) & (others != code)]
         if len(others) > 1:
             low, high = others.min(), others.max()

@@ -1,6 +1,6 @@
 """Standardised columns: numeric ones by mean and deviation, and sparse ones by their largest value."""
 
-import math
+from typing import Any
 
 import numpy as np
 from msgspec import Struct
@@ -11,9 +11,8 @@ from algorithms.data.schema import Schema
 from algorithms.data.sums import Cells
 from algorithms.numerics import moments
 from algorithms.numerics.arrays import NO_FLOATS, Floats, Matrix, OutMatrix
-from algorithms.numerics.compiled import compiled
+from algorithms.numerics.compiled import compiled_lean, lean
 from algorithms.numerics.errors import require
-from algorithms.numerics.moments import HIGH, LOW, ORIGIN, SQUARES, SUM, WEIGHT, add_row
 
 SETTLED_ROWS = 256
 
@@ -28,15 +27,8 @@ class Scaler(Struct):
     """This many numeric columns are fixed. Later ones follow their rows up to SETTLED_ROWS. With −1, all
     follow them always: a textbook rule diverges once a column leaves the range of its first rows."""
 
-    def shift_and_scale(self, count: int) -> tuple[Floats, Floats]:
-        table = self.moments[:, :count]
-        means, deviations = moments.mean(table), moments.deviation(table)
-        if not self.centred:
-            means, deviations = np.zeros(count), np.hypot(means, deviations)
-        return means, np.where(deviations > 0, deviations, 1.0)
-
     def apply(self, encoded: Encoded) -> Encoded:
-        shift, scale = self.shift_and_scale(encoded.numbers.shape[1])
+        shift, scale = _shift_and_scale(self.moments, slice(encoded.numbers.shape[1]), self.centred)
         numbers = encoded.numbers - shift
         numbers /= scale
         return Encoded(numbers, self._cells(encoded))
@@ -45,7 +37,7 @@ class Scaler(Struct):
         """`apply` for `learn`: each row first moves the columns that are not yet fixed."""
         if self.settled == len(schema.numeric):
             return self, self.apply(encoded)
-        table = np.hstack([self.moments, moments.blank(schema.moments[ORIGIN, self.moments.shape[1] :])])
+        table = np.hstack([self.moments, moments.blank(len(schema.numeric) - self.moments.shape[1])])
         numbers = np.empty_like(encoded.numbers)
         _follow(encoded.numbers, table, self.settled, self.centred, numbers)
         return Scaler(table, self.peaks, self.centred, self.settled), Encoded(numbers, self._cells(encoded))
@@ -54,7 +46,7 @@ class Scaler(Struct):
         """Every column's shift and scale."""
         shift, scale = np.zeros(schema.columns.size), np.ones(schema.columns.size)
         scale[: len(self.peaks)] = self.peaks
-        shift[schema.numeric], scale[schema.numeric] = self.shift_and_scale(len(schema.numeric))
+        shift[schema.numeric], scale[schema.numeric] = _shift_and_scale(self.moments, slice(None), self.centred)
         return shift, scale
 
     def _cells(self, encoded: Encoded) -> list[Cells]:
@@ -66,11 +58,10 @@ class Scaler(Struct):
         ]
 
     def check(self, schema: Schema) -> None:
-        require(self.moments.shape == schema.moments.shape and self.settled <= len(schema.numeric), "the scaler")
-        require(np.isfinite(self.moments[:LOW]).all() and np.isfinite(self.peaks).all(), "the scaler")
-        require(
-            self.peaks.ndim == 1 and len(self.peaks) <= schema.columns.size and (self.peaks > 0).all(), "the scaler"
-        )
+        count, peaks = len(schema.numeric), self.peaks
+        require(moments.is_sound(self.moments, count) and self.settled <= count, "the scaler")
+        fits = peaks.ndim == 1 and len(peaks) <= schema.columns.size
+        require(fits and ((peaks > 0) & (peaks < np.inf)).all(), "the scaler")
 
 
 def new_scaler(schema: Schema, spec: ColumnOptions, largest: Floats, follows: bool) -> Scaler:
@@ -89,18 +80,23 @@ def peaks(width: int, encoded: Encoded) -> Floats:
     return largest
 
 
-@compiled
+@lean
+def _shift_and_scale(table: Floats, at: Any, centred: bool) -> tuple[Any, Any]:
+    """Of one column or a slice. What is not taken off the mean counts towards the scale."""
+    mean = moments.mean(table, at)
+    shift = mean * centred
+    scale = np.sqrt(moments.variance(table, at) + (mean - shift) ** 2)
+    return shift, scale + (scale == 0)
+
+
+@compiled_lean
 def _follow(x: Matrix, table: OutMatrix, settled: int, centred: bool, out: OutMatrix) -> None:
+    rows = moments.fields(table).weight
     for i in range(len(x)):
         for j in range(x.shape[1]):
-            is_moving = settled < 0 or (j >= settled and table[WEIGHT, j] < SETTLED_ROWS)
-            out[i, j] = x[i, j] if is_moving else math.nan
-        add_row(table, out[i], 1.0)
+            is_moving = settled < 0 or (j >= settled and rows[j] < SETTLED_ROWS)
+            out[i, j] = x[i, j] if is_moving else np.nan
+        moments.add_row(table, out[i], 1.0)
         for j in range(x.shape[1]):
-            offset = x[i, j] - table[ORIGIN, j]
-            weight = table[WEIGHT, j] if table[WEIGHT, j] > 0 else 1.0
-            drift = table[SUM, j] / weight
-            variance = max(table[SQUARES, j] / weight - drift * drift, 0.0) if table[LOW, j] < table[HIGH, j] else 0.0
-            if not centred:
-                variance += (table[ORIGIN, j] + drift) ** 2
-            out[i, j] = (offset - drift if centred else x[i, j]) / (math.sqrt(variance) if variance > 0 else 1.0)
+            shift, scale = _shift_and_scale(table, j, centred)
+            out[i, j] = (x[i, j] - shift) / scale

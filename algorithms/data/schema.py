@@ -14,7 +14,7 @@ from algorithms.data.rows import Rows, listed
 from algorithms.data.sums import Sums
 from algorithms.data.vocabulary import Vocabulary
 from algorithms.numerics import moments
-from algorithms.numerics.arrays import NO_FLOATS, NO_INDICES, Floats, Ints
+from algorithms.numerics.arrays import NO_INDICES, Floats, Ints
 from algorithms.numerics.errors import InvalidInput, RowError, require
 from algorithms.numerics.limits import Limits
 
@@ -37,7 +37,7 @@ class Schema(Struct):
     columns: Vocabulary = field(default_factory=Vocabulary)
     features: dict[str, Feature] = {}
     numeric: Ints = field(default_factory=lambda: NO_INDICES)
-    moments: Floats = field(default_factory=lambda: moments.blank(NO_FLOATS))
+    moments: Floats = field(default_factory=lambda: moments.blank(0))
     sums: Sums = field(default_factory=lambda: _NO_SUMS)
     gaps: dict[str, int] = {}
     """How often each number or date has been missing, up to MIN_GAPS."""
@@ -60,7 +60,7 @@ class Schema(Struct):
         return self.columns.size <= max(MAX_DENSE_WIDTH, 2 * len(self.numeric))
 
     def add(self, new: dict[str, Feature], limits: Limits) -> None:
-        """Add features, with a column for each of their numbers. Their origins are left for the caller to set."""
+        """Add features, with a column for each of their numbers."""
         names: list[str] = []
         self.features = self.features | new
         for name, feature in new.items():
@@ -70,7 +70,7 @@ class Schema(Struct):
         if len(set(names)) < len(names) or any(name in self.columns for name in names):
             raise InvalidInput(f"Two of the features {listed(list(new))} would share a column's name. Rename one.")
         self.numeric = np.append(self.numeric, np.arange(len(names), dtype=np.int32) + self.columns.size)
-        self.moments = np.hstack([self.moments, moments.blank(np.zeros(len(names)))])
+        self.moments = np.hstack([self.moments, moments.blank(len(names))])
         self.usual = glitches.widened(self.usual, len(self.numeric)) if self.usual.size else self.usual
         self.extend(names, limits)
 
@@ -93,7 +93,7 @@ class Schema(Struct):
             )
         if self.plain and not self.sums.weight:
             # Plain rows were not counted, and the new columns were 0 in them all.
-            self.sums = Sums(float(self.moments[moments.WEIGHT].max()))
+            self.sums = Sums(float(moments.fields(self.moments).weight.max()))
         self.columns = self.columns.extended(names, owners, places)
         self.plain = self._plain()
         self.sums = _NO_SUMS if self.plain else self.sums
@@ -146,11 +146,9 @@ class Schema(Struct):
 
     def column_moments(self) -> tuple[Floats, Floats]:
         """Every column's mean and deviation over the rows so far."""
-        mean, squares = (self.sums.totals(self.columns.size) / (self.sums.weight or 1)).T.copy()
-        deviation = np.sqrt(np.maximum(squares - mean * mean, 0))
-        table = self.usual_moments()
-        mean[self.numeric], deviation[self.numeric] = moments.mean(table), moments.deviation(table)
-        return mean, deviation
+        table = moments.of_sums(self.sums.weight, 0.0, *self.sums.totals(self.columns.size).T)
+        table[:, self.numeric] = self.usual_moments()
+        return moments.mean(table), moments.deviation(table)
 
     def has_level(self, feature: Feature) -> Callable[[str], bool]:
         return lambda level: level == feature.omitted or level in self.columns
@@ -168,10 +166,10 @@ class Schema(Struct):
         count = len(self.numeric)
         require(len(set(self.columns.names())) == self.columns.size, "a column is named twice")
         inside = self.numeric.ndim == 1 and (np.diff(self.numeric, prepend=-1, append=self.columns.size) > 0).all()
-        require(inside and self.moments.shape == (6, count) and self.plain == self._plain(), "the numeric columns")
-        require(self.usual.shape in (self.moments.shape, glitches.NO_DOUBT.shape), "the numeric columns")
+        require(inside and self.plain == self._plain(), "the numeric columns")
+        require(moments.is_sound(self.moments, count), "the columns' means")
         require(
-            all(np.isfinite(table[: moments.LOW]).all() for table in (self.moments, self.usual)), "the columns' means"
+            self.usual.shape == glitches.NO_DOUBT.shape or moments.is_sound(self.usual, count), "the columns' means"
         )
         slots = 0
         for name, feature in self.features.items():

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
-from algorithms.data import encoding, hints, sums, suspects
+from algorithms.data import encoding, glitches, hints, sums, suspects
 from algorithms.data.entries import Entries, gap_name
 from algorithms.data.feature import OMITTED, Feature
 from algorithms.data.kinds import Tally, kind_notices, new_feature, refuse_ambiguous
@@ -42,7 +42,7 @@ def survey(parts: Partitions[Part], spec: ColumnOptions, limits: Limits, notices
     table, names = parts.reduce(partial(on_rows, partial(_contents, schema, spec, False)), _merge_contents)
 
     # A column without values says nothing, and would only make the design singular.
-    has_values = table[moments.LOW] < np.inf
+    has_values = moments.fields(table).low < np.inf
     if empty := [name for name, feature in features.items() if feature.slot >= 0 and not has_values[feature.slot]]:
         notices.append(Notice("empty_feature", f"Without any value, and so left out: {listed(empty)}."))
         schema, table = Schema(), np.ascontiguousarray(table[:, has_values])
@@ -56,7 +56,7 @@ def survey(parts: Partitions[Part], spec: ColumnOptions, limits: Limits, notices
             schema.extend(sorted(found.places), limits, [owner])
         names |= crosses
     schema.sums = _sums(schema, names, outline.weight)
-    if any(map(moments.is_code, table[moments.LOW :].ravel().tolist())):
+    if any(map(glitches.is_code, [*moments.fields(table).low.tolist(), *moments.fields(table).high.tolist()])):
         notices += hints.code_notices(schema, parts.reduce(partial(_codes, schema, spec), operator.or_))
     notices += hints.unmatched_notices(schema, spec) + suspects.notices(schema, spec, outline.suspects)
     return schema
@@ -169,11 +169,11 @@ def _contents(schema: Schema, spec: ColumnOptions, crosses: bool, rows: Rows) ->
     rows = aligned(schema, spec, rows)
     numbers, parts = encoding.read(schema, spec, rows, adding=True)
     table = moments.measure(numbers, rows.weight)
-    if table[moments.LOW].min(initial=0) < -MAX_MAGNITUDE or table[moments.HIGH].max(initial=0) > MAX_MAGNITUDE:
+    if moments.largest(table).max(initial=0) > MAX_MAGNITUDE:
         encoding.refuse_extremes(schema, numbers)
     if crosses:
         parts = encoding.crosses(schema, spec, encoding.with_means(schema, numbers), parts)
-    elif rows.weight is not None or (table[moments.WEIGHT] < len(rows)).any():
+    elif rows.weight is not None or (moments.fields(table).weight < len(rows)).any():
         parts += encoding.gaps(schema, spec, numbers)
     names: dict[str | None, _Names] = {}
     for part in parts:

@@ -31,7 +31,7 @@ def blank(family: Family, size: int) -> Floats:
     columns = max(size, 1)
     if family.classifies:
         return np.zeros((_BELOW + size, columns))
-    return np.vstack([np.zeros((_TARGETS, columns)), moments.blank(np.zeros(columns))])
+    return np.vstack([np.zeros((_TARGETS, columns)), moments.blank(columns)])
 
 
 def widened(tally: Floats, classes: int) -> Floats:
@@ -62,7 +62,7 @@ def target_moments(tally: Floats) -> Floats:
 
 @lean
 def first_target(tally: Floats) -> float:
-    return float(tally[_TARGETS + moments.ORIGIN, 0])
+    return float(moments.fields(tally[_TARGETS:]).origin[0])
 
 
 @lean
@@ -86,8 +86,6 @@ def count(loss: Loss, y: Floats, outcomes: Floats, weight: Floats, tally: Floats
             tally[_BELOW + int(y[i, 0]), min(int(outcomes[i, 1]), tally.shape[1] - 1)] += share
         else:
             for k in range(y.shape[1]):
-                if tally[_WEIGHT, 0] == 0:
-                    targets[moments.ORIGIN, k] = y[i, k]
                 error = y[i, k] - outcomes[i, 1 + k]
                 tally[_ABSOLUTE_ERROR, k] += share * abs(error)
                 tally[_SQUARED_ERROR, k] += share * error * error

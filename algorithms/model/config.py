@@ -51,7 +51,7 @@ class Config:
         assert spec.basis is not None
         # The centred polynomial spans the same functions only with a bias, and is penalised differently.
         as_sent = spec.textbook or bool(spec.penalty or spec.lasso) or not spec.bias
-        ranges = table[moments.LOW].copy(), table[moments.HIGH].copy()
+        ranges = moments.fields(table).low.copy(), moments.fields(table).high.copy()
         scales = moments.mean(table), moments.deviation(table, constant=1.0)
         basis = spec.basis.build(Context(sample, *ranges, *scales, spec.seed, bool(spec.standardize), as_sent))
         assert isinstance(basis, StoredBasis)

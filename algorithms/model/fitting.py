@@ -112,7 +112,7 @@ def fit(config: Config, parts: Partitions[Part], fold: Fold | None = None) -> Mo
         partial(_assess, config.family, state.size, predictor, not known), partial(_merge, config.family)
     )
     mean, deviation = state.schema.column_moments() if known else (moments.mean(table), moments.deviation(table))
-    targets = tallies.target_moments(tally) if state.classes is None else moments.blank(NO_FLOATS)
+    targets = tallies.target_moments(tally) if state.classes is None else moments.blank(0)
     _, weight, loss = tallies.totals(tally)
     solution.carry |= penalties.carried(penalty, design.width, weight) if spec.is_glm else {}
     state.fitted = StoredFitted(
@@ -312,7 +312,7 @@ def _expanded(config: Config, state: ModelState, columns: Design) -> Design:
 def _assess(family: Family, size: int, predictor: Predictor, measure: bool, block: Block) -> tuple[Floats, ...]:
     """The block's tally, its histogram of scores, and its terms' moments."""
     tally, bins = tallies.of_scores(family, size, block.y, predictor.scores(block.x), block.weight)
-    return tally, bins, moments.measure(block.x, block.weight) if measure else moments.blank(NO_FLOATS)
+    return tally, bins, moments.measure(block.x, block.weight) if measure else moments.blank(0)
 
 
 def _merge(family: Family, left: tuple[Floats, ...], right: tuple[Floats, ...]) -> tuple[Floats, ...]:

@@ -11,6 +11,7 @@ import numpy as np
 from algorithms.metrics import histogram
 from algorithms.model import first_rules
 from algorithms.model.config import shared_config
+from algorithms.numerics import moments
 from algorithms.numerics.arrays import Floats
 from algorithms.numerics.errors import InvalidInput
 from algorithms.numerics.limits import Limits
@@ -59,8 +60,7 @@ def _turned(tally: Floats, classifies: bool) -> Floats:
     if classifies:
         return np.vstack([totals, below[:, : totals.shape[1]]])
     origin, sums, squares, absolute_error, squared_error = below.T if len(below) else np.zeros((5, 1))
-    weight, far = np.full_like(origin, tally[0, 1]), np.full_like(origin, np.inf)
-    return np.vstack([totals, absolute_error, squared_error, weight, origin, sums, squares, -far, far])
+    return np.vstack([totals, absolute_error, squared_error, moments.of_sums(tally[0, 1], origin, sums, squares)])
 
 
 def upgraded(state: dict[str, Any], spec: Spec, layout: int, revision: int, limits: Limits) -> dict[str, Any]:
@@ -68,6 +68,8 @@ def upgraded(state: dict[str, Any], spec: Spec, layout: int, revision: int, limi
     if layout < 2:
         state["online"] = state.pop("learner")
         _own_columns(state["schema"])
+        for part in filter(None, [state["schema"], state["scaler"]]):
+            part["moments"] = moments.of_sums(*part["moments"])
         if (fit := state["fitted"]) is not None:
             _recall_sums(state, fit["rows"], fit["mean"], fit["deviation"])
         if state["expansion"] is not None:

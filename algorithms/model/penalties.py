@@ -45,8 +45,7 @@ def _sizes(schema: Schema, columns: Design, wanted: Ints, centred: bool) -> Floa
     """As `standardize` has them: a numeric column's deviation, and a sparse one's largest value."""
     sizes = np.ones(columns.width)
     if len(schema.numeric) < columns.width and not np.isin(wanted, schema.numeric).all():
-        table = columns.reduce(_measure, moments.merge)
-        sizes = np.maximum(-table[moments.LOW], table[moments.HIGH])
+        sizes = moments.largest(columns.reduce(_measure, moments.merge))
     sizes[schema.numeric] = np.hypot(moments.deviation(schema.moments), moments.mean(schema.moments) * (not centred))
     return np.where(sizes > 1 / MAX_MAGNITUDE, sizes, 1.0)[wanted]
 

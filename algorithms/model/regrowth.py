@@ -14,7 +14,7 @@ from algorithms.model.config import Config
 from algorithms.model.kept_rows import MAX_ROWS, REVIEW_ROWS, KeptRows, next_review
 from algorithms.model.state import ModelState
 from algorithms.numerics import moments
-from algorithms.numerics.arrays import NO_FLOATS, Array, Floats, dense
+from algorithms.numerics.arrays import Array, Floats, dense
 from algorithms.numerics.errors import RowError
 from algorithms.objectives.family import Family
 from algorithms.objectives.losses import losses
@@ -203,6 +203,6 @@ def _fitted(state: ModelState, block: Block, predictor: Linear, rows: float, los
     some = block.x[np.arange(0, len(block.y), -(-len(block.y) // _MEASURED_ROWS))]
     own = [moments.measure(each.expand(some)) for each in state.expansion.blocks]
     table = np.hstack([*own, moments.measure(block.x)])
-    targets = moments.measure(block.y, block.weight) if state.classes is None else moments.blank(NO_FLOATS)
+    targets = moments.measure(block.y, block.weight) if state.classes is None else moments.blank(0)
     described = moments.mean(table), moments.deviation(table), state.numeric_terms()
     return Fitted(predictor, rows, *described, moments.mean(targets), moments.deviation(targets), loss, {})

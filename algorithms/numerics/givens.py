@@ -6,7 +6,6 @@ import numpy as np
 
 from algorithms.numerics.arrays import Floats, Ints, Matrix, OutMatrix, OutVector, Vector
 from algorithms.numerics.compiled import compiled, jitable, subroutine
-from algorithms.numerics.double_double import two_sum
 from algorithms.numerics.triangular import NEGLIGIBLE, RANK_TOLERANCE, ROUNDING, column_squares, resolution
 
 
@@ -44,25 +43,6 @@ def absorb(root: Floats, row: Floats, unseen: Floats) -> int:
         if pivot == 0:
             return j
     return -1
-
-
-@jitable
-def centre(row: Floats, origin: Floats, offset: Floats, before: float, weight: float) -> float:
-    """Move the mean origin + offset towards `row`, and leave in `row` its distance from the old mean.
-
-    `before` is the weight of the earlier rows. Returns what to multiply that distance by for the scatter's root.
-    Call it from `compiled_exact` code.
-    """
-    total = before + weight
-    for j in range(len(row)):
-        gap = (row[j] - origin[j]) - offset[j]
-        # Stepping from the heavier side keeps a constant column exact.
-        if weight > before:
-            origin[j], offset[j] = two_sum(row[j], -gap * (before / total))
-        else:
-            origin[j], offset[j] = two_sum(origin[j], offset[j] + gap * (weight / total))
-        row[j] = gap
-    return math.sqrt(before / total * weight)
 
 
 @jitable

@@ -1,156 +1,187 @@
-"""The mean, deviation and range of each column, as one table that rows add to and blocks merge."""
+"""Running means and variances, all by one update (Welford, 1962; Chan, Golub and LeVeque, 1979).
 
-from typing import TypeAlias
+Rows of weight w join earlier ones of weight W. With δ their mean less the earlier mean, and S the weighted sum of
+squares about the mean,
+
+    mean += δ·w/(W + w)        S += δ²·W·w/(W + w) + their own S
+
+One row is the case where their own S is 0. A scatter matrix takes δδᵀ for δ². To forget, let W fade first.
+A mean is kept as origin + offset, where the origin is among the values, so that a column far from 0 loses no digits.
+
+A *table* is a matrix with a row for each field of `Moments`, and a column for each column of the data.
+"""
+
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from algorithms.numerics.arrays import NO_FLOATS, Floats, Matrix, OutMatrix, Terms, Vector
-from algorithms.numerics.compiled import compiled, lean, subroutine
-from algorithms.numerics.limits import MAX_MAGNITUDE
+from algorithms.numerics.arrays import NO_FLOATS, Array, Floats, Matrix, OutMatrix, Terms, Vector
+from algorithms.numerics.compiled import compiled_lean, jitable, lean
+from algorithms.numerics.double_double import two_sum
 
-# Sums are taken about an origin, a value of the column, so that an offset costs no digits.
-WEIGHT, ORIGIN, SUM, SQUARES, LOW, HIGH = range(6)
-HAS_GAPS, TOO_LARGE, NEW_CODE, HAS_FAR = 1, 2, 4, 8
-FAR = 100.0
-"""A value this many times as large as any before it may be a glitch. One that is less so soon fades from a mean."""
-_TOGETHER = 4
-"""Rows that share one load and store of the table, which takes longer than a row's arithmetic."""
-_Sums: TypeAlias = tuple[float, float, float, float, float]
-"""A column of the table, without its origin."""
+_ALL = slice(None)
 
 
-def blank(origins: Floats) -> Floats:
-    table = np.zeros((6, len(origins)))
-    table[ORIGIN], table[LOW], table[HIGH] = origins, np.inf, -np.inf
+class Moments(NamedTuple):
+    weight: Floats
+    origin: Floats
+    offset: Floats
+    squares: Floats
+    low: Floats
+    high: Floats
+
+
+@lean
+def shares(before: Any, weight: Any, constant: float = 1.0) -> tuple[Any, Any]:
+    """The factors of δ and of δ² in the update, for numbers or arrays. Both are 0 while there is no weight.
+
+    A mean is the weight of a constant term. Where that is not 1, δ is a value less `constant` times the mean.
+    """
+    total = before + weight * constant * constant
+    share = weight / (total + (total == 0))
+    return share * constant, before * share
+
+
+@lean
+def fields(table: Floats) -> Moments:
+    """Views of the table's rows."""
+    return Moments(table[0], table[1], table[2], table[3], table[4], table[5])
+
+
+def blank(width: int) -> Floats:
+    table = np.zeros((len(Moments._fields), width))
+    columns = fields(table)
+    columns.low[:], columns.high[:] = np.inf, -np.inf
     return table
 
 
-def mean(table: Floats) -> Floats:
-    means: Floats = table[ORIGIN] + table[SUM] / np.where(table[WEIGHT] > 0, table[WEIGHT], 1)
-    return means
+def is_sound(table: Floats, width: int) -> bool:
+    """For a table from a file."""
+    if table.shape != (len(Moments._fields), width):
+        return False
+    columns = fields(table)
+    return bool(np.isfinite([columns.weight, columns.origin, columns.offset, columns.squares]).all())
+
+
+@lean
+def mean(table: Floats, at: Any = _ALL) -> Any:
+    columns = fields(table)
+    return columns.origin[at] + columns.offset[at]
+
+
+@lean
+def variance(table: Floats, at: Any = _ALL) -> Any:
+    columns = fields(table)
+    return columns.squares[at] / (columns.weight[at] + (columns.weight[at] == 0))
 
 
 def deviation(table: Floats, constant: float = 0.0) -> Floats:
     """Standard deviations, with `constant` for the columns that never vary."""
-    weight = np.where(table[WEIGHT] > 0, table[WEIGHT], 1)
-    variance = table[SQUARES] / weight - np.square(table[SUM] / weight)
-    return np.where((table[LOW] < table[HIGH]) & (variance > 0), np.sqrt(np.abs(variance)), constant)
+    variances = variance(table)
+    return np.where(variances > 0, np.sqrt(np.abs(variances)), constant)
+
+
+@lean
+def largest(table: Floats, at: Any = _ALL) -> Any:
+    """The magnitude of a column's values at most, and 0 if it has none."""
+    columns = fields(table)
+    return np.maximum(np.maximum(-columns.low[at], columns.high[at]), 0.0)
+
+
+@lean
+def _with(column: tuple[float, ...], value: float, weight: float) -> tuple[float, ...]:
+    """One column's fields with one more value, unless that is a gap."""
+    total, origin, offset, squares, low, high = column
+    is_gap = np.isnan(value)
+    origin = value if (total == 0) & (not is_gap) else origin
+    weight, distance = (0.0, 0.0) if is_gap else (weight, (value - origin) - offset)
+    step, novelty = shares(total, weight)
+    low, high = value if value < low else low, value if value > high else high
+    return total + weight, origin, offset + step * distance, squares + novelty * distance * distance, low, high
+
+
+@lean
+def add_row(table: Floats, row: Floats, weight: float) -> int:
+    """Add the values that are not gaps, and count those that are. Storing every field lets the loop run on vectors."""
+    total, origin, offset, squares, low, high = fields(table)
+    gaps = 0
+    for j in range(len(row)):
+        column = total[j], origin[j], offset[j], squares[j], low[j], high[j]
+        total[j], origin[j], offset[j], squares[j], low[j], high[j] = _with(column, row[j], weight)
+        gaps += np.isnan(row[j])
+    return gaps
+
+
+@lean
+def add_rows(table: Floats, x: Floats, weight: Floats) -> int:
+    """`weight` is empty for all ones."""
+    gaps = 0
+    for i in range(len(x)):
+        gaps += add_row(table, x[i], weight[i] if len(weight) else 1.0)
+    return gaps
+
+
+@compiled_lean
+def _add_rows(table: OutMatrix, x: Matrix, weight: Vector) -> None:
+    add_rows(table, x, weight)
 
 
 def merge(left: Floats, right: Floats) -> Floats:
-    table: Floats = np.where(left[WEIGHT] > 0, left, blank(right[ORIGIN]))
-    shift = np.where(right[WEIGHT] > 0, right[ORIGIN] - table[ORIGIN], 0)
-    table[SQUARES] += right[SQUARES] + shift * (2 * right[SUM] + shift * right[WEIGHT])
-    table[SUM] += right[SUM] + shift * right[WEIGHT]
-    table[WEIGHT] += right[WEIGHT]
-    table[LOW], table[HIGH] = np.minimum(left[LOW], right[LOW]), np.maximum(left[HIGH], right[HIGH])
-    return table
+    a, b = fields(left), fields(right)
+    origin = np.where(a.weight > 0, a.origin, b.origin)
+    distance = (b.origin - origin) + (b.offset - a.offset)
+    step, novelty = shares(a.weight, b.weight)
+    offset, squares = a.offset + step * distance, a.squares + b.squares + novelty * distance * distance
+    return np.array(
+        [a.weight + b.weight, origin, offset, squares, np.minimum(a.low, b.low), np.maximum(a.high, b.high)]
+    )
+
+
+def of_sums(weight: Any, origin: Any, sums: Array, squares: Array, low: Any = -np.inf, high: Any = np.inf) -> Floats:
+    """The table, from Σw(x − origin) and Σw(x − origin)². Sparse columns keep those, since a 0 adds nothing to them."""
+    offset = sums / np.where(weight > 0, weight, 1.0)
+    return np.array(np.broadcast_arrays(weight, origin, offset, np.maximum(squares - offset * sums, 0.0), low, high))
 
 
 def measure(x: Terms, weight: Floats | None = None) -> Floats:
     """The table of one block. In dense terms, NaN is missing."""
     if not isinstance(x, np.ndarray):
         return _measure_sparse(x, np.ones(x.shape[0]) if weight is None else weight)
-    origins = x[0].copy()
-    for column in np.flatnonzero(np.isnan(origins)):
-        origins[column] = np.nan_to_num(x[np.isnan(x[:, column]).argmin(), column])
-    table = blank(origins)
-    observe(x, NO_FLOATS if weight is None else weight, table.copy(), table)
+    table = blank(x.shape[1])
+    _add_rows(table, x, NO_FLOATS if weight is None else weight)
     return table
 
 
-def _measure_sparse(x: Terms, weight: Floats) -> Floats:
-    assert not isinstance(x, np.ndarray)
+def _measure_sparse(x: csr_array, weight: Floats) -> Floats:
     rows, width = x.shape
-    full = np.bincount(x.indices, minlength=width) == rows
-    origins = np.zeros(width)
-    origins[x.indices] = x.data
-    table = blank(origins * full)
-    values, weights = x.data - table[ORIGIN][x.indices], np.repeat(weight, np.diff(x.indptr))
-    table[WEIGHT] = weight.sum()
-    table[SUM] = np.bincount(x.indices, weights * values, width)
-    table[SQUARES] = np.bincount(x.indices, weights * values * values, width)
-    table[LOW:, ~full] = 0
-    np.minimum.at(table[LOW], x.indices, x.data)
-    np.maximum.at(table[HIGH], x.indices, x.data)
-    return table
+    # A column that every row has takes one of its values for its origin. The others hold a 0.
+    origin = np.zeros(width)
+    origin[x.indices] = x.data
+    origin *= np.bincount(x.indices, minlength=width) == rows
+    low, high = origin.copy(), origin.copy()
+    np.minimum.at(low, x.indices, x.data)
+    np.maximum.at(high, x.indices, x.data)
+    values = x.data - origin[x.indices]
+    weighted = np.repeat(weight, np.diff(x.indptr)) * values
+    sums, squares = np.bincount(x.indices, weighted, width), np.bincount(x.indices, weighted * values, width)
+    return of_sums(weight.sum(), origin, sums, squares, low, high)
 
 
-@subroutine
-def is_code(value: float) -> bool:
-    """Whether people use this number to mean missing: a run of nines, or a round negative such as −200."""
-    size = abs(value)
-    nines = size in (99.0, 999.0, 9999.0, 99999.0, 999999.0, 9999999.0, 99.9, 999.9, 9999.9, 99.99, 999.99)
-    return nines or (-10_000.0 <= value < 0.0 and size % 100.0 == 0.0)
+@jitable
+def centre(row: Floats, origin: Floats, offset: Floats, before: float, weight: float) -> float:
+    """The update for a scatter's root, in `compiled_exact` code. The origin moves with the mean, which may forget.
 
-
-@lean
-def _with(sums: _Sums, origin: float, value: float, share: float) -> _Sums:
-    """A column with one more value, unless that is a gap. Without branches, a loop over columns runs on vectors."""
-    total, first, second, low, high = sums
-    gap = np.isnan(value)
-    offset = 0.0 if gap else value - origin
-    low, high = value if value < low else low, value if value > high else high
-    return total + (0.0 if gap else share), first + share * offset, second + share * offset * offset, low, high
-
-
-@lean
-def add_row(table: OutMatrix, row: Vector, share: float) -> int:
-    """Add the values that are not gaps, and count those that are."""
-    total, origin, first, second, low, high = table[0], table[1], table[2], table[3], table[4], table[5]
-    gaps = 0
-    for j in range(len(row)):
-        gaps += np.isnan(row[j])
-        sums = total[j], first[j], second[j], low[j], high[j]
-        total[j], first[j], second[j], low[j], high[j] = _with(sums, origin[j], row[j], share)
-    return gaps
-
-
-@lean
-def _add_rows(table: OutMatrix, x: Matrix, weight: Vector, start: int) -> int:
-    """`add_row` for `_TOGETHER` rows, with the same result."""
-    total, origin, first, second, low, high = table[0], table[1], table[2], table[3], table[4], table[5]
-    rows, shares = x[start:], (1.0, 1.0, 1.0, 1.0)
-    if len(weight):
-        shares = weight[start], weight[start + 1], weight[start + 2], weight[start + 3]
-    gaps = 0
-    for j in range(x.shape[1]):
-        sums = total[j], first[j], second[j], low[j], high[j]
-        for i in range(_TOGETHER):
-            gaps += np.isnan(rows[i, j])
-            sums = _with(sums, origin[j], rows[i, j], shares[i])
-        total[j], first[j], second[j], low[j], high[j] = sums
-    return gaps
-
-
-@lean
-def largest(table: Floats, column: int) -> float:
-    """The magnitude of the column's values at most, and 0 if it has none."""
-    return float(max(-table[LOW, column], table[HIGH, column], 0.0))
-
-
-@compiled
-def observe(x: Matrix, weight: Vector, before: Matrix, after: OutMatrix) -> int:
-    """`after` = `before` plus the rows.
-
-    Returns the flags that apply: HAS_GAPS, HAS_FAR, TOO_LARGE, and NEW_CODE for a new extreme that `is_code`.
+    It leaves δ in `row`, and returns what to multiply that by before the root absorbs it.
     """
-    width = x.shape[1]
-    for line in range(6):
-        for j in range(width):
-            after[line, j] = before[line, j]
-    low, high = after[LOW], after[HIGH]
-    gaps, grouped = 0, len(x) - len(x) % _TOGETHER
-    for i in range(0, grouped, _TOGETHER):
-        gaps += _add_rows(after, x, weight, i)
-    for i in range(grouped, len(x)):
-        gaps += add_row(after, x[i], weight[i] if len(weight) else 1.0)
-    flags = HAS_GAPS if gaps else 0
-    for j in range(width):
-        if largest(after, j) > MAX_MAGNITUDE:
-            flags |= TOO_LARGE
-        if largest(after, j) > FAR * largest(before, j):
-            flags |= HAS_FAR
-        if (low[j] < before[LOW, j] and is_code(low[j])) or (high[j] > before[HIGH, j] and is_code(high[j])):
-            flags |= NEW_CODE
-    return flags
+    step, novelty = shares(before, weight)
+    for j in range(len(row)):
+        distance = (row[j] - origin[j]) - offset[j]
+        # Stepping from the heavier side keeps a constant column exact.
+        if weight > before:
+            origin[j], offset[j] = two_sum(row[j], -distance * (novelty / weight))
+        else:
+            origin[j], offset[j] = two_sum(origin[j], offset[j] + distance * step)
+        row[j] = distance
+    return math.sqrt(novelty)

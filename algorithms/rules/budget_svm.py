@@ -19,6 +19,7 @@ import numpy as np
 from algorithms.numerics.arrays import Array, Floats, Layout, Matrix, OutMatrix, OutVector, Vector, dense
 from algorithms.numerics.compiled import compiled, subroutine
 from algorithms.numerics.errors import require
+from algorithms.numerics.moments import shares
 from algorithms.predictors.kernels import TILE_VALUES, Kernel, KernelExpansion, overflow, squared_norms
 from algorithms.rules.classes import more_classes
 from algorithms.rules.rule import MAX_SCORE, Batch, Fitted, Rule, State
@@ -214,9 +215,10 @@ def _learn_rows(
                 return count, i
         if weight[i] == 0:
             continue
+        share = shares(scalars.seen, weight[i])[0]
         scalars.seen += weight[i]
         seen = scalars.seen
-        scalars.mean_size = max(0.0, scalars.mean_size + (size - scalars.mean_size) * (weight[i] / seen))
+        scalars.mean_size = max(0.0, scalars.mean_size + (size - scalars.mean_size) * share)
         penalty = l2 * seen if l2 else 1.0
         rate = weight[i] / (penalty if pegasos else penalty + scalars.mean_size / _FIRST_RATE)
         shrink = max(0.0, 1 - rate * penalty / seen)

@@ -18,8 +18,9 @@ import numpy as np
 from algorithms.numerics.arrays import Array, Floats, Indices, Ints, Layout, Matrix, OutMatrix, OutVector, Vector, flat
 from algorithms.numerics.compiled import compiled_exact, jitable, subroutine
 from algorithms.numerics.errors import LimitExceeded, RowError, require
-from algorithms.numerics.givens import absorb, centre, echelon, load, weigh
+from algorithms.numerics.givens import absorb, echelon, load, weigh
 from algorithms.numerics.limits import MAX_MAGNITUDE
+from algorithms.numerics.moments import centre
 from algorithms.numerics.triangular import NEGLIGIBLE, column_squares, inverse, penalised
 from algorithms.predictors.linear import Linear, Spread
 from algorithms.rules.lateness import uncorrected

@@ -13,7 +13,8 @@ import numpy as np
 from algorithms.numerics.arrays import Floats, Indices, Ints, Matrix, OutCube, OutMatrix, OutVector, Vector, flat
 from algorithms.numerics.compiled import compiled_exact, subroutine
 from algorithms.numerics.errors import require
-from algorithms.numerics.givens import absorb, centre, load, weigh
+from algorithms.numerics.givens import absorb, load, weigh
+from algorithms.numerics.moments import centre
 from algorithms.predictors.class_moments import Calibration, ClassMoments, blank, calibrate, shapes_of
 from algorithms.predictors.gaussians import FARTHEST
 from algorithms.predictors.linear import Predictor

@@ -1,8 +1,7 @@
 """Means and scatter of the columns of [x, y], in one pass, in forms that combine exactly.
 
 Each block is shifted by a typical row of its own before anything is squared, so offsets cost no digits. Two
-summaries then combine as S = S₁ + S₂ + (W₁W₂/W)·δδᵀ, with δ the difference of their means
-(Chan, Golub and LeVeque, 1979).
+summaries then combine by the update in `moments`.
 """
 
 import functools
@@ -15,6 +14,7 @@ import scipy.sparse
 
 from algorithms.numerics.arrays import NO_FLOATS, Floats, Matrix, OutMatrix, Terms, Vector, dense
 from algorithms.numerics.compiled import compiled_exact
+from algorithms.numerics.moments import shares
 from algorithms.numerics.triangular import column_squares, merge
 from algorithms.solvers.design import Block
 from algorithms.solvers.grams import grams, squared
@@ -94,14 +94,14 @@ def _gram(block: Block, origin: Floats) -> Floats:
 def combine(a: Summary, b: Summary) -> Summary:
     if a.weight < b.weight:
         a, b = b, a
-    weight = a.weight + b.weight
+    weight, (step, novelty) = a.weight + b.weight, shares(a.weight, b.weight)
     gap = (b.origin - a.origin) + (b.offset - a.offset)
-    between = gap * np.sqrt(a.weight / weight * b.weight)
+    between = gap * np.sqrt(novelty)
     if a.form == "root":
         scatter = merge(a.scatter, np.vstack([between, b.scatter]), len(b.scatter))
     else:
         scatter = a.scatter + b.scatter + (np.outer(between, between) if a.form == "scatter" else between**2)
-    offset = a.offset + gap * (b.weight / weight)
+    offset = a.offset + gap * step
     return Summary(a.form, a.rows + b.rows, weight, a.log_weight + b.log_weight, a.origin, offset, scatter)
 
 

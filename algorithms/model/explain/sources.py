@@ -45,9 +45,8 @@ class Sources:
         height = np.divide(mean**2 + deviation**2, mean, out=deviation.copy(), where=mean != 0)
         low, high = np.minimum(height, 0), np.maximum(height, 0)
         numeric = np.isin(columns, self.schema.numeric)
-        seen = self.schema.usual_moments()[
-            moments.LOW : moments.HIGH + 1, np.searchsorted(self.schema.numeric, columns[numeric])
-        ]
+        usual = moments.fields(self.schema.usual_moments()[:, np.searchsorted(self.schema.numeric, columns[numeric])])
+        seen = [usual.low, usual.high]
         low[numeric], high[numeric] = np.where(np.isfinite(seen), seen, mean[numeric])
         return low, high
 

@@ -16,6 +16,7 @@ import numpy as np
 
 from algorithms.numerics.arrays import Floats
 from algorithms.numerics.compiled import lean
+from algorithms.numerics.moments import shares
 
 HEAD = np.dtype(
     [
@@ -150,7 +151,7 @@ def solve(line: Line, priors: Any, x: Floats, out: Solved, factor: Floats) -> tu
 
 @lean
 def add(line: Line, weight: float, constant: float, x: Floats, target: float, fade: float) -> None:
-    """Welford's update, after the sums `fade`, for a row whose constant term need not be 1.
+    """The update of `moments`, after the sums `fade`, for a row whose constant term need not be 1.
 
     `x` and `target` come less `constant` times their means. A row that would overflow the sums is passed over.
     """
@@ -160,7 +161,7 @@ def add(line: Line, weight: float, constant: float, x: Floats, target: float, fa
     total = fade * head.weight + weight * constant * constant
     if not (total > 0 and weight * size < _HUGE):
         return
-    step, novelty, at = weight * constant / total, weight * (fade * head.weight / total), 0
+    (step, novelty), at = shares(fade * head.weight, weight, constant), 0
     head.weight = total
     head.target += step * target
     head.held += 1

@@ -9,6 +9,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 
 from algorithms.data import encoding, growth
 from algorithms.data.feature import Feature
+from algorithms.data.glitches import observe
 from algorithms.data.rows import Rows
 from algorithms.data.schema import MIN_GAPS, Schema
 from algorithms.model import learning
@@ -45,9 +46,9 @@ def test_moments_are_the_same_to_the_bit_however_rows_are_cut(width):
     rng = np.random.default_rng(1)
     x, weight = rng.normal(size=(23, width)), rng.random(23)
     x[1:][rng.random((22, width)) < 0.2] = np.nan
-    table = moments.blank(x[0])
+    table = moments.blank(width)
     for row in range(len(x)):
-        moments.observe(x[row : row + 1], weight[row : row + 1], table.copy(), table)
+        observe(x[row : row + 1], weight[row : row + 1], table.copy(), table)
     assert np.array_equal(table, moments.measure(x, weight))
 
 
