@@ -17,7 +17,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from algorithms.numerics.arrays import NO_FLOATS, Array, Floats, Matrix, OutMatrix, Terms, Vector
+from algorithms.numerics.arrays import (
+    NO_FLOATS,
+    Array,
+    Floats,
+    Indices,
+    Matrix,
+    OutMatrix,
+    OutVector,
+    Terms,
+    Vector,
+    flat,
+)
 from algorithms.numerics.compiled import compiled_lean, jitable, lean
 from algorithms.numerics.double_double import two_sum
 
@@ -103,14 +114,20 @@ def _with(column: tuple[float, ...], value: float, weight: float) -> tuple[float
 
 
 @lean
+def _add(columns: Moments, j: Any, value: float, weight: float) -> None:
+    """Every field is stored, changed or not, so that a loop over columns can run on vectors."""
+    total, origin, offset, squares, low, high = columns
+    column = total[j], origin[j], offset[j], squares[j], low[j], high[j]
+    total[j], origin[j], offset[j], squares[j], low[j], high[j] = _with(column, value, weight)
+
+
+@lean
 def add_row(table: Floats, row: Floats, weight: float) -> int:
-    """Add the values that are not gaps, and count those that are. Storing every field lets the loop run on vectors."""
-    total, origin, offset, squares, low, high = fields(table)
-    gaps = 0
+    """Add the values that are not gaps, and count those that are."""
+    columns, gaps = fields(table), 0
     for j in range(len(row)):
-        column = total[j], origin[j], offset[j], squares[j], low[j], high[j]
-        total[j], origin[j], offset[j], squares[j], low[j], high[j] = _with(column, row[j], weight)
         gaps += np.isnan(row[j])
+        _add(columns, j, row[j], weight)
     return gaps
 
 
@@ -155,18 +172,25 @@ def measure(x: Terms, weight: Floats | None = None) -> Floats:
 
 
 def _measure_sparse(x: csr_array, weight: Floats) -> Floats:
-    rows, width = x.shape
-    # A column that every row has takes one of its values for its origin. The others hold a 0.
-    origin = np.zeros(width)
-    origin[x.indices] = x.data
-    origin *= np.bincount(x.indices, minlength=width) == rows
-    low, high = origin.copy(), origin.copy()
-    np.minimum.at(low, x.indices, x.data)
-    np.maximum.at(high, x.indices, x.data)
-    values = x.data - origin[x.indices]
-    weighted = np.repeat(weight, np.diff(x.indptr)) * values
-    sums, squares = np.bincount(x.indices, weighted, width), np.bincount(x.indices, weighted * values, width)
-    return of_sums(weight.sum(), origin, sums, squares, low, high)
+    """That of the stored values, merged with that of the zeros."""
+    (rows, width), stored, zeros = x.shape, blank(x.shape[1]), blank(x.shape[1])
+    counts = np.zeros(width)
+    _add_stored(stored, *flat(x), weight, counts)
+    lacking, columns = counts < rows, fields(zeros)
+    columns.weight[lacking] = np.maximum(weight.sum() - fields(stored).weight[lacking], 0.0)
+    columns.low[lacking] = columns.high[lacking] = 0.0
+    return merge(stored, zeros)
+
+
+@compiled_lean
+def _add_stored(
+    table: OutMatrix, values: Vector, indices: Indices, indptr: Indices, weight: Vector, counts: OutVector
+) -> None:
+    columns = fields(table)
+    for i in range(len(weight)):
+        for at in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
+            _add(columns, np.uint64(indices[at]), values[at], weight[i])
+            counts[np.uint64(indices[at])] += 1
 
 
 @jitable
