@@ -68,7 +68,7 @@ def admit(
         notices.append(_joined(names))
     schema.add({name: replace(new[name]) for name in names}, limits)
     for part in encoding.read(schema, spec, rows[:1], adding=True)[1] if spec.independent_columns else ():
-        if part.owner in new and new[part.owner].kind == "category":
+        if part.owner in new and new[part.owner].kind == "category" and part.owner not in spec.basis_columns:
             feature = replace(schema.features[part.owner], omitted=named(part.indices, part.names)[0])
             schema.features[part.owner] = with_levels(feature, np.array([OMITTED], np.int32))
 

@@ -61,10 +61,10 @@ def _left_out(names: list[str]) -> Notice:
 
 def unmatched_notices(schema: Schema, spec: ColumnOptions) -> list[Notice]:
     """A misspelt name would otherwise do nothing, in silence. A sparse model's names come and go."""
-    names = dict.fromkeys([*spec.kinds, *(name for names in spec.interactions for name in names)])
+    names = dict.fromkeys([*spec.kinds, *spec.basis_columns, *(name for names in spec.interactions for name in names)])
     if spec.sparse or not (absent := [name for name in names if name not in schema]):
         return []
-    detail = f"Named in `kinds` or `interactions`, but not among the features so far: {listed(absent)}."
+    detail = f"Named in `kinds`, `interactions` or a basis, but not among the features so far: {listed(absent)}."
     return [Notice("unmatched_name", detail)]
 
 

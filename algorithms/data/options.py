@@ -37,7 +37,7 @@ class ColumnOptions(Options):
 
     def wants(self, name: str) -> bool:
         """Whether the spec asks for this feature, which is then used however much it looks like an identifier."""
-        return name in self.declared or any(name in names for names in self.interactions)
+        return name in self.declared or name in self.basis_columns or any(name in each for each in self.interactions)
 
     @property
     def reference_levels(self) -> bool:
@@ -51,7 +51,13 @@ class ColumnOptions(Options):
 
     @property
     def has_basis(self) -> bool:
+        """Whether there is one that names no `columns`, and so takes all."""
         return False
+
+    @property
+    def basis_columns(self) -> list[str]:
+        """The columns that bases name."""
+        return []
 
     @model_validator(mode="after")
     def _distinct_features(self) -> Self:

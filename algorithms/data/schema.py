@@ -202,9 +202,10 @@ def with_levels(feature: Feature, columns: Ints, weights: Floats | None = None) 
 
 def declared_columns(spec: ColumnOptions) -> list[str]:
     """The columns that a sparse model has from the start, so that a basis is built on all of them."""
-    if not spec.sparse or spec.features is None or not spec.has_basis:
+    if not spec.sparse or spec.features is None:
         return []
-    return [name for name in spec.features if spec.declared.get(name) in (None, "number", "boolean")]
+    taken = [name for name in spec.features if spec.has_basis or name in spec.basis_columns]
+    return [name for name in taken if spec.declared.get(name) in (None, "number", "boolean")]
 
 
 def refuse_undeclared(spec: ColumnOptions, names: Sequence[str], rows: Sequence[int] = ()) -> None:

@@ -209,7 +209,7 @@ def _add_columns(
             notices += hints.case_notices(name, names)
             weights = found[name].table[[places[level] for level in names], 0]
             columns = np.arange(len(names), dtype=np.int32) + schema.columns.size
-            if has_constant and spec.reference_levels:
+            if has_constant and spec.reference_levels and name not in spec.basis_columns:
                 feature.omitted, columns = names.pop(0), np.append(np.int32(OMITTED), columns[:-1])
             schema.features[name], has_constant = with_levels(feature, columns, weights), True
         names += [gap] * has_gap

@@ -1,6 +1,7 @@
 """Every algorithm: its spec, its batch solver and its online rules. Schemas and contract tests derive from this."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Any, NamedTuple, TypeAlias
 
 from pydantic import Field, TypeAdapter
@@ -18,6 +19,7 @@ from algorithms.rules.rule import Rule
 from algorithms.rules.running_gaussians import RunningGaussians
 from algorithms.rules.sgd import Sgd
 from algorithms.solvers import choice, gaussian_bayes, one_pass, perceptron
+from algorithms.solvers.by_block import ByBlock, without_own
 from algorithms.solvers.choice import Chosen
 from algorithms.solvers.design import Design
 from algorithms.solvers.glm.irls import Irls
@@ -38,7 +40,9 @@ class Job(NamedTuple):
     rates: Floats
     implied: int
     """Terms that follow from the others by design."""
-    loan: Loan | None = None
+    loan: Loan | None
+    own_penalties: Floats
+    """See `by_block`."""
 
 
 class Algorithm(NamedTuple):
@@ -63,9 +67,13 @@ def _regression(spec: LinearRegressionSpec | LogisticRegressionSpec, job: Job) -
         curve = _fitter(design, spec.model_copy(update={"l1": 0.0})).curve(penalty) if spec.l2 == "auto" else None
         penalty = penalty if curve is None else penalty._replace(l2=curve.best)
         return choice.chosen_l1(Irls(design, spec), penalty)._replace(curve=curve)
-    fitter = _fitter(design, spec, job.loan)
+    if len(job.own_penalties):
+        fitter: Fitter = ByBlock(partial(_fitter, spec=spec), spec, job.own_penalties, design)
+    else:
+        fitter = _fitter(design, spec, job.loan)
     if spec.l2 is None:
-        return choice.by_default(fitter, design, spec.loss_family, spec.bias, penalty, job.implied)
+        free = without_own(design, job.own_penalties)
+        return choice.by_default(fitter, free, spec.loss_family, spec.bias, penalty, job.implied)
     return choice.chosen_l2(fitter, penalty) if spec.l2 == "auto" else Chosen(fitter.solve(penalty), penalty)
 
 

@@ -5,15 +5,12 @@ from weakref import WeakValueDictionary
 
 from algorithms.data.feature import WORD_KINDS
 from algorithms.model.catalog import ALGORITHMS
-from algorithms.numerics import moments
-from algorithms.numerics.arrays import NO_FLOATS, Floats, Ints
 from algorithms.numerics.limits import Limits
+from algorithms.rules.auto.rule import Auto
 from algorithms.rules.rule import Rule
 from algorithms.specs.classifiers import SvmSpec
 from algorithms.specs.spec import ClassifierSpec, Spec
-from algorithms.terms.bases.basis import Context
-from algorithms.terms.bases.catalog import StoredBasis
-from algorithms.terms.expansion import BasisBlock, Expansion
+from algorithms.terms.expansion import Expansion
 
 
 class Config:
@@ -23,8 +20,6 @@ class Config:
         self.family = spec.loss_family
         self.keeps_rows = spec.grows and spec.keep_sample
         self.rates = spec.rates
-        self.last_rates: tuple[object, object, int, Floats] = None, None, 0, NO_FLOATS
-        """The columns, the expansion and the count of features for which `learn` last laid out `rates`; and those."""
         self.classifier = spec if isinstance(spec, ClassifierSpec) else None
         self.is_linear = not getattr(spec, "nonlinear", False) and getattr(spec, "covariance", "shared") == "shared"
         self.declared_words = frozenset(name for name, kind in spec.declared.items() if kind in WORD_KINDS)
@@ -39,23 +34,18 @@ class Config:
         spec = self.spec if by_term else self.spec.model_copy(update={"l2": self._l2})
         return ALGORITHMS[spec.algorithm].rules[spec.rule](spec)
 
+    def rule_for(self, expansion: Expansion | None) -> Rule:
+        """`rule`, with the penalties that these bases have of their own."""
+        if expansion is None or not len(expansion.own_penalties):
+            return self.rule
+        assert isinstance(self.rule, Auto)
+        return self.rule.with_penalties(expansion.own_penalties)
+
     @property
     def reference_levels(self) -> bool:
         """Whether a category is reported against its first level: with no penalty, only differences are determined."""
         spec = self.spec
         return spec.reference_levels or (spec.exact_if_possible and spec.levels_are_terms and not self._l2)
-
-    def expansion(self, inputs: Ints, sample: Floats, table: Floats) -> Expansion:
-        """Build the basis from a sample of its input columns, and their `moments` over all rows."""
-        spec = self.spec
-        assert spec.basis is not None
-        # The centred polynomial spans the same functions only with a bias, and is penalised differently.
-        as_sent = spec.textbook or bool(spec.penalty or spec.lasso) or not spec.bias
-        ranges = moments.fields(table).low.copy(), moments.fields(table).high.copy()
-        scales = moments.mean(table), moments.deviation(table, constant=1.0)
-        basis = spec.basis.build(Context(sample, *ranges, *scales, spec.seed, bool(spec.standardize), as_sent))
-        assert isinstance(basis, StoredBasis)
-        return Expansion([BasisBlock(basis, inputs)])
 
     def scales(self, fitting: bool) -> bool:
         """Whether columns are standardised first. A basis sees to that itself, and so do the tuning-free rules."""

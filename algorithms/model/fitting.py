@@ -3,7 +3,7 @@
 import operator
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from functools import partial
+from functools import cache, partial
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -16,7 +16,7 @@ from algorithms.data.scaler import new_scaler, peaks
 from algorithms.data.schema import Schema
 from algorithms.data.survey import Part, on_rows, survey
 from algorithms.metrics import histogram, tallies
-from algorithms.model import catalog, growing, penalties, sample
+from algorithms.model import catalog, composing, growing, penalties, sample
 from algorithms.model.config import Config, shared_config
 from algorithms.model.fleet import fitting as fleets
 from algorithms.model.model import Model, check_magnitude, regression_targets
@@ -34,7 +34,6 @@ from algorithms.solvers.loan import Loan
 from algorithms.solvers.solution import Solution
 from algorithms.solvers.summaries import Summary
 from algorithms.specs.spec import Spec
-from algorithms.terms import expansion
 
 MAX_TRACE = 1_000
 _PART_ROWS = 25_000
@@ -114,7 +113,7 @@ def fit(config: Config, parts: Partitions[Part], fold: Fold | None = None) -> Mo
     mean, deviation = state.schema.column_moments() if known else (moments.mean(table), moments.deviation(table))
     targets = tallies.target_moments(tally) if state.classes is None else moments.blank(0)
     _, weight, loss = tallies.totals(tally)
-    solution.carry |= penalties.carried(penalty, design.width, weight) if spec.is_glm else {}
+    solution.carry |= penalties.carried(penalty, state, weight) if spec.is_glm else {}
     state.fitted = StoredFitted(
         predictor,
         weight,
@@ -152,10 +151,12 @@ def _solve(config: Config, state: ModelState, columns: Design, fold: Fold | None
         solution, design = growing.fit(config, state, columns)
         return solution, Penalty(), design
     design = columns if spec.basis is None else _expanded(config, state, columns)
-    rates = state.rates(config.rates, spec.rate) if config.rates else NO_FLOATS
+    rates = state.named_rates(config.rates, spec.rate) if config.rates else NO_FLOATS
     penalty, implied = penalties.penalty_of(config, state, columns), penalties.implied_terms(config, state)
     loan = fold and _loan(state, fold)
-    solution, penalty, *_ = catalog.solve(spec, catalog.Job(design, penalty, rates, implied, loan))
+    solution, penalty, *_ = catalog.solve(
+        spec, catalog.Job(design, penalty, rates, implied, loan, state.own_penalties())
+    )
     return solution, penalty, design
 
 
@@ -285,28 +286,23 @@ def _design(config: Config, state: ModelState, parts: Partitions[Part], importan
     return Design(blocks, rows, width, state.outputs, not dense, entries, config.limits)
 
 
-def _input_moments(inputs: Ints, block: Block) -> Floats:
-    x = block.x if len(inputs) == block.x.shape[1] else block.x[:, inputs]
-    return moments.measure(np.ascontiguousarray(x) if isinstance(x, np.ndarray) else x, block.weight)
+def _moments(block: Block) -> Floats:
+    return moments.measure(block.x, block.weight)
 
 
 def _expanded(config: Config, state: ModelState, columns: Design) -> Design:
-    spec = config.spec
-    assert spec.basis is not None
-    inputs = expansion.basis_inputs(state.schema, spec.basis)
-    if not len(inputs):
-        raise InvalidInput("This basis needs a numeric feature, and these rows have none.")
-    expansion.check_size(spec.basis, config.limits, len(inputs), columns.rows)
-    chosen = expansion.select(columns.sample(spec.basis.sample_rows() or columns.rows).x, inputs)
-    table = columns.reduce(partial(_input_moments, inputs), moments.merge)
-    built = state.expansion = config.expansion(inputs, chosen, table)
-    basis, bypass = built.blocks[0].basis, columns.width > len(inputs)
-    sparse = basis.sparse or (bypass and columns.sparse)
+    """Set the state's expansion. Returns the design of its terms."""
+    composing.require_inputs(config.spec, state.schema)
+    sample, table = cache(lambda count: columns.sample(count).x), columns.reduce(_moments, moments.merge)
+    built = state.expansion = composing.compose(config.spec, config.limits, state.schema, columns.rows, sample, table)
+    assert built is not None
+    bases, bypass = [block.basis for block in built.blocks], columns.width > len(built.taken)
+    sparse = any(basis.sparse for basis in bases) or (bypass and columns.sparse)
     width = built.width(columns.width)
-    entries = columns.rows * basis.active + bypass * columns.entries if sparse else columns.rows * width
-    low = built.expand_low if basis.shifted and not sparse else None
+    entries = columns.rows * built.active + bypass * columns.entries if sparse else columns.rows * width
+    low = built.expand_low if any(basis.shifted for basis in bases) and not sparse else None
     shape = columns.rows, width, columns.outputs, sparse, entries
-    return Design(columns.parts, *shape, config.limits, built.expand, low, basis.cancellation)
+    return Design(columns.parts, *shape, config.limits, built.expand, low, max(basis.cancellation for basis in bases))
 
 
 def _assess(family: Family, size: int, predictor: Predictor, measure: bool, block: Block) -> tuple[Floats, ...]:

@@ -41,6 +41,7 @@ def check(model: Model) -> None:
     require(state.expansion is None or (model.spec.basis is not None and state.scaler is None), "the basis")
     for block in state.expansion.blocks if state.expansion else ():
         require(isinstance(block.basis, Generation) == model.spec.grows, "the basis")
+        require(block.l2 in [None, *(basis.l2 for basis in model.spec.bases)], "the basis' penalty")
         require(not model.spec.grows or block.basis.width in (1, *range(3, state.outputs), state.outputs), "the basis")
     require((state.kept is not None) == config.keeps_rows, "the kept rows")
     if state.kept is not None:

@@ -109,7 +109,8 @@ def _learn_block(
     config, state = model.config, replace(model.state)
     state.schema = replace(state.schema)
     if state.fitted is not None:
-        state.online = OnlineState.resumed(config.rule, state.fitted, state.width(), state.outputs, config.limits)
+        rule = config.rule_for(state.expansion)
+        state.online = OnlineState.resumed(rule, state.fitted, state.width(), state.outputs, config.limits)
         state.fitted, state.residuals = None, None
         state.notices, before = [], state.notices
         state.keep(before)
@@ -239,10 +240,12 @@ def _update(config: Config, state: ModelState, batch: Batch, births: Ints) -> Fl
 
 
 def _run(config: Config, state: ModelState, batch: Batch) -> Floats:
-    rule, online = config.rule, state.online
+    rule, online = config.rule_for(state.expansion), state.online
     x, y, weight, is_error, _, _ = batch
     width, outputs = x.shape[1], state.outputs
-    batch = Batch(x, y, weight, is_error, state.numeric_terms(), _rates(config, state) if config.rates else NO_FLOATS)
+    if config.rates and (state.rates is None or online is None or online.width != width):
+        state.rates = state.named_rates(config.rates, config.spec.rate)
+    batch = Batch(x, y, weight, is_error, state.numeric_terms(), NO_FLOATS if state.rates is None else state.rates)
     if online is None:
         check_size(rule, width, outputs, config.limits)
         online = OnlineState.of(rule.start(width, outputs), width, outputs)
@@ -250,15 +253,6 @@ def _run(config: Config, state: ModelState, batch: Batch) -> Floats:
         online = online.grown(rule, batch, outputs, config.limits)
     state.online, scores = online.learn(rule, batch)
     return scores
-
-
-def _rates(config: Config, state: ModelState) -> Floats:
-    """They are found by the terms' names, which takes longer than learning a row."""
-    schema, (columns, expansion, features, rates) = state.schema, config.last_rates
-    if columns is not schema.columns or expansion is not state.expansion or features != len(schema.features):
-        rates = state.rates(config.rates, config.spec.rate)
-        config.last_rates = schema.columns, state.expansion, len(schema.features), rates
-    return rates
 
 
 def _as_scores(state: ModelState, served: Served) -> Floats:

@@ -10,6 +10,7 @@ from algorithms.data.classes import new_classes
 from algorithms.data.rows import Rows
 from algorithms.data.schema import declared_columns
 from algorithms.metrics.report import Scoring
+from algorithms.model import composing
 from algorithms.model.config import Config, shared_config
 from algorithms.model.fleet.fleet import Fleet, stranger_notices
 from algorithms.model.fleet.keys import keyed
@@ -24,7 +25,6 @@ from algorithms.rules.fleet.state import Lines, Scored
 from algorithms.rules.online_state import check_size
 from algorithms.solvers.design import BLOCK_VALUES
 from algorithms.specs.spec import Spec
-from algorithms.terms import expansion
 
 
 class Model:
@@ -44,8 +44,8 @@ class Model:
         state = ModelState(warm_up=[] if warms_up else None, kept=KeptRows() if config.keeps_rows else None)
         if config.classifier is not None:
             state.classes = new_classes(config.classifier, config.limits)
-        if spec.basis is not None:
-            expansion.check_size(spec.basis, config.limits, len(spec.features or [None]), 1)
+        inputs = [(basis, len(basis.columns or spec.features or [None])) for basis in spec.bases]
+        composing.check_size(inputs, config.limits, 1)
         check_size(config.rule, 0, state.outputs, config.limits)
         if names := declared_columns(spec):
             state.schema.extend(names, config.limits)

@@ -9,6 +9,7 @@ from algorithms.numerics import moments
 from algorithms.numerics.arrays import Floats, Ints
 from algorithms.numerics.limits import MAX_MAGNITUDE
 from algorithms.objectives.penalty import Penalty
+from algorithms.solvers import by_block
 from algorithms.solvers.design import Block, Design
 from algorithms.terms.blocks import blocks_of
 
@@ -27,8 +28,10 @@ def penalty_of(config: Config, state: ModelState, columns: Design) -> Penalty:
     return penalty._replace(scales=scales)
 
 
-def carried(penalty: Penalty, width: int, weight: float) -> dict[str, Floats]:
+def carried(penalty: Penalty, state: ModelState, weight: float) -> dict[str, Floats]:
     """For `rules.rule.Fitted`: each part by term, on the loss summed over rows whose weights add up to `weight`."""
+    width = state.width()
+    penalty = by_block.merged(penalty, state.own_penalties(), width)
     parts = {"penalty": penalty.l2_by_term(width), "l1": penalty.l1_by_term(width)}
     return {name: np.minimum(weight * part, MAX_MAGNITUDE**3) for name, part in parts.items() if part.any()}
 
@@ -37,8 +40,8 @@ def implied_terms(config: Config, state: ModelState) -> int:
     """How many terms follow from the others only because a category's first level, the reference, has a column."""
     if not (config.reference_levels and config.spec.bias):
         return 0
-    features = state.schema.features.values()
-    return sum(feature.kind == "category" and feature.levels > 0 and feature.omitted is None for feature in features)
+    features = [state.schema.features[name] for name in state.plain_categories()]
+    return sum(feature.levels > 0 and feature.omitted is None for feature in features)
 
 
 def _sizes(schema: Schema, columns: Design, wanted: Ints, centred: bool) -> Floats:

@@ -15,6 +15,8 @@ def is_testable(model: Model) -> bool:
     state, config = model.state, model.config
     if state.fitted is None or not config.spec.is_glm or config.spec.penalty or state.l2 or config.spec.lasso:
         return False
+    if (state.own_penalties() > 0).any():
+        return False
     return not config.weighs_classes and all(notice.code != "rank_deficient" for notice in state.notices)
 
 

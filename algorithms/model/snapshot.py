@@ -46,6 +46,8 @@ def restored(snapshot: Snapshot, limits: Limits, *, trusted: bool) -> Model:
             old = codec.unpack_plain(packed)
             packed = codec.pack(migration.upgraded(old, spec, snapshot.layout, snapshot.revision, limits))
         state = codec.unpack(packed, ModelState)
+        # `learn` finds these again, so they need no check.
+        state.rates = None
         model = Model(config if state.l2 is None else shared_config(spec, limits, state.l2), state)
         if not trusted:
             integrity.check(model)

@@ -17,7 +17,7 @@ from algorithms.metrics.progress import Progress
 from algorithms.model.catalog import StoredPredictor
 from algorithms.model.fleet.fleet import Fleet
 from algorithms.model.kept_rows import KeptRows, next_review
-from algorithms.numerics.arrays import Floats, Ints
+from algorithms.numerics.arrays import NO_FLOATS, Floats, Ints
 from algorithms.numerics.errors import InvalidInput, Notice
 from algorithms.rules.online_state import OnlineState
 from algorithms.rules.rule import Fitted
@@ -69,6 +69,8 @@ class ModelState(Struct):
     """For a basis that goes on growing. Whoever may not see the `sample` may not see these rows."""
     fleet: Fleet | None = None
     """With `by` in the spec, it takes the place of `fitted` and `online`."""
+    rates: Floats | None = None
+    """`named_rates` for the terms of `online`, since finding them by name takes longer than learning a row."""
 
     @property
     def outputs(self) -> int:
@@ -107,7 +109,16 @@ class ModelState(Struct):
         columns = self.schema.columns.names()
         return columns if self.expansion is None else self.expansion.names(columns)
 
-    def rates(self, named: dict[str, float], default: float) -> Floats:
+    def own_penalties(self) -> Floats:
+        return NO_FLOATS if self.expansion is None else self.expansion.own_penalties
+
+    def plain_categories(self) -> list[str]:
+        """The categories whose levels are terms as they stand."""
+        schema, expansion = self.schema, self.expansion
+        names = [name for name, feature in schema.features.items() if feature.kind == "category"]
+        return [name for name in names if not (expansion and np.isin(schema.columns_of(name), expansion.taken).any())]
+
+    def named_rates(self, named: dict[str, float], default: float) -> Floats:
         """Learning rates by term, as far as the last one named. A category's name covers its levels."""
         schema = self.schema
         wholes = [name for name in named if name in schema.features and schema.features[name].kind in INDICATOR_KINDS]

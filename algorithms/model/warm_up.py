@@ -8,11 +8,12 @@ import numpy as np
 from algorithms.data import encoding
 from algorithms.data.rows import Rows
 from algorithms.data.scaler import SETTLED_ROWS, new_scaler, peaks
+from algorithms.model.composing import compose
 from algorithms.model.config import Config
 from algorithms.model.state import ModelState
 from algorithms.numerics import moments
 from algorithms.numerics.arrays import Terms
-from algorithms.terms import expansion
+from algorithms.solvers.design import joined
 
 ROWS = SETTLED_ROWS
 
@@ -40,8 +41,7 @@ def choose(config: Config, state: ModelState, row: Rows) -> list[tuple[Rows, Ter
         state.scaler = new_scaler(schema, spec, largest, config.scaler_follows)
         encoded = [state.scaler.apply(block) for block in encoded]
     blocks = [block.terms(schema) for block in encoded]
-    if spec.basis is not None and len(inputs := expansion.basis_inputs(schema, spec.basis)):
-        expansion.check_size(spec.basis, config.limits, len(inputs), state.rows + 1)
-        sample = np.concatenate([expansion.select(x, inputs) for x in blocks])
-        state.expansion = config.expansion(inputs, sample, moments.measure(sample))
+    if spec.bases:
+        x = joined(blocks)
+        state.expansion = compose(spec, config.limits, schema, x.shape[0], lambda _: x, moments.measure(x))
     return list(zip(state.warm_up, blocks, strict=False))

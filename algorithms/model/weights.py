@@ -24,7 +24,9 @@ def spread_of(model: Model) -> Spread | None:
     if not isinstance(predictor, Linear):
         return None
     try:
-        return predictor.spread or (online and model.config.rule.spread(online.state())) or None
+        return (
+            predictor.spread or (online and model.config.rule_for(model.state.expansion).spread(online.state())) or None
+        )
     except np.linalg.LinAlgError:
         # A covariance that has overflowed is not known.
         return None
@@ -96,9 +98,7 @@ def _named_terms(model: Model) -> tuple[list[str], list[tuple[int, list[int]]]]:
     schema, names = model.state.schema, model.state.term_names()
     references = []
     if model.config.reference_levels and model.spec.bias:
-        categories = [
-            name for name, feature in schema.features.items() if feature.kind == "category" and not feature.closed
-        ]
+        categories = [name for name in model.state.plain_categories() if not schema.features[name].closed]
         term = {name: index for index, name in enumerate(names)} if categories else {}
         for name in categories:
             # Blanks are reported against the first level too.

@@ -1,5 +1,6 @@
 """What the specs of all algorithms share."""
 
+from functools import cached_property
 from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
@@ -9,6 +10,7 @@ from algorithms.numerics.options import NonNegative, Options, Positive, Seed
 from algorithms.objectives.family import Family
 from algorithms.specs.fleets import check_fleet
 from algorithms.specs.labels import LabelWindow
+from algorithms.terms.bases.basis import BasisOptions
 from algorithms.terms.bases.catalog import BasisSpec
 
 Rate = Annotated[
@@ -49,7 +51,9 @@ class Spec(ColumnOptions, _Method):
     is_glm: ClassVar[bool] = False
     """Whether it is one of the two regressions, whose weights maximise a likelihood less a penalty."""
 
-    basis: BasisSpec | None = Field(None, description="Basis functions between the features and the weights.")
+    basis: BasisSpec | None = Field(
+        None, description="Basis functions between the features and the weights: one basis, or a list of them."
+    )
     seed: Seed = Field(0, description="Fixes every random choice.")
     by: str | None = Field(
         None, min_length=1, description="Makes a fleet, with a member for each value of this column."
@@ -61,14 +65,27 @@ class Spec(ColumnOptions, _Method):
     def loss_family(self) -> Family:
         return self.default_family
 
+    @cached_property
+    def bases(self) -> list[BasisOptions]:
+        return [] if self.basis is None else [*self.basis] if isinstance(self.basis, list) else [self.basis]
+
     @property
     def has_basis(self) -> bool:
-        return self.basis is not None
+        return any(basis.columns is None for basis in self.bases)
+
+    @cached_property
+    def basis_columns(self) -> list[str]:
+        return [name for basis in self.bases for name in basis.columns or ()]
+
+    @property
+    def own_penalties(self) -> bool:
+        """Whether some basis has an `l2` of its own."""
+        return any(basis.l2 is not None for basis in self.bases)
 
     @property
     def grows(self) -> bool:
         """Whether the basis is grown from the rows and their targets."""
-        return self.basis is not None and self.basis.grown
+        return any(basis.grown for basis in self.bases)
 
     @property
     def exact_if_possible(self) -> bool:
@@ -94,7 +111,7 @@ class Spec(ColumnOptions, _Method):
 
     @property
     def levels_are_terms(self) -> bool:
-        return self.is_glm and not self.sparse and (self.basis is None or self.basis.numbers_only)
+        return self.is_glm and not self.sparse and all(basis.numbers_only or basis.columns for basis in self.bases)
 
     @property
     def reference_levels(self) -> bool:
@@ -145,7 +162,7 @@ class Spec(ColumnOptions, _Method):
             raise ValueError('`rls` is least squares, so it cannot keep to `l1`; use "rule": "auto"')
         if self.exact_if_possible and self.lasso:
             object.__setattr__(self, "l2", 0.0)
-        if self.exact_if_possible and self.basis is not None and self.basis.memorises:
+        if self.exact_if_possible and any(basis.memorises and basis.l2 is None for basis in self.bases):
             object.__setattr__(self, "l2", "auto")
         if self.exact_if_possible and self.rule == "rls":
             # It promises what `fit` would give after every row, and cannot choose again at each.
@@ -159,10 +176,24 @@ class Spec(ColumnOptions, _Method):
     def _growth_has_no_settings(self) -> Self:
         if not self.grows:
             return self
+        if len(self.bases) > 1 or self.basis_columns or self.own_penalties:
+            raise ValueError(
+                "the `auto` basis grows from all the columns and chooses its own penalties, so it takes no `columns` "
+                "or `l2`, and no other basis beside it"
+            )
         if self.rule != "auto" or getattr(self, "nonlinear", False):
             raise ValueError("the `auto` basis needs the rule `auto`: use either regression, or `svm` with no kernel")
         if self.penalty or getattr(self, "l1", 0) or not self.bias:
             raise ValueError("the `auto` basis chooses its own penalties and bias, so leave out `l2`, `l1` and `bias`")
+        return self
+
+    @model_validator(mode="after")
+    def _own_penalties_can_be_kept(self) -> Self:
+        if self.own_penalties and (not self.is_glm or self.rule not in ("auto", "adaptive") or self.lasso):
+            raise ValueError(
+                "an `l2` in a basis needs either regression, with the rule `auto` or `adaptive` and no `l1`; "
+                "otherwise give one `l2` for the whole model"
+            )
         return self
 
 

@@ -7,19 +7,20 @@ import numpy as np
 import scipy.sparse
 from msgspec import Struct
 
-from algorithms.data.feature import INDICATOR_KINDS
 from algorithms.data.schema import Schema
-from algorithms.numerics.arrays import NO_INDICES, Floats, Ints, Terms, dense
-from algorithms.numerics.errors import LimitExceeded, require
-from algorithms.numerics.limits import Limits
-from algorithms.terms.bases.basis import BasisOptions
+from algorithms.numerics.arrays import NO_FLOATS, NO_INDICES, Floats, Ints, Terms, dense
+from algorithms.numerics.errors import require
 from algorithms.terms.bases.catalog import StoredBasis
+from algorithms.terms.bases.checks import check_indices
+from algorithms.terms.bases.sparse_terms import sparse_terms
 
 
 class BasisBlock(Struct):
     basis: StoredBasis
     inputs: Ints
     """The columns that feed the basis. Those that join later bypass it."""
+    l2: float | None = None
+    """In place of the model's."""
 
     def expand(self, x: Terms) -> Terms:
         return self.basis.expand(x if self.basis.beside else select(x, self.inputs))
@@ -41,9 +42,13 @@ class Expansion(Struct, dict=True):
     @functools.cached_property
     def taken(self) -> Ints:
         """The columns that are not terms, because a basis takes them in."""
-        return functools.reduce(
-            np.union1d, [block.inputs for block in self.blocks if not block.basis.beside] or [NO_INDICES]
-        )
+        return np.unique(np.concatenate([NO_INDICES, *(each.inputs for each in self.blocks if not each.basis.beside)]))
+
+    @functools.cached_property
+    def own_penalties(self) -> Floats:
+        """The `l2` of each basis' terms, or NaN where that is the model's. Empty if it always is."""
+        own = np.array([block.l2 for block in self.blocks], float)
+        return NO_FLOATS if np.isnan(own).all() else own.repeat([block.basis.width for block in self.blocks])
 
     @functools.cached_property
     def basis_width(self) -> int:
@@ -68,7 +73,11 @@ class Expansion(Struct, dict=True):
         return self._dense_terms if len(self.taken) else np.append(self._dense_terms, self.basis_width + columns)
 
     def names(self, columns: list[str]) -> list[str]:
-        names = [name for block in self.blocks for name in block.basis.names([columns[at] for at in block.inputs])]
+        """A basis whose names an earlier one has used adds its place to them, as in `rbf1#2`."""
+        names: list[str] = []
+        for place, block in enumerate(self.blocks, 1):
+            own = block.basis.names([columns[at] for at in block.inputs])
+            names += [f"{name}#{place}" for name in own] if names and not set(own).isdisjoint(names) else own
         return names + [columns[column] for column in self.bypass(len(columns))]
 
     def expand(self, x: Terms) -> Terms:
@@ -81,12 +90,9 @@ class Expansion(Struct, dict=True):
             parts.append(x[:, self.bypass(x.shape[1])] if taken else x)
         if len(parts) == 1:
             return parts[0]
-        rest = parts.pop() if len(parts) > len(self.blocks) else None
         if all(isinstance(part, np.ndarray) for part in parts):
-            if rest is None or isinstance(rest, np.ndarray):
-                return np.ascontiguousarray(np.hstack(parts if rest is None else [*parts, rest]))
-            return _in_front(np.hstack(parts), rest)
-        return scipy.sparse.hstack(parts if rest is None else [*parts, scipy.sparse.csr_array(rest)], format="csr")
+            return np.ascontiguousarray(np.hstack(parts))
+        return scipy.sparse.hstack([_stored(each) if isinstance(each, np.ndarray) else each for each in parts], "csr")
 
     def expand_low(self, x: Terms) -> Floats:
         """What rounding took from `expand(x)`, where a basis knows it."""
@@ -109,38 +115,19 @@ class Expansion(Struct, dict=True):
         require(self.blocks, "the basis")
         for block in self.blocks:
             inputs = block.inputs
-            ordered = inputs.ndim == 1 and (np.diff(inputs, prepend=-1, append=schema.columns.size) > 0).all()
-            require(ordered and len(inputs), "the basis' inputs")
-            require(not block.basis.beside or inputs[-1] == len(inputs) - 1, "the basis' inputs")
+            check_indices("the basis' inputs", inputs, (len(np.unique(inputs)),), schema.columns.size)
+            require(not block.basis.beside or (inputs == np.arange(len(inputs))).all(), "the basis' inputs")
             block.basis.check(len(inputs))
 
 
-def _in_front(terms: Floats, rest: scipy.sparse.csr_array) -> scipy.sparse.csr_array:
-    """Side by side. Zeros are stored too: rules count on every row holding the numeric terms."""
-    count, width = terms.shape
-    places = np.repeat(rest.indptr[:-1], width)
-    values = np.insert(rest.data, places, terms.reshape(-1))
-    indices = np.insert(rest.indices + width, places, np.tile(np.arange(width), count))
-    indptr = rest.indptr + np.arange(count + 1, dtype=np.int32) * width
-    return scipy.sparse.csr_array((values, indices, indptr), (count, width + rest.shape[1]))
+def _stored(terms: Floats) -> scipy.sparse.csr_array:
+    """As CSR. Zeros are stored too: rules count on every row holding the numeric terms."""
+    rows, width = terms.shape
+    indices, indptr = np.tile(np.arange(width, dtype=np.int32), rows), np.arange(rows + 1, dtype=np.int32) * width
+    return sparse_terms(terms.ravel(), indices, indptr, width)
 
 
 def select(x: Terms, columns: Ints) -> Floats:
-    return np.ascontiguousarray(dense(x if len(columns) == x.shape[1] else x[:, columns]))
-
-
-def basis_inputs(schema: Schema, options: BasisOptions) -> Ints:
-    words = [name for name, f in schema.features.items() if f.kind in INDICATOR_KINDS and options.numbers_only]
-    bypass = np.concatenate([schema.derived(), *map(schema.columns_of, words)])
-    return np.delete(np.arange(schema.columns.size, dtype=np.int32), bypass)
-
-
-def check_size(options: BasisOptions, limits: Limits, inputs: int, rows: int) -> None:
-    """Refuse a basis that would explode, before any of it is made."""
-    width = options.width(inputs, rows)
-    if width > limits.max_features:
-        raise LimitExceeded(
-            f"On {inputs:,} inputs this basis has more than {limits.max_features:,} terms. Ask for a smaller basis, "
-            "or raise VERMIS_MAX_FEATURES."
-        )
-    limits.check_memory(8 * inputs * min(rows, options.sample_rows() or rows), "Choosing this basis")
+    if isinstance(x, np.ndarray) or len(columns) == x.shape[1]:
+        return dense(x).take(columns, axis=1)
+    return np.ascontiguousarray(x[:, columns].toarray())

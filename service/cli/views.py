@@ -29,7 +29,8 @@ def model(reply: Reply) -> None:
     spec, statistics = reply["spec"], reply.get("statistics", {})
     facts = {"model": reply["id"], "version": reply["version"], "rows": reply["n_samples"]}
     facts |= {name: reply.get(name) for name in ("target", "ignored", "classes", "converged", "checkpoint")}
-    grows = (spec["basis"] or {}).get("type") == "auto"
+    bases = spec["basis"] if isinstance(spec["basis"], list) else [spec["basis"] or {}]
+    grows = bases[0].get("type") == "auto"
     # The fit of such a basis has next to no options. `show` has them all.
     named = ("algorithm", "family", "basis") if grows and statistics else spec
     facts |= {name: spec.get(name) for name in named if name not in ("seed", "keep_sample", "classes")}

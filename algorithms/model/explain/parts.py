@@ -17,6 +17,7 @@ from algorithms.numerics.arrays import Array, Floats, Ints, Terms
 from algorithms.numerics.errors import LimitExceeded
 from algorithms.predictors.linear import Linear
 from algorithms.solvers.design import BLOCK_VALUES
+from algorithms.terms.bases.polynomial import Plain
 from algorithms.terms.expansion import BasisBlock, select
 
 MAX_PROBED = 1_000
@@ -170,9 +171,9 @@ def parts_of(model: Model, sources: Sources) -> list[Part]:
         return [Probed(sources, np.arange(count, dtype=np.int32), model.column_scores, state.width())] if count else []
     parts: list[Part] = [Weighted(sources, column_weights(model, predictor))]
     for block, terms in () if state.expansion is None else state.expansion.spans():
-        parts.append(
-            _basis_part(sources, block, Linear(predictor.center[terms], predictor.weights[terms], 0 * predictor.bias))
-        )
+        if not isinstance(block.basis, Plain):
+            own = Linear(predictor.center[terms], predictor.weights[terms], 0 * predictor.bias)
+            parts.append(_basis_part(sources, block, own))
     return parts
 
 
@@ -181,7 +182,11 @@ def column_weights(model: Model, predictor: Linear) -> Floats:
     state = model.state
     if state.expansion is not None:
         terms = state.expansion.own_terms(state.schema.columns.size)
-        return np.where(terms[:, None] >= 0, predictor.weights[terms], 0.0)
+        weights = np.where(terms[:, None] >= 0, predictor.weights[terms], 0.0)
+        for block, own in state.expansion.spans():
+            if isinstance(block.basis, Plain):
+                weights[block.inputs] = predictor.weights[own] * block.basis.gain[:, None]
+        return weights
     return (
         predictor.weights
         if state.scaler is None

@@ -20,6 +20,7 @@ from algorithms.rules.auto.state import (
     Settings,
     gram_start,
     inverse_scale,
+    l2_by_term,
     layers_of,
     outputs_of,
     tally_of,
@@ -95,7 +96,8 @@ def replace_sums(state: State, settings: Settings, family: Family) -> None:
     )
     points[:, 0] = settings.bias
     prior = tally["prior"] or usual_prior(True, tally["length"], 0.0)
-    penalty = np.minimum(prior + settings.penalty * tally["clock"] * inverse**2, 1e200)
+    l2 = np.append(0.0, l2_by_term(settings, len(terms)))
+    penalty = np.minimum(prior + l2 * tally["clock"] * inverse**2, 1e200)
     penalty[0] = BIAS_PRECISION
     settled = layers_of(state["table"])[:, :, SETTLED]
     level = layers_of(state["bias"])[0, :, SETTLED] - outputs["origin"] - (terms["center"] - terms["origin"]) @ settled

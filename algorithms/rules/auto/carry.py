@@ -16,6 +16,7 @@ from algorithms.rules.auto.state import (
     Settings,
     gram_start,
     inverse_scale,
+    l2_by_term,
     layers_of,
     outputs_of,
     table_of,
@@ -77,7 +78,8 @@ def from_fit(state: State, fitted: Fitted, family: Family, settings: Settings) -
     gram[:, :, 0] *= settings.bias
     j, m = np.tril_indices(len(shift))
     state["gram"][:, gram_start(j) + m] = gram[:, j, m]
-    penalty = fitted.carry.get("penalty", 0.0) * (rows / fitted.rows) - settings.penalty * rows
+    l2 = l2_by_term(settings, len(terms))
+    penalty = fitted.carry.get("penalty", 0.0) * (rows / fitted.rows) - l2 * rows
     # Where the fit had no penalty, a prior that would hardly have moved its weights.
     lengths = np.square(linear.weights * (size > 0)[:, None] / np.maximum(inverse, TINY)[:, None]).sum(axis=0)
     doubt = 0.1 if family.classifies else 1e-3 * noise / curvature
@@ -87,7 +89,7 @@ def from_fit(state: State, fitted: Fitted, family: Family, settings: Settings) -
         prior = usual_prior(family.classifies, tally["length"], curvature.mean())
     state["given"][:] = np.maximum(penalty, prior / np.maximum(inverse, TINY) ** 2 + TINY**3) * (inverse > 0)
     whole = np.vstack([np.zeros(len(outputs)), linear.weights]).T
-    pulls = (state["given"] + settings.penalty * rows) * linear.weights.T
+    pulls = (state["given"] + l2 * rows) * linear.weights.T
     if "lasso" in state and "l1" in fitted.carry:
         state["lasso"][:] = fitted.carry["l1"] / fitted.rows
         pulls += rows * state["lasso"] * np.sign(linear.weights.T)

@@ -21,7 +21,7 @@ from algorithms.numerics.compiled import lean
 from algorithms.numerics.lanes import WIDTH
 from algorithms.objectives.family import Link
 from algorithms.rules.auto.settled import SURE
-from algorithms.rules.auto.state import AGED, SETTLED, TINY, TRACKED, TRACKERS, Settings
+from algorithms.rules.auto.state import AGED, SETTLED, TINY, TRACKED, TRACKERS, Settings, l2_of
 
 RATES = 1 / 256, 1 / 16, 1.0
 """A tracker corrects about this part of each error. The bands blend them into any rate between."""
@@ -161,7 +161,7 @@ def penalise(settings: Settings, groups: Any, terms: Any, weights: Any, count: i
     for n in range(count * WIDTH):
         g, lane = n // WIDTH, n % WIDTH
         paid, unit = terms[g, 0].paid, groups[g].unit[lane]
-        amount = min(settings.penalty * (tally.clock - paid[lane]), 1e200) * groups[g].real[lane]
+        amount = min(l2_of(settings, groups[g].term[lane]) * (tally.clock - paid[lane]), 1e200) * groups[g].real[lane]
         paid[lane] = tally.clock
         for k in range(len(outputs)):
             own, output = weights[g, 1 + k], outputs[k]

@@ -28,6 +28,7 @@ from algorithms.rules.auto.state import (
     Settings,
     gram_start,
     inverse_scale,
+    l2_of,
     layers_of,
     outputs_of,
     table_of,
@@ -156,7 +157,7 @@ def _centre(
             inverse_scale(terms[j, 0].absolute, terms[j, 0].square, settings.least_scale),
         )
         floor = max(floor, gram[start + j + 1] * inverse * inverse)
-        penalty = min((settings.penalty * tally.clock + given[j]) * inverse * inverse, 1e200)
+        penalty = min((l2_of(settings, j) * tally.clock + given[j]) * inverse * inverse, 1e200)
         # A fit's penalty takes the prior's place, except on the terms that have joined since.
         penalty += usual if after_fit and given[j] == 0 else 0.0
         # An `l2` may dwarf the rows on a term in small units, so such a term is scaled down until it does not.

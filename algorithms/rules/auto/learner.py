@@ -1,10 +1,12 @@
 """The part of `auto` that learns every row it is given."""
 
+import copy
 import math
+from typing import Self
 
 import numpy as np
 
-from algorithms.numerics.arrays import Floats, Ints, dense, flat
+from algorithms.numerics.arrays import NO_FLOATS, Floats, Ints, dense, flat
 from algorithms.numerics.errors import RowError
 from algorithms.numerics.lanes import WIDTH
 from algorithms.objectives.losses import loss_of
@@ -45,11 +47,24 @@ class Learner(Rule):
     def __init__(self, spec: LinearRegressionSpec | LogisticRegressionSpec | SvmSpec) -> None:
         self.family = family = spec.loss_family
         # Basis functions other than powers and scores have a height of 1, however small their tails have been so far.
-        least = 0.0 if spec.basis is None or spec.basis.type in ("polynomial", "auto") else 1.0
+        least = float(any(basis.type not in ("polynomial", "auto") for basis in spec.bases))
         self.settings = Settings(
-            loss_of(family), family.smooth, family.robust, spec.bias, spec.penalty or 0.0, least, spec.horizon
+            loss_of(family),
+            family.smooth,
+            family.robust,
+            spec.bias,
+            spec.penalty or 0.0,
+            least,
+            spec.horizon,
+            NO_FLOATS,
         )
         self._lasso, self._l1 = spec.lasso, spec.given_l1
+
+    def with_penalties(self, own: Floats) -> Self:
+        """The rule with an l2 for each of the first terms. NaN stands for the spec's."""
+        rule = copy.copy(self)
+        rule.settings = self.settings._replace(own_penalties=np.where(np.isnan(own), self.settings.penalty, own))
+        return rule
 
     def start(self, width: int, outputs: int) -> State:
         return {name: np.zeros(shape) for name, shape in sorted(self._shapes(width, outputs).items())}

@@ -147,7 +147,7 @@ def learn_rows(
                 response = h * (row.score[SETTLED] - output.origin) - g
                 output.squares += response * response / max(h, TINY)
                 a[len(a) - 1 - 2 * k], a[len(a) - 2 - 2 * k] = response, h
-        if settings.penalty > 0:
+        if settings.penalty > 0 or len(settings.own_penalties):
             drift.penalise(settings, groups, terms, weights, count, outputs, tally)
         if _watch(settings, tally, outputs, scored, y[i - 1, 0], scores[i - 1]) and watchful:
             why = LEAPT

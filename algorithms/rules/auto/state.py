@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from algorithms.numerics.arrays import Array, Floats
+from algorithms.numerics.arrays import Array, Floats, OutVector
 from algorithms.numerics.compiled import lean
 from algorithms.numerics.lanes import WIDTH
 from algorithms.objectives.losses import Loss
@@ -96,6 +96,17 @@ class Settings(NamedTuple):
     penalty: float
     least_scale: float
     horizon: int
+    own_penalties: OutVector
+    """For the first terms, the l2 that each has in place of `penalty`."""
+
+
+@lean
+def l2_of(settings: Settings, term: int) -> float:
+    return float(settings.own_penalties[term]) if term < len(settings.own_penalties) else settings.penalty
+
+
+def l2_by_term(settings: Settings, width: int) -> Floats:
+    return np.append(settings.own_penalties, np.full(width, settings.penalty))[:width]
 
 
 GROUP = np.dtype([("term", "i8", WIDTH), *((name, "f8", WIDTH) for name in ("real", "x", "z", "unit", "gain"))])

@@ -1,13 +1,14 @@
 """What a basis is: a spec that users write, and the fixed expansion that it builds from a sample of inputs."""
 
 from collections.abc import Sequence
-from typing import ClassVar, NamedTuple
+from typing import Annotated, ClassVar, NamedTuple
 
 import numpy as np
 from msgspec import Struct
+from pydantic import Field, field_validator
 
 from algorithms.numerics.arrays import Array, Floats, Terms
-from algorithms.numerics.options import Options
+from algorithms.numerics.options import NonNegative, Options
 
 
 class Basis(Struct, tag_field="kind"):
@@ -90,12 +91,25 @@ def context_of(x: Floats, seed: int = 0, *, standardize: bool = False, as_sent: 
 
 
 class BasisOptions(Options):
-    """The `basis` field of a spec. Subclasses add `type` and their own options."""
+    """One basis of a spec. Subclasses narrow `type`, and add their own options."""
 
     numbers_only: ClassVar[bool] = False
     """Categories and words bypass the basis and join its terms as they are."""
     grown: ClassVar[bool] = False
     """Whether it is grown from rows with their targets, again and again under `learn`, and has no `build`."""
+
+    type: str
+    columns: Annotated[list[str], Field(min_length=1)] | None = Field(
+        None, description="The features that it takes in, in the order of its other options. By default all."
+    )
+    l2: NonNegative | None = Field(None, description="The penalty on its weights, in place of the model's `l2`.")
+
+    @field_validator("columns")
+    @classmethod
+    def _each_once(cls, columns: list[str] | None) -> list[str] | None:
+        if columns is not None and len(set(columns)) < len(columns):
+            raise ValueError("`columns` must name each feature once")
+        return columns
 
     @property
     def memorises(self) -> bool:

@@ -44,7 +44,8 @@ def require_each(option: str, given: int, inputs: int) -> None:
     if given != inputs:
         raise InvalidInput(
             f"The basis' `{option}` has length {given}, but the basis has {inputs} "
-            f"{'input' if inputs == 1 else 'inputs'}. Give one entry for each input, in the order of the features."
+            f"{'input' if inputs == 1 else 'inputs'}. Give one entry for each input, "
+            "in the order of its `columns`, or else of the features."
         )
 
 

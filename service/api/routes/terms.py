@@ -13,6 +13,7 @@ from algorithms.model.model import Model
 from algorithms.numerics.errors import LimitExceeded, Notice
 from algorithms.terms.bases.polynomial import Polynomial
 from algorithms.terms.bases.rbf import RbfOptions
+from algorithms.terms.expansion import BasisBlock, Expansion
 from service.api import schemas
 from service.api.call import Reader
 from service.api.documenting import body, rows_body
@@ -46,9 +47,9 @@ class Terms(schemas.Versioned):
 async def terms(call: Reader, model_id: ModelId, query: Annotated[TermsQuery, Query()]) -> Response:
     """The terms that the weights multiply, on up to 2,000 JSON rows."""
     record = await call.store.read(model_id, query.min_version)
-    basis = record.model.spec.basis
-    if isinstance(basis, RbfOptions) and basis.grid is None and not isinstance(basis.centers, list):
-        call.require_write("see basis functions that are centred on stored rows")
+    for basis in record.model.spec.bases:
+        if isinstance(basis, RbfOptions) and basis.grid is None and not isinstance(basis.centers, list):
+            call.require_write("see basis functions that are centred on stored rows")
     reading = reading_for(call, record, TableQuery(), labelled=False)
     sent = await call.body("max_request")
 
@@ -77,8 +78,11 @@ def term_values(model: Model, rows: Rows, limit: int, notices: list[Notice]) -> 
 
 def _as_named(model: Model) -> Model:
     """The model without the centring and scaling that it does for accuracy, which `weights` also undoes."""
-    expansion = model.state.expansion
-    if expansion is not None and isinstance(basis := expansion.blocks[0].basis, Polynomial):
-        plain = replace(basis, centre=np.zeros_like(basis.centre), gain=np.ones_like(basis.gain))
-        expansion = replace(expansion, blocks=[replace(expansion.blocks[0], basis=plain)])
+    expansion = model.state.expansion and Expansion(list(map(_uncentred, model.state.expansion.blocks)))
     return Model(model.config, replace(model.state, scaler=None, expansion=expansion))
+
+
+def _uncentred(block: BasisBlock) -> BasisBlock:
+    if not isinstance(basis := block.basis, Polynomial):
+        return block
+    return replace(block, basis=replace(basis, centre=np.zeros_like(basis.centre), gain=np.ones_like(basis.gain)))

@@ -19,15 +19,12 @@ const LIST = new Intl.ListFormat("en-GB");
 const chip = (text) => h("span.chip", {}, text);
 
 export function specChips(spec) {
-  const [basis, kernel] = [
-    spec.basis && `${spec.basis.type === "auto" ? "learned" : spec.basis.type} basis`,
-    spec.kernel && `${spec.kernel.type} kernel`,
-  ];
+  const types = new Set([spec.basis ?? []].flat().map(({ type }) => (type === "auto" ? "learned" : type)));
   const texts = [
     ALGORITHMS[spec.algorithm],
     spec.family !== "gaussian" && spec.family,
-    basis,
-    kernel,
+    ...[...types].map((type) => `${type} basis`),
+    spec.kernel && `${spec.kernel.type} kernel`,
     `${spec.rule} rule`,
   ];
   return texts.filter(Boolean).map(chip);

@@ -29,6 +29,10 @@ CASES = [
     *(("linear_regression", {"basis": basis, "l2": 1e-3, "standardize": "period" not in basis}) for basis in BASES[:4]),
     *(("linear_regression", {"basis": basis}) for basis in (BASES[0], *BASES[4:])),
     *((algorithm, {"basis": {"type": "auto"}}) for algorithm in ("linear_regression", "logistic_regression")),
+    (
+        "linear_regression",
+        {"basis": [{"type": "rbf", "columns": ["x3", "x1"], "l2": 0.01}, BASES[1] | {"columns": ["x1"]}]},
+    ),
     ("linear_regression", {}),
     ("linear_regression", {"rule": "rls"}),
     ("linear_regression", {"rule": "sgd", "standardize": True}),

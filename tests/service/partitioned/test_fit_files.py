@@ -117,6 +117,7 @@ def assert_same_fit(found, expected):
     [
         (REGRESSION | {"basis": {"type": "polynomial", "degree": 3}}, "y", 3000),
         (REGRESSION | {"basis": {"type": "rbf", "centers": 8}, "l2": "auto"}, "y", 9000),
+        (REGRESSION | {"basis": [{"type": "rbf", "columns": ["b"], "l2": 0.01}], "l2": "auto"}, "y", 3000),
         (REGRESSION | {"family": "poisson"}, "count", 3000),
         (REGRESSION | {"l1": 0.05}, "y", 3000),
         ({"algorithm": "logistic_regression", "basis": {"type": "polynomial", "degree": 2}}, "up", 60_000),

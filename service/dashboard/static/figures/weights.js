@@ -99,7 +99,7 @@ function dualCoefficients({ summary, weights: { dual_coefficients: duals } }) {
 
 export function parameters(view) {
   // Each term of a learned basis is a whole score, so its weights say nothing of the columns.
-  if (view.summary.spec.basis?.type === "auto") return null;
+  if ([view.summary.spec.basis].flat()[0]?.type === "auto") return null;
   if (view.weights.dual_coefficients) return dualCoefficients(view);
   return view.weights.means ? classMeans(view) : linear(view);
 }
