@@ -48,16 +48,8 @@ class Learner(Rule):
         self.family = family = spec.loss_family
         # Basis functions other than powers and scores have a height of 1, however small their tails have been so far.
         least = float(any(basis.type not in ("polynomial", "auto") for basis in spec.bases))
-        self.settings = Settings(
-            loss_of(family),
-            family.smooth,
-            family.robust,
-            spec.bias,
-            spec.penalty or 0.0,
-            least,
-            spec.horizon,
-            NO_FLOATS,
-        )
+        loss = loss_of(family), family.quadratic, family.smooth, family.robust
+        self.settings = Settings(*loss, spec.bias, spec.penalty or 0.0, least, spec.horizon, NO_FLOATS)
         self._lasso, self._l1 = spec.lasso, spec.given_l1
 
     def with_penalties(self, own: Floats) -> Self:
@@ -111,7 +103,7 @@ class Learner(Rule):
                 if why in (loop.DUE, loop.MIXED):
                     by_class.replace_sums(state, self.settings, self.family)
             if why == loop.DUE:
-                exact.solve(state, self.settings, self.family, self._l1)
+                exact.solve(state, self.settings, self._l1)
         if why == loop.MIXED:
             return self.run(state, batch, start, stop, scores, fenced, watchful)
         if why == loop.DIVERGED:

@@ -90,6 +90,7 @@ TALLY = _record(
 
 class Settings(NamedTuple):
     loss: Loss
+    quadratic: bool
     smooth: bool
     robust: bool
     bias: bool

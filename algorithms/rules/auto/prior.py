@@ -1,0 +1,109 @@
+"""Choosing the precision λ of a narrow model's prior: that of the largest marginal likelihood (MacKay, 1992).
+
+For the normal equations Cw = c, that depends on λ through cᵀ(C + λI)⁻¹c and det(C + λI). Once C has been made
+tridiagonal, both cost O(terms) for each λ. So a few noisy rows are smoothed, and exact ones are fitted exactly.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy.linalg.lapack import dsytrd
+
+from algorithms.numerics.arrays import Cube, Floats, Matrix, OutCube, Vector
+from algorithms.numerics.compiled import compiled_lean, lean
+from algorithms.rules.auto.state import OUTPUT, TALLY, TINY, Settings
+from algorithms.rules.rule import State
+
+ROUNDING = 1e-13
+"""Sums that have cancelled to less than this part of their size are rounding errors."""
+_STEPS = np.linspace(-30.0, 12.0, 85)
+"""The priors tried, as logs of their ratio to the usual one."""
+_MOST_ECHO = 0.9
+"""The most correlation of successive errors that is allowed for. Past it they are a trend, and not noise."""
+_ECHO_FROM = 16
+"""Among fewer rows, chance alone gives a large correlation."""
+_EXACT = 1e-6
+"""Rows are exact if less than this part of their variance is left."""
+_PANEL = 32
+"""LAPACK works on this many columns at a time, if it is given the room."""
+
+
+def chosen(state: State, settings: Settings, matrices: Floats, sides: Floats, usual: float, floor: float) -> float:
+    """For each Gram matrix, C is terms × terms and c is its outputs × terms. No prior lies below the `floor`."""
+    reduced, taus = matrices.copy(), np.zeros(matrices.shape[:2])
+    for matrix, tau in zip(reduced, taus, strict=True):
+        tau[:-1] = dsytrd(matrix.T, lower=1, lwork=_PANEL * len(tau), overwrite_a=1)[3]
+    sums = state["outputs"], state["tally"], state["gram"], state["moment"]
+    return _best(settings, *sums, reduced, taus, sides.copy(), usual, floor)
+
+
+@compiled_lean
+def _best(
+    settings: Settings, by_output: Matrix, tallies: Vector, grams: Matrix, moments: Matrix,
+    reduced: Cube, taus: Matrix, sides: OutCube, usual: float, floor: float,
+) -> float:  # fmt: skip
+    outputs, tally, (_, shared, width) = by_output.view(OUTPUT), tallies.view(TALLY)[0], sides.shape
+    whole = left = 0.0
+    for k in range(len(outputs)):
+        matrix, side = reduced[k // shared], sides[k // shared, k % shared]
+        _reflect(matrix, taus[k // shared], side)
+        spread = outputs[k, 0].squares - moments[k, 0] ** 2 / max(grams[k // shared, 0], TINY)
+        whole, left = whole + spread, left + spread - _evidence(matrix, side, floor)[0]
+    # Where least squares leaves no error, any that the stream has shown were only the prior's.
+    worth = 1.0 if settings.quadratic and left < _EXACT * whole else _worth(tally)
+    dof = worth * max(min(tally.clock, tally.rows) - settings.bias, 0.0)
+    least, best = math.inf, floor
+    for step in _STEPS:
+        # In nats. A prior within a factor of 10 of the usual costs little. Any other must explain a tenth more of the
+        # variance of the rows to spare, which exact ones do at once. The slope breaks ties.
+        cost = min(step**2 / 8, 4.0 + 0.01 * abs(step) + 0.05 * worth * max(tally.rows - width, 0.0))
+        prior = max(usual / worth * math.exp(step), floor)
+        for k in range(len(outputs)):
+            output = outputs[k, 0]
+            explained, volume = _evidence(reduced[k // shared], sides[k // shared, k % shared], prior)
+            if settings.smooth and not (settings.loss.classifies or settings.robust):
+                left = output.squares - moments[k, 0] ** 2 / max(grams[k // shared, 0], TINY) - explained
+                cost += 0.5 * (volume + dof * math.log(max(left, ROUNDING * output.squares + TINY**3)))
+            else:
+                noise = 1.0 if settings.loss.classifies else max(output.noise / max(output.curvature, TINY), TINY)
+                cost += 0.5 * (volume - worth * explained / noise)
+        # Where the user has said how hard to shrink, the prior only guards the first rows.
+        if cost < least and not (settings.penalty and step > 0):
+            least, best = cost, prior
+    return best
+
+
+@lean
+def _reflect(reduced: Floats, tau: Floats, side: Floats) -> None:
+    """Bring c to the basis in which C is tridiagonal, by the Householder reflections that LAPACK has left in its rows."""
+    for j in range(len(side) - 1):
+        along = side[j + 1]
+        for m in range(j + 2, len(side)):
+            along += reduced[j, m] * side[m]
+        for m in range(j + 1, len(side)):
+            side[m] -= tau[j] * along * (reduced[j, m] if m > j + 1 else 1.0)
+
+
+@lean
+def _evidence(reduced: Floats, side: Floats, prior: float) -> tuple[float, float]:
+    """cᵀ(C + λI)⁻¹c and log det(I + C/λ), by elimination."""
+    explained, volume, product, pivot, rest = 0.0, 0.0, 1.0, 1.0, 0.0
+    for j in range(len(side)):
+        beside = reduced[j - 1, j] if j else 0.0
+        rest = side[j] - beside / pivot * rest
+        # But for rounding, no pivot is below λ.
+        pivot = max(reduced[j, j] - beside / pivot * beside, 0.0) + prior
+        explained, product = explained + rest * rest / pivot, product * (pivot / prior)
+        if product > 1 / TINY or j == len(side) - 1:
+            volume, product = volume + math.log(product), 1.0
+    return explained, volume
+
+
+@lean
+def _worth(tally: Any) -> float:
+    """Errors that follow one another say less than as many independent ones: this part as much (Bartlett, 1935)."""
+    if tally.monotone or tally.rows < _ECHO_FROM:
+        return 1.0
+    echo: float = min(max(tally.echo / max(tally.surprise, TINY), 0.0), _MOST_ECHO)
+    return (1.0 - echo) / (1.0 + echo)
