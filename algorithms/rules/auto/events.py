@@ -5,19 +5,20 @@ from enum import IntEnum
 import numpy as np
 
 from algorithms.numerics.errors import Notice
+from algorithms.rules.auto.state import tally_of
 from algorithms.rules.rule import State
 
 
 class Event(IntEnum):
-    SORTED, HELD, STUCK, CHANGED, RETURNED = range(5)
+    HELD, STUCK, CHANGED, RETURNED = range(4)
 
 
+_SORTED = Notice(
+    "sorted_rows",
+    "The rows seem to be sorted by their target, so all of them count alike and the latest are not followed as a "
+    "change. `fit`, or a shuffled file, would be more accurate.",
+)
 _NOTICES = {
-    Event.SORTED: Notice(
-        "sorted_rows",
-        "The rows seem to be sorted by their target, so all of them count alike and the latest are not followed as a "
-        "change. `fit`, or a shuffled file, would be more accurate.",
-    ),
     Event.HELD: Notice(
         "outlier_held",
         "A row holds a value far beyond any before it. It is learned if more like it come, and not if it was a glitch.",
@@ -30,11 +31,13 @@ _NOTICES = {
 }
 
 
-def note(state: State, event: Event, times: float = 1) -> None:
-    state.setdefault("events", np.zeros(len(Event)))[event] += times
+def note(state: State, event: Event) -> None:
+    state.setdefault("events", np.zeros(len(Event)))[event] += 1
 
 
 def between(before: State, after: State) -> list[Notice]:
-    if "events" not in after:
-        return []
-    return [_NOTICES[Event(event)] for event in np.flatnonzero(after["events"] > before.get("events", 0)).tolist()]
+    overruled = tally_of(after)["overruled"]
+    found = [_SORTED] if overruled and (not before or overruled > tally_of(before)["overruled"]) else []
+    if "events" in after:
+        found += [_NOTICES[Event(event)] for event in np.flatnonzero(after["events"] > before.get("events", 0))]
+    return found

@@ -109,7 +109,7 @@ def discount(state: State, share: float) -> None:
 
 
 def _system(state: State, settings: Settings) -> tuple[_System, float, float, bool]:
-    """With the least prior that rounding allows, the prior before any choice, and whether a fit's penalty replaces it."""
+    """With the least prior that rounding allows, the usual one, and whether a fit's penalty takes its place."""
     grams, width = len(state["gram"]), len(state["given"])
     shapes = (grams, width, width), (grams, len(state["moment"]) // grams, width), grams, (grams, width), width
     system = _System(*map(np.empty, shapes))
@@ -119,7 +119,8 @@ def _system(state: State, settings: Settings) -> tuple[_System, float, float, bo
 
 @compiled_lean
 def _centre(
-    settings: Settings, table: Matrix, by_output: Matrix, tallies: Vector, given: Vector, grams: Matrix, moments: Matrix,
+    settings: Settings, table: Matrix, by_output: Matrix, tallies: Vector,
+    given: Vector, grams: Matrix, moments: Matrix,
     matrices: OutCube, sides: OutCube, totals: OutVector, means: OutMatrix, scales: OutVector,
 ) -> tuple[float, float, bool]:  # fmt: skip
     terms, outputs, tally = table.view(TERM), by_output.view(OUTPUT), tallies.view(TALLY)[0]

@@ -1,6 +1,7 @@
 """Rows that `auto` keeps for a while: those of a trial, and wild ones held back.
 
-Each group is two arrays of the state. Its `heads` have a row each, and its `cells` a term and a value for each entry.
+Each group is two arrays of the state. Its `heads` have a row each. Its `cells` have each row's terms and then their
+values, in one vector.
 """
 
 from collections.abc import Callable, Sequence
@@ -9,14 +10,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from algorithms.numerics.arrays import NO_FLOATS, Array, Floats, flat
+from algorithms.numerics.arrays import NO_FLOATS, Array, Floats, Terms
 from algorithms.numerics.errors import require
 from algorithms.rules.auto.present import FENCE
 from algorithms.rules.auto.state import outputs_of, terms_of
 from algorithms.rules.rule import Batch, State
 
 _PLACE, _LENGTH, _TARGETS = 2, 4, 5
-"""A head is the first fields of a `Kept`, the count of its cells, and its targets."""
+"""A head is the first fields of a `Kept`, the count of its terms, and its targets."""
 
 
 class Kept(NamedTuple):
@@ -28,16 +29,16 @@ class Kept(NamedTuple):
     place: float
     value: float
     """Its wildest value, and where: term j at 1 + j, target k at −1 − k, and 0 in a row that has none."""
-    y: Floats
+    y: list[float]
     terms: Array
     x: Floats
 
 
 def load(state: State, name: str) -> list[Kept]:
-    found, at, cells = [], 0, state.get(f"{name} cells", NO_FLOATS)
-    for head in state.get(f"{name} heads", ()):
-        (weight, miss, place, value), own = head[:_LENGTH].tolist(), cells[at : (at := at + int(head[_LENGTH]))]
-        found.append(Kept(weight, miss, place, value, head[_TARGETS:], own[:, 0].astype(np.int32), own[:, 1]))
+    found, cells = [], state.get(f"{name} cells", NO_FLOATS)
+    for weight, miss, place, value, length, *y in state.get(f"{name} heads", NO_FLOATS).tolist():
+        terms, x, cells = cells[: (count := int(length))], cells[count : 2 * count], cells[2 * count :]
+        found.append(Kept(weight, miss, place, value, y, terms.astype(np.intp), x))
     return found
 
 
@@ -47,10 +48,10 @@ def places(state: State, name: str) -> list[float]:
 
 
 def add(state: State, name: str, rows: Sequence[Kept]) -> None:
-    heads = [np.array([[*row[:_LENGTH], len(row.x), *row.y.tolist()] for row in rows])]
-    cells = [np.array((row.terms, row.x)).T for row in rows]
-    for key, parts in (f"{name} heads", heads), (f"{name} cells", cells):
-        state[key] = np.ascontiguousarray(np.concatenate([state[key], *parts] if key in state else parts))
+    heads = state.get(f"{name} heads", NO_FLOATS).ravel(), *([*row[:_LENGTH], len(row.x), *row.y] for row in rows)
+    cells = state.get(f"{name} cells", NO_FLOATS), *(part for row in rows for part in (row.terms, row.x))
+    state[f"{name} cells"] = np.concatenate(cells)
+    state[f"{name} heads"] = np.concatenate(heads).reshape(-1, len(heads[-1]))
 
 
 def store(state: State, name: str, rows: Sequence[Kept]) -> None:
@@ -62,14 +63,12 @@ def store(state: State, name: str, rows: Sequence[Kept]) -> None:
 
 def check(state: State, name: str, most: int, width: int, targets: int, classes: int) -> None:
     heads, cells = state.get(f"{name} heads", np.empty((0, _TARGETS + targets))), state.get(f"{name} cells", NO_FLOATS)
-    fits = (
-        heads.shape[1:] == (_TARGETS + targets,) and len(heads) <= most and (cells.shape[1:] == (2,) or not len(heads))
-    )
-    require(fits and np.isfinite(heads).all() and np.isfinite(cells).all(), "the kept rows")
-    require((heads[:, _LENGTH] >= 0).all() and (heads[:, _LENGTH] // 1).sum() == len(cells), "the kept rows' cells")
-    require(not len(cells) or (0 <= cells[:, 0].min() <= cells[:, 0].max() < width), "the kept rows' terms")
+    require(heads.shape[1:] == (_TARGETS + targets,) and len(heads) <= most, "the kept rows")
+    require(np.isfinite(heads).all() and np.isfinite(cells).all(), "the kept rows")
+    lengths = heads[:, _LENGTH]
+    require((lengths >= 0).all() and cells.shape == (2 * (lengths // 1).sum(),), "the kept rows' cells")
     for row in load(state, name):
-        require((np.diff(row.terms) > 0).all() and row.place <= width, "a kept row's terms")
+        require((np.diff(row.terms, prepend=-1, append=width) > 0).all() and row.place <= width, "a kept row's terms")
         require(row.weight > 0 and (not classes or 0 <= row.y[0] < classes), "a kept row's label")
 
 
@@ -82,25 +81,27 @@ def as_batch(rows: Sequence[Kept], state: State) -> Batch:
         xs.append(np.append(row.x, terms["center"][missing]))
         columns.append(np.append(row.terms, missing))
     ends = np.cumsum([0, *map(len, xs)], dtype=np.int32)
-    x = csr_array((np.concatenate(xs), np.concatenate(columns), ends), (len(rows), len(terms)))
+    x = csr_array((np.concatenate(xs), np.concatenate(columns, dtype=np.int32), ends), (len(rows), len(terms)))
     return Batch(x, np.array([row.y for row in rows]), np.array([row.weight for row in rows]), numeric=numeric)
 
 
 def from_batch(state: State, batch: Batch, rows: range, y: Floats, misses: list[float]) -> list[Kept]:
     """Those of the `rows` that have weight, with the targets `y`."""
-    (values, indices, indptr), width, numeric = flat(batch.x), batch.x.shape[1], terms_of(state)["place"]
-    found = []
-    for i, target, miss in zip(rows, y, misses, strict=True):
-        if len(indptr):
-            cells = indptr[i] + indices[indptr[i] : indptr[i + 1]].argsort()
-            cells = cells[np.logical_or(values[cells], numeric[indices[cells]])]
-            terms = indices[cells]
-        else:
-            terms = np.logical_or(values[i * width : (i + 1) * width], numeric).nonzero()[0]
-            cells = i * width + terms
-        if weight := float(batch.weight[i]) if len(batch.weight) else 1.0:
-            found.append(Kept(weight, miss, 0.0, 0.0, target, terms.astype(np.int32), values[cells]))
+    found, numeric = [], terms_of(state)["place"]
+    for i, target, miss in zip(rows, y.tolist(), misses, strict=True):
+        if weight := batch.weight.item(i) if len(batch.weight) else 1.0:
+            found.append(Kept(weight, miss, 0.0, 0.0, target, *_entries(batch.x, i, numeric)))
     return found
+
+
+def _entries(x: Terms, i: int, numeric: Floats) -> tuple[Array, Floats]:
+    """Row i's numeric terms and its others that are not 0, in order, and their values."""
+    if isinstance(x, np.ndarray):
+        terms = np.logical_or(row := x[i], numeric).nonzero()[0]
+        return terms, row[terms]
+    cells = x.indptr[i] + x.indices[x.indptr[i] : x.indptr[i + 1]].argsort()
+    cells = cells[np.logical_or(x.data[cells], numeric[x.indices[cells]])]
+    return x.indices[cells], x.data[cells]
 
 
 def wildest(state: State, row: Kept, least_scale: float, classifies: bool) -> tuple[float, float, float]:
@@ -147,12 +148,12 @@ def after_the_turn(rows: list[Kept], classifies: bool) -> list[Kept]:
 def early_glitch(rows: Sequence[Kept], classifies: bool) -> int | None:
     """Of rows that no fence can judge, such as a model's first, the one that the others show to be wild, if any."""
     values = _values(rows, classifies)
-    far = np.abs(values - np.median(values, axis=0))
-    second, first = np.sort(far, axis=0)[-2:]
-    # A few rows show little of a tail, so the margin is wider.
-    # A target that is mostly one value may well have such a tail.
-    varied = second > 0
+    far = np.abs(values - np.sort(values, axis=0)[len(rows) // 2])
+    ordered = np.sort(far, axis=0)
+    # A target that is mostly one value may well have a long tail.
+    varied = ordered[-2] > 0
     if not classifies:
-        varied[-len(rows[0].y) :] = np.median(far[:, -len(rows[0].y) :], axis=0) > 0
-    wild = np.flatnonzero((first > FENCE**2 * second) & varied)
+        varied[-len(rows[0].y) :] = ordered[len(rows) // 2, -len(rows[0].y) :] > 0
+    # A few rows show little of a tail, so the margin is wider.
+    wild = np.flatnonzero((ordered[-1] > FENCE**2 * ordered[-2]) & varied)
     return int(far[:, wild[0]].argmax()) if len(wild) else None

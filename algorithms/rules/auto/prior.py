@@ -76,7 +76,7 @@ def _best(
 
 @lean
 def _reflect(reduced: Floats, tau: Floats, side: Floats) -> None:
-    """Bring c to the basis in which C is tridiagonal, by the Householder reflections that LAPACK has left in its rows."""
+    """Bring c to the basis in which C is tridiagonal, by the reflections that LAPACK has left in its rows."""
     for j in range(len(side) - 1):
         along = side[j + 1]
         for m in range(j + 2, len(side)):

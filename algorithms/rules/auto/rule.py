@@ -40,16 +40,13 @@ class Auto(Learner):
 
     def _advance(self, state: State, batch: Batch, start: int, scores: Floats) -> int:
         """Learn as far as the next row at which something has to be decided."""
-        tally, trial = tally_of(state), kept.places(state, "trial")
-        rows, overruled, asleep = int(tally["rows"]), tally["overruled"], FORMER + "tally" in state
+        rows, trial, asleep = int(tally_of(state)["rows"]), kept.places(state, "trial"), FORMER + "tally" in state
         # What is held back or dormant is heard again each time the rows have doubled, and halfway there.
         pace = max(1 << rows.bit_length() >> 2, 32) if asleep or "held heads" in state else _NEVER
         count = due = pace - rows % pace
         if trying := bool(trial) or rows == 0 or (asleep and due == pace):
             count = 1 if trial and trial[-1] else min(due, TRIAL_ROWS - len(trial) % TRIAL_ROWS)
         stop, why = self.run(state, batch, start, min(start + count, len(scores)), scores, True, not trying)
-        if tally["overruled"] > overruled:
-            events.note(state, events.Event.SORTED, tally["overruled"] - overruled)
         if why == loop.WILD and _faulty_terms(state):
             scores[stop] = self.predictor(state).scores(dense(batch.x[stop : stop + 1]))[0]
         first = start if trying else stop - (why == loop.LEAPT)

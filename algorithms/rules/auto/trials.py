@@ -92,7 +92,7 @@ class Trial:
     def _judge_first(self, rows: list[Kept]) -> None:
         """Start again without any of a model's first rows that the others show to be wild; and under a log link, from a
         positive target, since a 0 says nothing of the units."""
-        first = next((at for at, row in enumerate(rows) if self._family.link is not Link.LOG or row.y.all()), 0)
+        first = next((at for at, row in enumerate(rows) if self._family.link is not Link.LOG or all(row.y)), 0)
         rows = [rows[first], *rows[:first], *rows[first + 1 :]]
         if first or kept.early_glitch(rows, self._family.classifies) is not None:
             self._learn_all_but_a_glitch(self._learner.start(*self._shape), rows)
