@@ -50,8 +50,8 @@ class Learned(NamedTuple):
 
 def learn(model: Model, rows: Rows, served: Sequence[Served] = ()) -> Learned:
     """One update a row, in order. With `served`, metrics score those predictions. Raises `RowError` at a bad row."""
-    state, notices = model.state, list[Notice]()
-    rows = keyed(model.spec.by, rows)
+    notices: list[Notice] = []
+    state, rows = model.state, keyed(model.spec.by, rows)
     if rows.labels is not None and state.classes is not None:
         state.classes.refuse_quantities(rows.labels, model.config.classifier)
     is_first = not state.rows and state.fitted is None

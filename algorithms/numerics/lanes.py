@@ -93,21 +93,22 @@ def _intrinsic(typer: Callable[..., Any]) -> Any:
     return intrinsic(typer)
 
 
-def _address(context: Any, builder: Any, signature: Any, given: Any) -> Any:
-    array = context.make_array(signature.args[0])(context, builder, given[0])
-    return builder.bitcast(builder.gep(array.data, [given[1]]), _VECTOR.as_pointer())
+def address(context: Any, builder: Any, signature: Any, given: Any, vector: Any = _VECTOR, first: int = 0) -> Any:
+    """Of the `vector` that an intrinsic's arguments name, from the `first`: an array, and then a place in it."""
+    array = context.make_array(signature.args[first])(context, builder, given[first])
+    return builder.bitcast(builder.gep(array.data, [given[first + 1]]), vector.as_pointer())
 
 
 @_intrinsic
 def load(_: Any, array: Any, at: Any) -> Any:
     """From place `at` of a flattened array."""
-    return _LANES(array, types.intp), lambda *parts: parts[1].load(_address(*parts), align=8)
+    return _LANES(array, types.intp), lambda *parts: parts[1].load(address(*parts), align=8)
 
 
 @_intrinsic
 def store(_: Any, array: Any, at: Any, values: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, given: Any) -> None:
-        builder.store(given[2], _address(context, builder, signature, given), align=8)
+        builder.store(given[2], address(context, builder, signature, given), align=8)
 
     return types.void(array, types.intp, _LANES), build
 
@@ -118,7 +119,7 @@ def prefetch(_: Any, array: Any, at: Any) -> Any:
 
     def build(context: Any, builder: Any, signature: Any, given: Any) -> None:
         # For reading, into the nearest cache, as data.
-        place = _address(context, builder, signature, given)
+        place = address(context, builder, signature, given)
         _call(builder, "llvm.prefetch.p0", ir.VoidType(), place, *map(_INT, (0, 3, 1)))
 
     return types.void(array, types.intp), build

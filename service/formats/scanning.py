@@ -8,6 +8,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from algorithms.numerics.compiled import lean
+from algorithms.numerics.lanes import address
 from service.formats.lines import Bytes, OutBytes
 
 SPAN = 64
@@ -19,15 +20,10 @@ _SPACE = ord(" ")
 _BYTE = ir.IntType(8)
 
 
-def _address(context: Any, builder: Any, kind: Any, array: Any, at: Any, size: int) -> Any:
-    start = context.make_array(kind)(context, builder, array).data
-    return builder.bitcast(builder.gep(start, [at]), ir.VectorType(_BYTE, size).as_pointer())
-
-
 @intrinsic  # type: ignore[untyped-decorator]
 def _whole_mask(_: Any, data: Any, at: Any, first: Any, second: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, given: Any) -> Any:
-        span = builder.load(_address(context, builder, data, given[0], given[1], SPAN), align=1)
+        span = builder.load(address(context, builder, signature, given, ir.VectorType(_BYTE, SPAN)), align=1)
         found = builder.icmp_unsigned("<=", span, span.type([_SPACE] * SPAN))
         for byte in given[2:]:
             one = builder.insert_element(span.type(ir.Undefined), byte, ir.IntType(32)(0))
@@ -41,8 +37,8 @@ def _whole_mask(_: Any, data: Any, at: Any, first: Any, second: Any) -> Any:
 @intrinsic  # type: ignore[untyped-decorator]
 def _move(_: Any, data: Any, at: Any, out: Any, to: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, given: Any) -> None:
-        span = builder.load(_address(context, builder, data, given[0], given[1], SLACK), align=1)
-        builder.store(span, _address(context, builder, out, given[2], given[3], SLACK), align=1)
+        source, target = (address(context, builder, signature, given, ir.VectorType(_BYTE, SLACK), at) for at in (0, 2))
+        builder.store(builder.load(source, align=1), target, align=1)
 
     return types.void(data, types.intp, out, types.intp), build
 
@@ -53,9 +49,7 @@ def word(_: Any, text: Any, at: Any, size: Any) -> Any:
 
     def build(context: Any, builder: Any, signature: Any, given: Any) -> Any:
         whole = ir.IntType(8 * WORD)
-        loaded = builder.bitcast(
-            builder.load(_address(context, builder, text, given[0], given[1], WORD), align=1), whole
-        )
+        loaded = builder.load(address(context, builder, signature, given, whole), align=1)
         # The first bytes are the lowest, on every processor that numba supports.
         beyond = builder.shl(whole(-1), builder.mul(given[2], whole(8)))
         beyond = builder.select(builder.icmp_signed("<", given[2], whole(WORD)), beyond, whole(0))

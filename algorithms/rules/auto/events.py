@@ -39,5 +39,6 @@ def between(before: State, after: State) -> list[Notice]:
     overruled = tally_of(after)["overruled"]
     found = [_SORTED] if overruled and (not before or overruled > tally_of(before)["overruled"]) else []
     if "events" in after:
-        found += [_NOTICES[Event(event)] for event in np.flatnonzero(after["events"] > before.get("events", 0))]
+        happened = after["events"] > before.get("events", 0)
+        found += [notice for event, notice in _NOTICES.items() if happened[event]]
     return found

@@ -111,8 +111,8 @@ def discount(state: State, share: float) -> None:
 def _system(state: State, settings: Settings) -> tuple[_System, float, float, bool]:
     """With the least prior that rounding allows, the usual one, and whether a fit's penalty takes its place."""
     grams, width = len(state["gram"]), len(state["given"])
-    shapes = (grams, width, width), (grams, len(state["moment"]) // grams, width), grams, (grams, width), width
-    system = _System(*map(np.empty, shapes))
+    matrices, sides = np.empty((grams, width, width)), np.empty((grams, len(state["moment"]) // grams, width))
+    system = _System(matrices, sides, np.empty(grams), np.empty((grams, width)), np.empty(width))
     sums = state["table"], state["outputs"], state["tally"], state["given"], state["gram"], state["moment"]
     return system, *_centre(settings, *sums, *system)
 

@@ -48,10 +48,10 @@ def places(state: State, name: str) -> list[float]:
 
 
 def add(state: State, name: str, rows: Sequence[Kept]) -> None:
-    heads = state.get(f"{name} heads", NO_FLOATS).ravel(), *([*row[:_LENGTH], len(row.x), *row.y] for row in rows)
-    cells = state.get(f"{name} cells", NO_FLOATS), *(part for row in rows for part in (row.terms, row.x))
-    state[f"{name} cells"] = np.concatenate(cells)
-    state[f"{name} heads"] = np.concatenate(heads).reshape(-1, len(heads[-1]))
+    heads = np.array([[*row[:_LENGTH], len(row.x), *row.y] for row in rows])
+    cells = [part for row in rows for part in (row.terms, row.x)]
+    state[f"{name} cells"] = np.concatenate([state.get(f"{name} cells", NO_FLOATS), *cells])
+    state[f"{name} heads"] = np.concatenate([state.get(f"{name} heads", heads[:0]), heads])
 
 
 def store(state: State, name: str, rows: Sequence[Kept]) -> None:
