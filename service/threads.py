@@ -42,6 +42,10 @@ def off_loop(function: Callable[[*Arguments], T], *arguments: *Arguments) -> asy
     return asyncio.get_running_loop().run_in_executor(_short, function, *arguments)
 
 
+async def off_loop_if(long: bool, function: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+    return await off_loop(function, *arguments) if long else function(*arguments)
+
+
 def in_lane(function: Callable[[], T], *, training: bool, large: bool) -> asyncio.Future[T]:
     """For work that may take minutes, or wait for memory. It has a context of its own.
 

@@ -19,14 +19,11 @@ from service.api.call import Call
 from service.api.early import whole_body
 from service.api.queries import FitQuery
 from service.api.reading import Blocks, reading_for, remembered
-from service.api.replies import Reply, described, encode, with_warnings
+from service.api.replies import Reply, described, encode, is_slow_to_describe, with_warnings
 from service.formats.reading import left_out_notices
 from service.store.fits import Refit, marked
 from service.store.record import Columns
-from service.threads import is_long, off_loop
-
-_WORK_A_WEIGHT = 2_000
-"""To write out a weight with its statistics, in the units of `is_long`."""
+from service.threads import off_loop_if
 
 
 async def fit(call: Call, model_id: str, query: FitQuery) -> Reply:
@@ -46,8 +43,7 @@ async def fit(call: Call, model_id: str, query: FitQuery) -> Reply:
         )
         return encode(with_warnings(found, reading.notices + left_out_notices(blocks.left_out) + model.state.notices))
 
-    listed = max(model.state.width(), model.state.schema.columns.size) * model.state.outputs
-    return Reply(await off_loop(content) if is_long(_WORK_A_WEIGHT * listed) or not config.is_linear else content())
+    return Reply(await off_loop_if(is_slow_to_describe(model), content))
 
 
 def held(blocks: Blocks, limits: Limits, stop: threading.Event) -> Iterator[tuple[int, Rows]]:

@@ -13,7 +13,7 @@ from algorithms.numerics.errors import InvalidInput, RowError, Unavailable
 from service.api.call import Call
 from service.api.learning import PLAIN, skipped_fields
 from service.api.queries import LabelsQuery
-from service.api.reading import pieces_of, reading_for, size_setting
+from service.api.reading import SLOW_JSON, pieces_of, reading_for, size_setting
 from service.api.replies import with_warnings
 from service.formats import catalog, json_body
 from service.formats.json_records import decode
@@ -23,16 +23,19 @@ from service.store.late_labels import LearnLabels
 from service.store.pending import PENDING, check_ids
 from service.store.record import Record
 from service.store.store import Store
-from service.threads import off_loop
+from service.threads import off_loop, off_loop_if
 
 _LABEL_BYTES = 2_000
 """What a label and its row take while they are learned, about."""
+_FEW_LABELS = 200
+"""So many are read in less time than a thread would take to hand them back."""
 _COUNT_WAIT = 1.0
 
 
 async def labels_body(call: Call, model_id: str, query: LabelsQuery) -> dict[str, Any]:
     if catalog.find(call.header(b"content-type")) is json_body.FORMAT:
-        document = await off_loop(decode, await call.body("max_json"))
+        body = await call.body("max_json")
+        document = await off_loop_if(len(body) > SLOW_JSON, decode, body)
         if not isinstance(document, dict):
             raise InvalidInput('Send an object: {"id": …, "y": …}.')
         return await labels(call, model_id, document, query)
@@ -58,8 +61,8 @@ async def labels(call: Call, model_id: str, document: dict[str, Any], query: Lab
     for field, values in document.items():
         if values is not None and (not isinstance(values, list) or len(values) != len(ids)):
             raise InvalidInput(f"id is a list of {len(ids)}, so {field} must be one too, with an entry for each.")
-    skip = query.on_error == "skip"
-    targets = await off_loop(_targets, document, reading_for(call, record, PLAIN, labelled=True), skip)
+    skip, reading = query.on_error == "skip", reading_for(call, record, PLAIN, labelled=True)
+    targets = await off_loop_if(len(ids) > _FEW_LABELS, _targets, document, reading, skip)
     return await _submit(call, model_id, LearnLabels(record, targets, skip), ids)
 
 

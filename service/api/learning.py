@@ -1,6 +1,5 @@
 """`learn`."""
 
-import functools
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -35,7 +34,7 @@ from service.store.learning import Learn
 from service.store.record import Position, Record
 from service.store.run import MAX_CAUSES
 from service.store.streams import LearnBlock, LearnRange, More, Passed, not_a_resend
-from service.threads import is_long, off_loop
+from service.threads import is_long, off_loop, off_loop_if
 
 MAX_INCLUDED_ROWS = 5_000_000
 _WEIGHT_WORK = 500
@@ -93,8 +92,8 @@ async def learn_rows(
     loss = outcomes.item(0) if count == 1 else float(outcomes[:, 0].mean())
     content = {"version": version, "n_samples": n_samples, "learned": count, "loss": loss}
     if include:
-        included = functools.partial(_included, record, include, outcomes, n_samples == count)
-        content |= await off_loop(included) if is_long(_WEIGHT_WORK * record.model.state.width()) else included()
+        long = is_long(_WEIGHT_WORK * record.model.state.width())
+        content |= await off_loop_if(long, _included, record, include, outcomes, n_samples == count)
     return with_warnings(content, notices + more) if notices or more else content
 
 

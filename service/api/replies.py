@@ -9,15 +9,19 @@ import numpy as np
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
+from algorithms.model.model import Model
 from algorithms.model.summary import summary
 from algorithms.numerics.errors import Notice
 from service.store.record import Record
+from service.threads import is_long
 
 JSON = (b"content-type", b"application/json")
 MAX_WARNINGS = 32
 STEP_VALUES = 1 << 16
 """Making Python numbers holds the GIL, so it is done for about this many at a time."""
 LARGE_REPLY = 1 << 20
+_WORK_A_WEIGHT = 2_000
+"""To write out a weight with its statistics, in the units of `is_long`."""
 _QUALITY = re.compile(r";\s*q=([01](\.\d*)?)")
 
 
@@ -80,6 +84,12 @@ def with_warnings(content: dict[str, Any], notices: Iterable[Notice]) -> dict[st
 def heading(record: Record) -> dict[str, Any]:
     classes = record.model.state.classes
     return {"version": record.version} if classes is None else {"version": record.version, "classes": classes.sorted()}
+
+
+def is_slow_to_describe(model: Model) -> bool:
+    """Whether its summary, or its weights, are too long to make on the event loop."""
+    listed = max(model.state.width(), model.state.schema.columns.size) * model.state.outputs
+    return is_long(_WORK_A_WEIGHT * listed) or not model.config.is_linear
 
 
 def described(model_id: str, record: Record) -> dict[str, Any]:

@@ -4,8 +4,7 @@ A message is the JSON body of that call, with `op` naming it; by default, one wi
 without is predicted. A list of messages gets a list of replies, which saves a control loop a round trip.
 """
 
-from collections.abc import Awaitable, Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 from starlette.types import Receive, Scope, Send
 
@@ -20,10 +19,9 @@ from service.api.reading import SLOW_JSON, reading_for
 from service.api.replies import STEP_VALUES, encode
 from service.formats import json_body
 from service.formats.json_records import decode
-from service.threads import off_loop
+from service.threads import off_loop_if
 
 MAX_MESSAGES = 1_000
-_Runner: TypeAlias = Callable[..., Awaitable[Any]]
 
 
 async def serve(call: Call, model_id: str, scope: Scope, receive: Receive, send: Send) -> None:
@@ -34,11 +32,11 @@ async def serve(call: Call, model_id: str, scope: Scope, receive: Receive, send:
     await send({"type": "websocket.accept", "subprotocol": SUBPROTOCOL if SUBPROTOCOL in offers else offers[0]})
     while (message := await receive())["type"] == "websocket.receive":
         body = message.get("bytes") or (message.get("text") or "").encode()
-        run: _Runner = off_loop if len(body) > SLOW_JSON else _at_once
+        long = len(body) > SLOW_JSON
         try:
-            document = await run(decode, body)
+            document = await off_loop_if(long, decode, body)
             many = isinstance(document, list) and 0 < len(document) <= MAX_MESSAGES
-            answer = await (_answers if many else _answer)(call, model_id, document, run)
+            answer = await (_answers if many else _answer)(call, model_id, document, long)
         except Exception as error:
             answer = encode(problem(error))
         try:
@@ -51,7 +49,7 @@ async def serve(call: Call, model_id: str, scope: Scope, receive: Receive, send:
             del answer
 
 
-async def _answers(call: Call, model_id: str, documents: list[Any], run: _Runner) -> bytes:
+async def _answers(call: Call, model_id: str, documents: list[Any], long: bool) -> bytes:
     """Once the replies so far are past the memory limit, each later message is refused without being acted on."""
     answers: list[bytes] = []
     size = checked = 0
@@ -65,16 +63,13 @@ async def _answers(call: Call, model_id: str, documents: list[Any], run: _Runner
         except VermisError as error:
             answers += [encode(problem(error))] * (len(documents) - len(answers))
             break
-        answers.append(await _answer(call, model_id, document, run))
+        answers.append(await _answer(call, model_id, document, long))
         size += len(answers[-1])
     return b"[%b]" % b",".join(answers)
 
 
-async def _at_once(function: Callable[..., Any], *arguments: Any) -> Any:
-    return function(*arguments)
-
-
-async def _answer(call: Call, model_id: str, document: Any, run: _Runner) -> bytes:
+async def _answer(call: Call, model_id: str, document: Any, long: bool) -> bytes:
+    """A `long` message is read off the event loop."""
     try:
         if not isinstance(document, dict):
             raise InvalidInput(
@@ -89,13 +84,13 @@ async def _answer(call: Call, model_id: str, document: Any, run: _Runner) -> byt
             call.require_write("learn")
             include = LearnQuery(include=document.pop("include")).include if "include" in document else ()
             reading = reading_for(call, record, learning.PLAIN, labelled=True)
-            rows = await run(json_body.from_object, document, reading)
+            rows = await off_loop_if(long, json_body.from_object, document, reading)
             return encode(await learning.learn_rows(call, model_id, record, rows, include, reading.notices))
         if op == "predict":
             options = {name: document.pop(name) for name in ("interval", "threshold") if name in document}
             asked = PredictQuery(**options).asked if options else PLAIN
             reading = reading_for(call, record, predicting.PLAIN, labelled=False)
-            rows = await run(json_body.from_object, document, reading)
+            rows = await off_loop_if(long, json_body.from_object, document, reading)
             return await predicting.predict_rows(call, model_id, record, rows, asked, reading.notices)
         raise InvalidInput("`op` must be `predict`, `learn` or `labels`.")
     except Exception as error:

@@ -370,7 +370,7 @@ class Store:
 
 
 def _is_small(write: Write) -> bool:
-    if write.uid != write.new_uid or write.items or write.frees:
+    if write.uid not in (None, write.new_uid) or write.items or write.frees:
         return False
     return len(write.snapshot or write.entry or b"") < _SMALL_WRITE
 

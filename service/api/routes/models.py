@@ -14,10 +14,10 @@ from service.api import labelling, schemas
 from service.api.call import Call, Reader, Writer
 from service.api.problems import problem
 from service.api.queries import ListQuery, ModelId, ReadQuery, WeightsQuery
-from service.api.replies import Reply, described, encode, reply
+from service.api.replies import Reply, described, encode, is_slow_to_describe, reply
 from service.store.record import Record
 from service.store.versions import Create, Delete, Replaced
-from service.threads import off_loop
+from service.threads import off_loop, off_loop_if
 
 router = APIRouter(prefix="/v1/models", tags=["Models"])
 cleaning_up = APIRouter(prefix="/v1/models", tags=["Cleaning up"])
@@ -35,7 +35,7 @@ Read = Annotated[ReadQuery, Query()]
 
 async def placed(model_id: str, done: Replaced) -> Reply:
     """The reply to a request that made or replaced a model."""
-    content = await off_loop(described, model_id, done.record)
+    content = await off_loop_if(is_slow_to_describe(done.record.model), described, model_id, done.record)
     response = reply(
         content | {"checkpoint": done.checkpoint} if done.checkpoint else content, 201 if done.created else 200
     )
