@@ -4,21 +4,14 @@
 changes, the held rows are learned anew, and the model is the one that it would have been had it known from the start.
 """
 
+import functools
+
 import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from algorithms.data import dates
-from algorithms.data.feature import DAY, INDICATOR_KINDS, TIME_KINDS, Feature
-from algorithms.data.kinds import (
-    AMBIGUOUS,
-    HARMONIC_ROWS,
-    Tally,
-    ambiguity,
-    kind_notices,
-    new_feature,
-    refuse_ambiguous,
-)
+from algorithms.data.feature import INDICATOR_KINDS, TIME_KINDS, Feature
+from algorithms.data.kinds import HARMONIC_ROWS, SoFar, Tally, judge
 from algorithms.data.options import ColumnOptions
 from algorithms.data.rows import Coded, Rows
 from algorithms.data.schema import Schema
@@ -29,8 +22,6 @@ MAX_ROWS = 10_000
 """Rows are held this long while dates could be day first or month first."""
 _CELLS = 1 << 16
 """Wide rows are held for fewer, since every snapshot stores them."""
-_DOUBTFUL_DAYS = 12
-"""Consecutive dates show their order by the thirteenth day. Others may never."""
 
 
 class Draft(Struct):
@@ -42,8 +33,8 @@ class Draft(Struct):
     count: int = 0
     tallies: dict[str, Tally] = {}
     """For the columns that have had more than plain numbers."""
-    in_doubt: list[str] = []
-    """The dates that are read day first for now."""
+    in_doubt: bool = False
+    """Some dates are read day first for now."""
 
     @staticmethod
     def begin(rows: Rows) -> "Draft | None":
@@ -59,29 +50,25 @@ class Draft(Struct):
         self, schema: Schema, spec: ColumnOptions, rows: Rows, notices: list[Notice]
     ) -> tuple["Draft", dict[str, Feature]]:
         """The draft with these rows tallied, and what each tallied column is now taken for."""
-        room = max(self.limit - self.count, 0)
-        tallies, in_doubt, verdicts = {}, [], {}
+        if not (self.tallies or rows.coded):
+            return self, {}
+        room, may_wait = max(self.limit - self.count, 0), self.count + len(rows) < MAX_ROWS
+        tallies, verdicts, doubts = {}, {}, list[Notice]()
         for name in dict.fromkeys([*self.tallies, *(rows.coded if room else ())]):
             tally = self._tally_so_far(name).merge(Tally.of(rows.column(name, slice(room))))
-            kind = spec.declared.get(name) or tally.kind_in_stream()
-            if kind == AMBIGUOUS:
-                tally = tally.merge(Tally.of(rows.column(name, slice(room, None))))
-                kind = tally.kind_in_stream()
-            if kind == AMBIGUOUS:
-                if self.count + len(rows) >= MAX_ROWS or _days(tally) > _DOUBTFUL_DAYS:
-                    refuse_ambiguous(name, kind, tally)
-                notices.append(Notice("ambiguous_date", f"{ambiguity(name, tally)} For now the day comes first."))
-                in_doubt.append(name)
-                kind = "date_dmy"
-            if tally.values:
-                tallies[name], verdicts[name] = tally, new_feature(kind, tally, spec, self.count)
-                if name not in spec.declared and (name not in schema or is_changed(schema, name, verdicts[name])):
-                    notices += kind_notices(name, kind, tally)
-        return replace(self, tallies=tallies, in_doubt=in_doubt), verdicts
+            if not tally.values:
+                continue
+            tallies[name], said = tally, list[Notice]()
+            later = rows.column(name, slice(room, None)) if len(rows) > room else None
+            verdicts[name] = judge(name, tally, spec, said, SoFar(self.count, later, may_wait))
+            doubts += [notice for notice in said if notice.code == "ambiguous_date"]
+            notices += said if name not in schema or is_changed(schema, name, verdicts[name]) else []
+        notices += doubts
+        return replace(self, tallies=tallies, in_doubt=bool(doubts)), verdicts
 
     def turning_row(self, verdicts: dict[str, Feature]) -> int:
         """The row of the next block at which dates get their harmonics; 0 if there is none."""
-        has_dates = any(feature.cycles for feature in verdicts.values())
+        has_dates = verdicts and any(feature.cycles for feature in verdicts.values())
         return max(HARMONIC_ROWS - self.count, 0) if has_dates else 0
 
     def holding(self, rows: Rows) -> "Draft | None":
@@ -90,12 +77,8 @@ class Draft(Struct):
         return replace(self, rows=[*self.rows, rows], count=count) if count < self.limit or self.in_doubt else None
 
     def _tally_so_far(self, name: str) -> Tally:
-        if name in self.tallies:
-            return Tally().merge(self.tallies[name])
-        tally = Tally()
-        for rows in self.rows:
-            tally = tally.merge(Tally.of(rows.column(name)))
-        return tally
+        earlier = [self.tallies[name]] if name in self.tallies else [Tally.of(rows.column(name)) for rows in self.rows]
+        return functools.reduce(Tally.merge, earlier, Tally())
 
 
 def is_changed(schema: Schema, name: str, verdict: Feature) -> bool:
@@ -116,7 +99,3 @@ def without_strays(rows: Rows, verdicts: dict[str, Feature], notices: list[Notic
                 notices.append(Notice("stray_word", detail))
                 columns[name] = Coded(np.where(stray, np.int32(-1), column.codes), column.levels, column.readings)
     return replace(rows, coded=columns)
-
-
-def _days(tally: Tally) -> int:
-    return len(np.unique(dates.seconds(list(tally.levels), "date_dmy") // DAY))

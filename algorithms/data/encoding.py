@@ -1,13 +1,11 @@
-"""Rows → columns, in four steps that `fit`, `learn` and `predict` all take.
+"""Rows → columns. `fit`, `learn` and `predict` all `read` their rows, and then `find` the entries' columns.
 
-1. `read` gives the numeric columns, with NaN for gaps, and everything else as entries by name.
-2. The gaps take their columns' means.
-3. `gaps` and `crosses` add entries for what was missing, and for interactions.
-4. `find` looks up each entry's column, and `known_cells` keeps those that have one.
-
-`encode` does this with the schema as it stands. `growth` adds to the schema on the way, and `survey` beforehand.
+They differ in which mean fills a gap, and in what a name without a column gets. `encode` takes the schema as it stands.
+`stream` lets it grow between the two steps, and `survey` reads all the rows first.
 """
 
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -98,13 +96,9 @@ def encode(schema: Schema, spec: ColumnOptions, rows: Rows, notices: list[Notice
     rows = aligned(schema, spec, rows)
     if notices is not None:
         hints.report_names(schema, spec, rows, notices)
-    numbers, parts = read(schema, spec, rows)
-    filled, cells = with_means(schema, numbers), []
-    parts += gaps(schema, spec, numbers) if schema.gaps and filled is not numbers else []
-    for part in parts + crosses(schema, spec, filled, parts):
+    (filled, parts), cells = read(schema, spec, rows, partial(with_means, schema)), []
+    for part in parts:
         columns = find(schema, part)
-        if schema.buckets and (unknown := columns == -1).any():
-            columns = find(schema, sharing(schema, part, unknown))
         cells.append(known_cells(schema, part, columns))
         if (unknown := columns == -1).any():
             if notices is not None and schema.columns.size:
@@ -114,8 +108,25 @@ def encode(schema: Schema, spec: ColumnOptions, rows: Rows, notices: list[Notice
     return Encoded(filled, cells)
 
 
-def read(schema: Schema, spec: ColumnOptions, rows: Rows, adding: bool = False) -> tuple[Floats, list[Entries]]:
-    """`adding` says that unknown levels are about to get columns."""
+def read(
+    schema: Schema, spec: ColumnOptions, rows: Rows, fill: Callable[[Floats], Floats], adding: bool = False
+) -> tuple[Floats, list[Entries]]:
+    """The numeric columns, and all else as entries by name: the features', their gaps', and the interactions' last.
+
+    `fill` gives the numbers without gaps, as the same array if they have none. With `adding`, unknown levels are about
+    to get columns.
+    """
+    numbers, parts = (rows.numbers, []) if schema.is_plain(rows) else split(schema, spec, rows, adding)
+    filled = fill(numbers)
+    if filled is not numbers:
+        parts += gaps(schema, spec, numbers)
+    if spec.interactions:
+        parts += [_crossed(schema, names, filled, parts) for names in spec.interactions]
+    return filled, parts
+
+
+def split(schema: Schema, spec: ColumnOptions, rows: Rows, adding: bool) -> tuple[Floats, list[Entries]]:
+    """The first step of `read`: the numeric columns with NaN for gaps, and the other features' entries."""
     parts: list[Entries] = []
     sent = {name: position for position, name in enumerate(rows.names)}
     numbers = rows.numbers
@@ -168,24 +179,32 @@ def gaps(schema: Schema, spec: ColumnOptions, numbers: Floats) -> list[Entries]:
     return parts
 
 
-def crosses(schema: Schema, spec: ColumnOptions, filled: Floats, parts: list[Entries]) -> list[Entries]:
-    products = []
-    for names in spec.interactions:
-        product, *others = (_factor(schema, name, filled, parts) for name in names)
-        for factor in others:
-            _refuse_large(product := entries.crossed(product, factor, "*".join(names)))
-        products.append(product)
-    return products
+def _crossed(schema: Schema, names: list[str], filled: Floats, parts: list[Entries]) -> Entries:
+    product, *others = (_factor(schema, name, filled, parts) for name in names)
+    for factor in others:
+        _refuse_large(product := entries.crossed(product, factor, "*".join(names)))
+    return product
 
 
 def find(schema: Schema, part: Entries, writer: bool = False) -> Ints:
-    """The column of each entry: −1 if unknown, or OMITTED."""
+    """The column of each entry, its own or a shared one: −1 if unknown, or OMITTED."""
+    columns = find_own(schema, part, writer)
+    if schema.buckets and (unknown := columns == -1).any():
+        return find_own(schema, sharing(schema, part, unknown))
+    return columns
+
+
+def find_own(schema: Schema, part: Entries, writer: bool = False) -> Ints:
     if part.owner is None or part.names is None:
         return schema.columns.find_indexed(part.indices, part.names, writer)
-    columns = schema.columns.find(part.names)
-    if (feature := schema.features.get(part.owner)) and feature.omitted is not None:
-        columns[[name == feature.omitted for name in part.names]] = OMITTED
-    return columns.take(part.indices)
+    return find_names(schema, part.owner, part.names).take(part.indices)
+
+
+def find_names(schema: Schema, owner: str | None, names: Sequence[str]) -> Ints:
+    columns = schema.columns.find(names)
+    if (feature := schema.features.get(owner or "")) and feature.omitted is not None:
+        columns[[name == feature.omitted for name in names]] = OMITTED
+    return columns
 
 
 def sharing(schema: Schema, part: Entries, unknown: Array) -> Entries:

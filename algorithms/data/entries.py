@@ -29,7 +29,7 @@ class Entries(NamedTuple):
     owner: str | None = None
     """The feature or interaction that they come from. Without one, each name is a feature of its own."""
 
-    def where(self, kept: Array) -> "Entries":
+    def where(self, kept: Array | slice) -> "Entries":
         return self._replace(rows=self.rows[kept], indices=self.indices[kept], values=self.values[kept])
 
     def compact(self) -> "Entries":
@@ -40,6 +40,19 @@ class Entries(NamedTuple):
         else:
             used, indices = np.unique(self.indices, return_inverse=True)
         return self._replace(indices=indices.astype(np.int32), names=named(used.astype(np.int32), self.names))
+
+    def first_rows(self) -> dict[str, int]:
+        """Each name's first row, in order. One sort of indices and places together is far quicker than a stable one."""
+        pairs = np.sort(self.indices.astype(np.int64) << 32 | np.arange(len(self.rows)))
+        places = np.sort(pairs[np.diff(pairs >> 32, prepend=-1) != 0] & 0xFFFFFFFF)
+        found: dict[str, int] = {}
+        for name, row in zip(named(self.indices[places], self.names), self.rows[places].tolist(), strict=True):
+            found.setdefault(name, row)
+        return found
+
+    def count_levels(self) -> int:
+        """Of a category's entries, those that are not blanks."""
+        return int(np.count_nonzero(self.indices != len(self.names or ()) - 1))
 
     def named_as(self, wanted: Callable[[str], bool]) -> "Entries":
         part = self.compact()

@@ -44,6 +44,8 @@ class Feature(Struct, omit_defaults=True):
     """A category's distinct values, and all its values."""
     closed: bool = False
     """The category is an identifier, and takes no more levels."""
+    met: Ints | None = None
+    """For one that a fit left out as an identifier: a checksum of each distinct value, while they may yet repeat."""
 
     def column_names(self, name: str) -> list[str]:
         """The names of its numeric columns. A date counts days since 1970."""

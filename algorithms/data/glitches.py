@@ -46,10 +46,11 @@ def observe(x: Matrix, weight: Vector, before: Matrix, after: OutMatrix) -> tupl
     return has_gaps, has_far, has_code
 
 
-def follow(x: Floats, weight: Floats, before: Floats, usual: Floats, filled: Floats) -> Floats:
-    """`usual` after these rows, from both tables before them. Gaps get their means in `filled`, a copy of `x`."""
-    usual = widened(usual, x.shape[1])
-    return usual if _follow(x, weight, before.copy(), usual, np.empty(x.shape[1]), filled) else NO_DOUBT
+def follow(x: Floats, weight: Floats, before: Floats, usual: Floats, has_gaps: bool) -> tuple[Floats, Floats]:
+    """From both tables before these rows: `usual` after them, and the rows with each gap filled by the mean so far."""
+    usual, filled = usual.copy() if usual.size else widened(usual, x.shape[1]), x.copy() if has_gaps else NO_DOUBT
+    in_doubt = _follow(x, weight, before.copy(), usual, np.empty(x.shape[1]), filled)
+    return usual if in_doubt else NO_DOUBT, filled if has_gaps else x
 
 
 def widened(usual: Floats, width: int) -> Floats:

@@ -6,9 +6,8 @@ import numpy as np
 
 from algorithms.data.entries import Entries, gap_name
 from algorithms.data.glitches import is_code
-from algorithms.data.kinds import MANY_LEVELS
 from algorithms.data.options import ColumnOptions
-from algorithms.data.rows import Rows, listed, named, spell
+from algorithms.data.rows import Rows, listed, spell
 from algorithms.data.schema import Schema, refuse_undeclared
 from algorithms.numerics.arrays import Floats
 from algorithms.numerics.errors import Notice, RowError
@@ -44,14 +43,13 @@ def report_absent(schema: Schema, spec: ColumnOptions, rows: Rows, notices: list
 
 def report_unknown(schema: Schema, spec: ColumnOptions, unknown: Entries, notices: list[Notice]) -> None:
     """New words, tags and combinations are usual, and go unreported."""
-    feature = schema.features.get(unknown.owner or "")
-    if unknown.owner is None or (feature is not None and feature.kind == "category"):
-        indices, first = np.unique(unknown.indices, return_index=True)
-        names = named(indices, unknown.names)
-        if unknown.owner is None:
-            refuse_undeclared(spec, names, unknown.rows[first].tolist())
-            notices.append(_left_out(names))
-        elif names := [name for name in names if name != gap_name(unknown.owner)]:
+    if unknown.owner is None:
+        rows = unknown.first_rows()
+        refuse_undeclared(spec, list(rows), list(rows.values()))
+        notices.append(_left_out(list(rows)))
+    elif schema.kind_of(unknown.owner) == "category":
+        names = [name for name in unknown.first_rows() if name != gap_name(unknown.owner)]
+        if names:
             notices.append(Notice("unknown_category", f"Not known to the model, and so average: {listed(names)}."))
 
 
@@ -106,21 +104,3 @@ def code_notices(schema: Schema, found: set[tuple[float, int]]) -> list[Notice]:
         )
         notices.append(Notice("suspected_missing_code", detail))
     return notices
-
-
-def is_id_like(levels: int, values: int) -> bool:
-    """Whether most of a category's values were new: too few repeat for their weights to mean anything."""
-    return levels > 0.6 * values and levels >= MANY_LEVELS
-
-
-def id_notices(schema: Schema, spec: ColumnOptions) -> list[Notice]:
-    """For a stream, where a column cannot be left out: its values may yet repeat."""
-    return [
-        Notice(
-            "id_like",
-            f"{name!r:.80} looks like an identifier: most rows bring a new value, which adds a weight and teaches "
-            "nothing. Leave it out, or give it as `category` or `text` in `kinds`.",
-        )
-        for name, feature in schema.features.items()
-        if feature.closed or (feature.seen and is_id_like(feature.levels, feature.seen) and not spec.wants(name))
-    ]

@@ -1,25 +1,28 @@
 """What a column is, judged from a tally of its cells: all of them in `fit`, and a stream's first in `learn`."""
 
 import re
+from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
 
-from algorithms.data import dates
+from algorithms.data import dates, identifiers
 from algorithms.data.feature import DAY, HARMONICS, NUMERAL, TIME_KINDS, WAVES, Feature
+from algorithms.data.identifiers import MANY_LEVELS
 from algorithms.data.options import ColumnOptions
 from algorithms.data.rows import TAGS, Coded, Label, spell
 from algorithms.numerics.arrays import NO_FLOATS, NO_INDICES, Floats
 from algorithms.numerics.errors import Notice, RowError
 
-AMBIGUOUS = "date_ambiguous"
+_AMBIGUOUS = "date_ambiguous"
 NUMERIC_SHARE = 0.95
 """A column with more numbers than this is numeric, and a word in it is an error."""
-MANY_LEVELS = 30
 _ROWS_A_HARMONIC = 20
 """Each further harmonic adds two terms, and a term needs some ten rows."""
 HARMONIC_ROWS = _ROWS_A_HARMONIC * HARMONICS["day"][1]
 """A stream gets its harmonics all at once, after this many rows."""
+_DOUBTFUL_DAYS = 12
+"""Consecutive dates show their order by the thirteenth day. Others may never."""
 _NOT_A_NUMBER = frozenset({"NaN", "nan", "Infinity", "-Infinity", "inf", "-inf"})
 _CODE = re.compile(r"[A-Z]{1,2}[-.]?[0-9][0-9.]+")
 _PADDED = re.compile(r"[+-]?0[0-9]")
@@ -37,27 +40,33 @@ class Tally(Struct):
 
     @staticmethod
     def of(column: Coded | None) -> "Tally":
+        tally = Tally()
         if column is None or not len(codes := column.codes[column.codes >= 0]):
-            return Tally()
-        counts, values = np.bincount(codes, minlength=len(column.levels)), column.values()
-        words = [code for code, value in enumerate(values) if isinstance(value, str)]
-        quoted = [code for code in words if NUMERAL.fullmatch(spell(values[code]))] if column.readings is None else []
-        levels = dict.fromkeys([spell(column.levels[code]) for code in np.flatnonzero(counts).tolist()])
-        count = int(counts[words].sum())
-        return Tally(values[codes[0]], len(codes) - count, count, int(counts[quoted].sum()), levels)
+            return tally
+        values = column.values()
+        for level, value, count in zip(column.levels, values, np.bincount(codes).tolist(), strict=False):
+            if count:
+                tally.levels[spell(level)] = None
+                if isinstance(value, str):
+                    tally.words += count
+                    tally.quoted += count if column.readings is None and NUMERAL.fullmatch(value) else 0
+        tally.first, tally.numbers = values[codes[0]], len(codes) - tally.words
+        return tally
 
     def merge(self, later: "Tally") -> "Tally":
-        """It takes over this tally's levels."""
-        self.levels.update(later.levels)
-        counts = self.numbers + later.numbers, self.words + later.words, self.quoted + later.quoted
-        return Tally(later.first if self.first is None else self.first, *counts, self.levels)
+        """In place."""
+        self.first = later.first if self.first is None else self.first
+        self.numbers += later.numbers
+        self.words += later.words
+        self.quoted += later.quoted
+        self.levels |= later.levels
+        return self
 
     @property
     def values(self) -> int:
         return self.numbers + self.words
 
     def kind(self) -> str:
-        """It may be AMBIGUOUS."""
         if any(level.startswith(TAGS) for level in self.levels):
             return "tags"
         numbers = self.numbers + (self.quoted if self.numbers or self._quotes_quantities() else 0)
@@ -95,18 +104,66 @@ class Tally(Struct):
         return all(NUMERAL.fullmatch(level) or _CODE.fullmatch(level) for level in self.levels)
 
 
-def new_feature(kind: str, tally: Tally, spec: ColumnOptions, learned: int | None = None) -> Feature:
-    """A feature, before `Schema.add` gives it its slot. For a stream, `learned` is its rows so far."""
+class SoFar(NamedTuple):
+    """Where a stream stands, when a column has to be judged before all its cells are seen."""
+
+    rows: int
+    later: Coded | None
+    """Cells of the same block that are past the tally. They count only to settle the order of a date."""
+    may_wait: bool
+    """Whether the verdict can still be changed."""
+
+
+def judge(name: str, tally: Tally, spec: ColumnOptions, notices: list[Notice], so_far: SoFar | None = None) -> Feature:
+    """What a column is taken for. Without `so_far`, the tally is of all its cells."""
+    kind = spec.declared.get(name) or _inferred(name, tally, notices, so_far)
     if kind in TIME_KINDS:
-        seconds = dates.seconds(list(tally.levels), kind)
-        seconds = seconds[np.isfinite(seconds)]
-        waves = (_fitted_waves if learned is None else _streamed_waves)(seconds, tally.values, kind)
-        # A basis makes harmonics of its own, and grows steeply with its inputs.
-        is_simple = spec.has_basis or (learned is not None and learned < HARMONIC_ROWS)
-        return Feature(kind, 0, tuple(wave for wave in waves if wave in HARMONICS or not is_simple))
+        return Feature(kind, 0, _cycles(kind, tally, spec, so_far))
+    feature = new_feature(kind, spec)
+    if so_far is None and kind == "category" and not spec.sparse:
+        feature.seen = tally.values
+        if identifiers.is_id_like(len(tally.levels), tally.values) and not spec.wants(name):
+            return identifiers.left_out(name, tally.levels, tally.values, notices)
+    if name not in spec.declared and kind == "category" and tally.numbers:
+        notices.append(
+            Notice("mixed_column", f"{name!r:.80} holds both numbers and words, and was read as categories.")
+        )
+    if name not in spec.declared and kind == "number" and tally.quoted:
+        detail = f"{name!r:.80} holds numbers in quotes, and was read as numbers. If they are codes, say so in `kinds`."
+        notices.append(Notice("quoted_numbers", detail))
+    return feature
+
+
+def new_feature(kind: str, spec: ColumnOptions) -> Feature:
+    """Of any kind but a date or time, before `Schema.add` gives it its slot."""
     if kind in ("number", "boolean"):
         return Feature("number", -1 if spec.sparse else 0)
     return Feature(kind, head=NO_INDICES, counts=NO_FLOATS) if kind == "category" else Feature(kind)
+
+
+def _inferred(name: str, tally: Tally, notices: list[Notice], so_far: SoFar | None) -> str:
+    kind = tally.kind() if so_far is None else tally.kind_in_stream()
+    if kind == _AMBIGUOUS and so_far is not None:
+        kind = tally.merge(Tally.of(so_far.later)).kind_in_stream()
+    if kind != _AMBIGUOUS:
+        return kind
+    detail = (
+        f"{name!r:.80} holds dates such as {tally.first!r:.40}, which could be day first or month first. "
+        "Send ISO dates, or give it as `date_dmy` or `date_mdy` in `kinds`."
+    )
+    days = np.unique(dates.seconds(list(tally.levels), "date_dmy") // DAY)
+    if so_far is None or not so_far.may_wait or len(days) > _DOUBTFUL_DAYS:
+        raise RowError(detail, code="ambiguous_date")
+    notices.append(Notice("ambiguous_date", f"{detail} For now the day comes first."))
+    return "date_dmy"
+
+
+def _cycles(kind: str, tally: Tally, spec: ColumnOptions, so_far: SoFar | None) -> tuple[str, ...]:
+    seconds = dates.seconds(list(tally.levels), kind)
+    waves = (_fitted_waves if so_far is None else _streamed_waves)(seconds[np.isfinite(seconds)], tally.values, kind)
+    # A basis makes harmonics of its own, and grows steeply with its inputs.
+    is_simple = spec.has_basis or (so_far is not None and so_far.rows < HARMONIC_ROWS)
+    return tuple(wave for wave in waves if wave in HARMONICS or not is_simple)
 
 
 def _fitted_waves(seconds: Floats, rows: int, kind: str) -> list[str]:
@@ -129,26 +186,3 @@ def _streamed_waves(seconds: Floats, rows: int, kind: str) -> list[str]:
     weekly = [wave for wave in WAVES if wave.startswith("week")]
     yearly = [wave for wave in _fitted_waves(seconds, rows, kind) if wave.startswith("year")]
     return daily if kind == "time" else (daily if (seconds % DAY).any() else daily[:1]) + weekly + yearly
-
-
-def kind_notices(name: str, kind: str, tally: Tally) -> list[Notice]:
-    """What to say of a kind that was inferred, and might have been another."""
-    if kind == "category" and tally.numbers:
-        detail = f"{name!r:.80} holds both numbers and words, and was read as categories."
-        return [Notice("mixed_column", detail)]
-    if kind == "number" and tally.quoted:
-        detail = f"{name!r:.80} holds numbers in quotes, and was read as numbers. If they are codes, say so in `kinds`."
-        return [Notice("quoted_numbers", detail)]
-    return []
-
-
-def ambiguity(name: str, tally: Tally) -> str:
-    return (
-        f"{name!r:.80} holds dates such as {tally.first!r:.40}, which could be day first or month first. "
-        "Send ISO dates, or give it as `date_dmy` or `date_mdy` in `kinds`."
-    )
-
-
-def refuse_ambiguous(name: str, kind: str, tally: Tally) -> None:
-    if kind == AMBIGUOUS:
-        raise RowError(ambiguity(name, tally), code="ambiguous_date")

@@ -18,8 +18,6 @@ from algorithms.numerics.arrays import NO_INDICES, Floats, Ints
 from algorithms.numerics.errors import InvalidInput, RowError, require
 from algorithms.numerics.limits import Limits
 
-HEAD_LEVELS = 100
-"""An unknown level takes the mean over this many known ones at most, so that it never costs more."""
 MIN_GAPS = 10
 """A number gets an indicator for its gaps once it has had this many. Fewer would only fit their own noise."""
 MAX_DENSE_WIDTH = 128
@@ -59,13 +57,20 @@ class Schema(Struct):
     def is_narrow(self) -> bool:
         return self.columns.size <= max(MAX_DENSE_WIDTH, 2 * len(self.numeric))
 
+    def kind_of(self, name: str | None) -> str | None:
+        feature = self.features.get(name or "")
+        return None if feature is None else feature.kind
+
+    def change(self, name: str, **fields: object) -> None:
+        self.features = self.features | {name: replace(self.features[name], **fields)}
+
     def add(self, new: dict[str, Feature], limits: Limits) -> None:
         """Add features, with a column for each of their numbers."""
         names: list[str] = []
         self.features = self.features | new
         for name, feature in new.items():
             if feature.slot >= 0:
-                feature.slot = len(self.numeric) + len(names)
+                self.features[name] = replace(feature, slot=len(self.numeric) + len(names))
                 names += feature.column_names(name)
         if len(set(names)) < len(names) or any(name in self.columns for name in names):
             raise InvalidInput(f"Two of the features {listed(list(new))} would share a column's name. Rename one.")
@@ -182,6 +187,7 @@ class Schema(Struct):
                 fits = head is not None and counts is not None and head.shape == counts.shape == (head.size,)
                 inside = head is not None and ((head >= OMITTED) & (head != -1) & (head < self.columns.size)).all()
                 require(fits and inside, name)
+            require(feature.met is None or (feature.met.ndim == 1 and feature.kind == "ignored"), name)
         require(slots == count and self.buckets >= 0, "the numeric columns")
         self.sums.check(self.columns.size)
 
@@ -189,15 +195,6 @@ class Schema(Struct):
 @functools.lru_cache(64)
 def _plain_features(names: tuple[str, ...]) -> tuple[tuple[str, ...], dict[str, Feature]]:
     return names, {name: Feature("number", slot) for slot, name in enumerate(names)}
-
-
-def with_levels(feature: Feature, columns: Ints, weights: Floats | None = None) -> Feature:
-    """A category with more levels. Among very many, a new one is best given no effect, as it has when it is learned."""
-    levels, head, counts = feature.levels + len(columns), feature.head, feature.counts
-    if head is None or counts is None or (levels > HEAD_LEVELS and feature.omitted is None):
-        return replace(feature, levels=levels, head=None, counts=None)
-    counts = np.append(counts, np.zeros(len(columns)) if weights is None else weights)
-    return replace(feature, levels=levels, head=np.append(head, columns)[:HEAD_LEVELS], counts=counts[:HEAD_LEVELS])
 
 
 def declared_columns(spec: ColumnOptions) -> list[str]:

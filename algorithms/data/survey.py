@@ -1,20 +1,21 @@
-"""The schema for `fit`, from whole columns. Each step is a summary that parts of the data merge."""
+"""The encoder in `fit`: the schema grows once all the rows are seen. Each pass gives a summary that parts merge."""
 
 import operator
 from collections.abc import Callable, Iterable
-from functools import partial
+from functools import partial, reduce
 from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
 from algorithms.data import encoding, glitches, hints, sums, suspects
 from algorithms.data.entries import Entries, gap_name
-from algorithms.data.feature import OMITTED, Feature
-from algorithms.data.kinds import Tally, kind_notices, new_feature, refuse_ambiguous
+from algorithms.data.feature import Feature
+from algorithms.data.growth import Growth, Newcomers
+from algorithms.data.kinds import Tally, judge
 from algorithms.data.options import ColumnOptions
 from algorithms.data.positions import aligned, dense_names
 from algorithms.data.rows import Rows, listed
-from algorithms.data.schema import MIN_GAPS, Schema, declared_columns, refuse_undeclared, with_levels
+from algorithms.data.schema import Schema, declared_columns, refuse_undeclared
 from algorithms.numerics import moments
 from algorithms.numerics.arrays import Floats, Ints
 from algorithms.numerics.errors import Notice, RowError
@@ -36,26 +37,26 @@ def on_rows(function: Callable[[Rows], T], part: Part) -> T:
 
 def survey(parts: Partitions[Part], spec: ColumnOptions, limits: Limits, notices: list[Notice]) -> Schema:
     outline = parts.reduce(_outline, _Outline.merge)
-    features = _features(parts, spec, outline, notices)
-    schema = Schema()
-    schema.add(features, limits)
-    table, names = parts.reduce(partial(on_rows, partial(_contents, schema, spec, False)), _merge_contents)
+    features, growth = _features(parts, spec, outline, notices), Growth(Schema(), spec, limits, notices)
+    growth.add_features(features)
+    table, found = parts.reduce(partial(on_rows, partial(_contents, growth.schema, spec)), _merge_contents)
 
     # A column without values says nothing, and would only make the design singular.
     has_values = moments.fields(table).low < np.inf
-    if empty := [name for name, feature in features.items() if feature.slot >= 0 and not has_values[feature.slot]]:
+    if empty := [name for name, each in growth.schema.features.items() if each.slot >= 0 and not has_values[each.slot]]:
         notices.append(Notice("empty_feature", f"Without any value, and so left out: {listed(empty)}."))
-        schema, table = Schema(), np.ascontiguousarray(table[:, has_values])
-        schema.add(features | {name: Feature("ignored") for name in empty}, limits)
+        growth.schema, table = Schema(), np.ascontiguousarray(table[:, has_values])
+        growth.add_features(features | {name: Feature("ignored") for name in empty})
+    schema = growth.schema
     schema.moments, schema.array_length = table, outline.array_length
-    _add_columns(schema, spec, limits, names, notices)
+    growth.add_columns(_newcomers(growth, found))
     if spec.interactions:
         # These need the reference levels and the means, which are known only now.
-        crosses = parts.reduce(partial(on_rows, partial(_contents, schema, spec, True)), _merge_contents)[1]
-        for owner, found in crosses.items():
-            schema.extend(sorted(found.places), limits, [owner])
-        names |= crosses
-    schema.sums = _sums(schema, names, outline.weight)
+        crosses = parts.reduce(partial(on_rows, partial(_crosses, schema, spec)), _merged)
+        growth.add_columns([(owner, dict.fromkeys(sorted(names.places), 0)) for owner, names in crosses.items()])
+        found |= crosses
+    if not schema.plain:
+        _add_sums(growth, found, outline.weight)
     if any(map(glitches.is_code, [*moments.fields(table).low.tolist(), *moments.fields(table).high.tolist()])):
         notices += hints.code_notices(schema, parts.reduce(partial(_codes, schema, spec), operator.or_))
     notices += hints.unmatched_notices(schema, spec) + suspects.notices(schema, spec, outline.suspects)
@@ -102,12 +103,10 @@ def _features(
         dense = spec.features or dense_names(outline.positions, outline.filled, outline.rows)
         names = dict.fromkeys(dense, False) or names
     refuse_undeclared(spec, list(names))
-    if spec.features is not None:
-        names = {name: names[name] for name in spec.features if name in names}
     worded = [name for name, has_words in names.items() if has_words]
     tallies = dict(zip(worded, parts.reduce(partial(_tallies, worded), _merge_tallies), strict=True))
-    kept = [name for name in names if names[name] or not spec.sparse]
-    return {name: _feature(spec, name, tallies.get(name), notices) for name in kept}
+    kept = worded if spec.sparse else names
+    return {name: judge(name, tallies.get(name) or Tally(), spec, notices) for name in kept}
 
 
 def _tallies(names: list[str], part: Part) -> list[Tally]:
@@ -116,26 +115,6 @@ def _tallies(names: list[str], part: Part) -> list[Tally]:
 
 def _merge_tallies(left: list[Tally], right: list[Tally]) -> list[Tally]:
     return list(map(Tally.merge, left, right))
-
-
-def _feature(spec: ColumnOptions, name: str, tally: Tally | None, notices: list[Notice]) -> Feature:
-    kind = spec.declared.get(name)
-    if tally is None:
-        return new_feature(kind or "number", Tally(), spec)
-    if kind is None:
-        refuse_ambiguous(name, kind := tally.kind(), tally)
-        is_optional = kind == "category" and not (spec.sparse or spec.wants(name))
-        if is_optional and hints.is_id_like(len(tally.levels), tally.values):
-            detail = (
-                f"{name!r:.80} was left out: with {len(tally.levels):,} distinct values in {tally.values:,}, it looks "
-                "like an identifier or free text. To use it, give it as `category`, `text` or `number` in `kinds`."
-            )
-            notices.append(Notice("id_like", detail))
-            return Feature("ignored")
-        notices += kind_notices(name, kind, tally)
-    feature = new_feature(kind, tally, spec)
-    feature.seen = tally.values if kind == "category" and not spec.sparse else 0
-    return feature
 
 
 class _Names:
@@ -161,78 +140,79 @@ class _Names:
         return places
 
 
-_Contents: TypeAlias = tuple[Floats, dict[str | None, _Names]]
+_Found: TypeAlias = dict[str | None, _Names]
+_Contents: TypeAlias = tuple[Floats, _Found]
 """The numeric columns' moments, and the other columns' names by owner."""
 
 
-def _contents(schema: Schema, spec: ColumnOptions, crosses: bool, rows: Rows) -> _Contents:
-    rows = aligned(schema, spec, rows)
-    numbers, parts = encoding.read(schema, spec, rows, adding=True)
+def _contents(schema: Schema, spec: ColumnOptions, rows: Rows) -> _Contents:
+    numbers, parts = encoding.split(schema, spec, aligned(schema, spec, rows), adding=True)
     table = moments.measure(numbers, rows.weight)
     if moments.largest(table).max(initial=0) > MAX_MAGNITUDE:
         encoding.refuse_extremes(schema, numbers)
-    if crosses:
-        parts = encoding.crosses(schema, spec, encoding.with_means(schema, numbers), parts)
-    elif rows.weight is not None or (moments.fields(table).weight < len(rows)).any():
+    if rows.weight is not None or (moments.fields(table).weight < len(rows)).any():
         parts += encoding.gaps(schema, spec, numbers)
-    names: dict[str | None, _Names] = {}
-    for part in parts:
-        _merge_names(names, {part.owner: _Names(part, encoding.row_weights(rows))})
-    return table, names
+    return table, _found(parts, rows)
+
+
+def _crosses(schema: Schema, spec: ColumnOptions, rows: Rows) -> _Found:
+    parts = encoding.read(schema, spec, aligned(schema, spec, rows), partial(encoding.with_means, schema), True)[1]
+    return _found(parts[-len(spec.interactions) :], rows)
+
+
+def _found(parts: list[Entries], rows: Rows) -> _Found:
+    return reduce(_merged, [{part.owner: _Names(part, encoding.row_weights(rows))} for part in parts], {})
 
 
 def _merge_contents(left: _Contents, right: _Contents) -> _Contents:
-    return moments.merge(left[0], right[0]), _merge_names(left[1], right[1])
+    return moments.merge(left[0], right[0]), _merged(left[1], right[1])
 
 
-def _merge_names(left: dict[str | None, _Names], right: dict[str | None, _Names]) -> dict[str | None, _Names]:
+def _merged(left: _Found, right: _Found) -> _Found:
     for owner, names in right.items():
         if left.setdefault(owner, names) is not names:
             left[owner].merge(names)
     return left
 
 
-def _add_columns(
-    schema: Schema, spec: ColumnOptions, limits: Limits, found: dict[str | None, _Names], notices: list[Notice]
-) -> None:
+def _newcomers(growth: Growth, found: _Found) -> Newcomers:
+    """Each feature's names in sorted order, with its gap last, and then the loose names."""
+    schema, spec, new, taken = growth.schema, growth.spec, Newcomers(), set[str]()
     # Without a bias, the first category's levels stand in for it.
     has_constant = spec.bias
-    for name, feature in list(schema.features.items()):
+    for name, feature in schema.features.items():
         if name not in found or feature.kind == "ignored":
             continue
-        places, gap = found[name].places, gap_name(name)
+        places, gap, count = found[name].places, gap_name(name), found[name].entries
         names = sorted(places.keys() - {gap})
-        if feature.slot >= 0:
-            schema.gaps = schema.gaps | {name: min(found[name].entries, MIN_GAPS)}
-        has_gap = gap in places and (schema.gaps[name] == MIN_GAPS if feature.slot >= 0 else bool(names))
+        has_gap = count >= growth.count_gaps(name, count) if feature.slot >= 0 else names and gap in places
         if feature.kind == "category" and names:
-            notices += hints.case_notices(name, names)
-            weights = found[name].table[[places[level] for level in names], 0]
-            columns = np.arange(len(names), dtype=np.int32) + schema.columns.size
             if has_constant and spec.reference_levels and name not in spec.basis_columns:
-                feature.omitted, columns = names.pop(0), np.append(np.int32(OMITTED), columns[:-1])
-            schema.features[name], has_constant = with_levels(feature, columns, weights), True
-        names += [gap] * has_gap
-        if any(level in schema.columns for level in names):
+                growth.omit(name, names.pop(0))
+            has_constant = True
+        names += [gap] if has_gap else []
+        if any(level in taken or level in schema.columns for level in names):
             raise RowError(f"a level of {name!r:.80} has the name of another feature. Rename one.")
-        if names:
-            schema.extend(names, limits, [name])
-    loose = [name for name in found[None].places if name not in schema.columns] if None in found else []
+        taken.update(names)
+        new.append((name, dict.fromkeys(names, 0)))
+    sent = found[None].places if None in found else ()
+    loose = [name for name in sent if name not in taken and name not in schema.columns]
     refuse_undeclared(spec, loose)
-    loose = list(dict.fromkeys([*(name for name in declared_columns(spec) if name not in schema.features), *loose]))
-    schema.loose = sum(name not in schema.features for name in loose)
-    schema.extend(loose, limits)
+    declared = [name for name in declared_columns(spec) if name not in schema.features]
+    return [*new, (None, dict.fromkeys(declared + loose, 0))]
 
 
-def _sums(schema: Schema, found: dict[str | None, _Names], weight: float) -> sums.Sums:
-    if schema.plain:
-        return schema.sums
-    table = np.zeros((schema.columns.size, 2))
-    for names in found.values():
-        columns = schema.columns.find(list(names.places))
-        table[columns[columns >= 0]] = names.table[: len(columns)][columns >= 0]
-    return sums.Sums(weight, table)
+def _add_sums(growth: Growth, found: _Found, weight: float) -> None:
+    schema, table = growth.schema, np.zeros((growth.schema.columns.size, 2))
+    for owner, names in found.items():
+        columns, own = encoding.find_names(schema, owner, list(names.places)), names.table[: len(names.places)]
+        table[columns[columns >= 0]] = own[columns >= 0]
+        if owner and schema.kind_of(owner) == "category":
+            growth.weigh_levels(owner, columns, own[:, 0])
+    schema.sums = sums.Sums(weight, table)
 
 
 def _codes(schema: Schema, spec: ColumnOptions, part: Part) -> set[tuple[float, int]]:
-    return hints.find_codes(encoding.read(schema, spec, aligned(schema, spec, part[1]))[0], schema.moments)
+    return hints.find_codes(
+        encoding.split(schema, spec, aligned(schema, spec, part[1]), adding=False)[0], schema.moments
+    )

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from algorithms.data.kinds import MANY_LEVELS
+from algorithms.data.identifiers import MANY_LEVELS
 from algorithms.data.options import ColumnOptions
 from algorithms.data.rows import Rows, listed
 from algorithms.data.schema import Schema

@@ -12,11 +12,12 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from algorithms.data import growth, hints, positions, suspects
+from algorithms.data import hints, positions, suspects
 from algorithms.data.draft import Draft, is_changed, without_strays
 from algorithms.data.encoding import row_weights
 from algorithms.data.feature import Feature
 from algorithms.data.rows import Label, Rows, spell
+from algorithms.data.stream import Stream
 from algorithms.metrics.progress import Progress
 from algorithms.model import regrowth, sample, warm_up
 from algorithms.model.config import Config
@@ -114,10 +115,11 @@ def _learn_block(
         state.fitted, state.residuals = None, None
         state.notices, before = [], state.notices
         state.keep(before)
+    stream = Stream(state.schema, config.spec, config.limits, notices)
     joining: dict[int, list[str]] = {}
     if not state.schema.is_plain(rows):
         rows = positions.aligned(state.schema, config.spec, rows, learning=True)
-        joining = growth.first_rows(state.schema, config.spec, rows)
+        joining = stream.joining(rows)
     labels: dict[int, Label] = {}
     if state.classes is not None and rows.labels is not None:
         state.classes = replace(state.classes)
@@ -134,8 +136,7 @@ def _learn_block(
         piece = rows[start:stop]
         try:
             if names := joining.get(start):
-                new = {name: verdicts.get(name) or growth.judged(config.spec, name, rows, start) for name in names}
-                growth.admit(state.schema, config.spec, config.limits, piece, new, notices)
+                stream.admit(names, rows, start, verdicts)
             if start in labels:
                 _add_class(config, state, labels[start], notices)
             outcomes.append(_learn_piece(config, state, piece, served[start:stop], notices, start in choosing))
@@ -162,7 +163,7 @@ def _learn_piece(
     y = _targets(config, state, rows)
     if config.weighs_classes and state.classes is not None and config.classifier is not None:
         weight = state.classes.running_importance(config.classifier, y, weight, state.rows)
-    encoded, births = growth.encode(schema, config.spec, config.limits, rows, notices)
+    encoded, births = Stream(schema, config.spec, config.limits, notices).encode(rows)
     numbers = encoded.numbers
     if choose:
         _replay(config, state, warm_up.choose(config, state, rows))

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from algorithms.data.hints import id_notices
+from algorithms.data import identifiers
 from algorithms.metrics.progress import Progress
 from algorithms.model.inference import by_row
 from algorithms.model.model import Model
@@ -29,7 +29,7 @@ def summary(model: Model) -> dict[str, Any]:
         "features": feature_kinds(model),
         "metrics": found | fitted,
         "drift": progress.drift(),
-        "warnings": [notice._asdict() for notice in state.notices + id_notices(state.schema, model.spec)],
+        "warnings": [notice._asdict() for notice in identifiers.up_to_date(state.notices, state.schema, model.spec)],
     }
 
 

@@ -7,11 +7,11 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.linear_model import LogisticRegression, Ridge
 
-from algorithms.data import encoding, growth
-from algorithms.data.feature import Feature
+from algorithms.data import encoding, identifiers
 from algorithms.data.glitches import observe
 from algorithms.data.rows import Rows
 from algorithms.data.schema import MIN_GAPS, Schema
+from algorithms.data.stream import Stream
 from algorithms.model import learning
 from algorithms.model.inference import predict
 from algorithms.model.summary import summary
@@ -19,7 +19,7 @@ from algorithms.model.weights import weights
 from algorithms.numerics import moments
 from algorithms.numerics.errors import RowError
 from algorithms.numerics.limits import Limits
-from tests.algorithms.blocks import create, fit, learn, named, rows_of, scores
+from tests.algorithms.blocks import create, dump, fit, learn, load, named, rows_of, scores
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(300, 2)) * [1, 50] + [0, 1_000]
@@ -68,9 +68,9 @@ def streamed(column, cuts=()):
     """A column as `learn` fills it, and the schema afterwards."""
     model = create()
     schema, rows = Schema(), Rows(("a",), np.array(column)[:, None])
-    growth.admit(schema, model.spec, Limits(), rows, {"a": Feature("number", 0)}, [])
-    blocks = [rows[start:stop] for start, stop in pairwise([0, *cuts, len(rows)])]
-    filled = [growth.encode(schema, model.spec, Limits(), block, [])[0].numbers for block in blocks]
+    stream = Stream(schema, model.spec, Limits(), [])
+    stream.admit(["a"], rows, 0, {})
+    filled = [stream.encode(rows[start:stop])[0].numbers for start, stop in pairwise([0, *cuts, len(rows)])]
     return np.concatenate(filled)[:, 0], schema
 
 
@@ -172,13 +172,27 @@ def test_two_class_weights_point_to_the_later_class_whichever_came_first():
 
 
 def test_an_identifier_in_a_stream_is_named_and_stops_growing(monkeypatch):
-    monkeypatch.setattr(growth, "MAX_ID_LEVELS", 100)
+    monkeypatch.setattr(identifiers, "MAX_LEVELS", 100)
     records = [{"a": a, "id": f"u{i}"} for i, a in enumerate(X[:, 0])]
     whole, cut = (learn(create(), records, 2 * X[:, 0], cuts=cuts) for cuts in ([], [7, 99, 100, 101, 200]))
     assert [each["code"] for each in summary(whole)["warnings"]] == ["id_like"]
     assert whole.state.width() == 101
     assert coefficients(whole) == pytest.approx(coefficients(cut), abs=1e-9)
     assert coefficients(whole)["a"] == pytest.approx(2, rel=0.02)
+
+
+@pytest.mark.parametrize("rule", ["auto", "rls"])
+def test_a_category_that_a_small_fit_took_for_an_identifier_joins_once_it_repeats(rule):
+    rng = np.random.default_rng(2)
+    towns, effects, a = rng.integers(60, size=1_500), 3 * rng.normal(size=60), rng.normal(size=1_500)
+    records, y = [{"a": a[n], "town": f"t{town}", "id": f"u{n}"} for n, town in enumerate(towns)], a + effects[towns]
+    small = load(dump(fit(create(rule=rule), records[:45], y[:45])))
+    assert summary(small)["features"] == {"a": "number", "town": "ignored", "id": "ignored"}
+    whole, cut = (learn(small, records[45:], y[45:], cuts=cuts) for cuts in ([], range(1, 60)))
+    assert summary(whole)["features"] == {"a": "number", "town": "category", "id": "ignored"}
+    assert [each["detail"][:4] for each in summary(whole)["warnings"]] == ["'id'"]
+    assert_allclose(scores(whole, records), scores(cut, records), atol=1e-8)
+    assert np.abs(scores(whole, records)[:, 0] - y).mean() < 0.3
 
 
 @pytest.mark.parametrize("train", [fit, learn])
