@@ -8,6 +8,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core.cgutils import get_or_insert_function
@@ -53,9 +54,9 @@ def _by_lane(function: Any, build: Callable[..., Any]) -> Any:
     return function
 
 
-def _call(builder: Any, name: str, result: Any, *given: Any) -> Any:
-    kind = ir.FunctionType(result, [each.type for each in given])
-    return builder.call(get_or_insert_function(builder.module, kind, name), given)
+def _abs(builder: Any, a: Any) -> Any:
+    kind = ir.FunctionType(_VECTOR, [_VECTOR])
+    return builder.call(get_or_insert_function(builder.module, kind, "llvm.fabs.v4f64"), [a])
 
 
 def _if_less(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
@@ -80,9 +81,9 @@ for _function in operator.add, operator.iadd:
 _by_lane(operator.sub, lambda builder, a, b: builder.fsub(a, b))
 _by_lane(operator.mul, lambda builder, a, b: builder.fmul(a, b))
 _by_lane(operator.truediv, lambda builder, a, b: builder.fdiv(a, b))
-_by_lane(abs, lambda builder, a: _call(builder, "llvm.fabs.v4f64", _VECTOR, a))
-larger = _by_lane(lambda: None, lambda builder, a, b: _if_less(builder, a, b, b, a))
-smaller = _by_lane(lambda: None, lambda builder, a, b: _if_less(builder, b, a, b, a))
+_by_lane(abs, _abs)
+larger = _by_lane(np.maximum, lambda builder, a, b: _if_less(builder, a, b, b, a))
+smaller = _by_lane(np.minimum, lambda builder, a, b: _if_less(builder, b, a, b, a))
 if_less = _by_lane(lambda: None, _if_less)
 """if_less(a, b, then, otherwise)."""
 sums = _by_lane(lambda: None, _sums)
@@ -111,18 +112,6 @@ def store(_: Any, array: Any, at: Any, values: Any) -> Any:
         builder.store(given[2], address(context, builder, signature, given), align=8)
 
     return types.void(array, types.intp, _LANES), build
-
-
-@_intrinsic
-def prefetch(_: Any, array: Any, at: Any) -> Any:
-    """Start to bring that place into the cache."""
-
-    def build(context: Any, builder: Any, signature: Any, given: Any) -> None:
-        # For reading, into the nearest cache, as data.
-        place = address(context, builder, signature, given)
-        _call(builder, "llvm.prefetch.p0", ir.VoidType(), place, *map(_INT, (0, 3, 1)))
-
-    return types.void(array, types.intp), build
 
 
 @_intrinsic

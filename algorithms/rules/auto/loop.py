@@ -63,10 +63,9 @@ def learn_rows(
     terms, weights, biases = copies.view(GROUP_TERMS), copies.view(GROUP_WEIGHTS), bias.view(WEIGHT)
     outputs, tally, bias_term = by_output.view(OUTPUT).reshape(-1), tallies.view(TALLY)[0], bias.view(TERM)[0, 0]
     loss, least, size, narrow = settings.loss, settings.least_scale, len(table) + 1, len(grams) > 0
-    constant, places, in_order = 1.0 if settings.bias else 0.0, table.view(TERM), len(numerics) == len(table)
+    constant, places = 1.0 if settings.bias else 0.0, table.view(TERM)
     for n in range(len(numerics)):
         row_terms.enter(groups, n, np.int64(numerics[n]), 0.0)
-        in_order &= numerics[n] == n
     numeric, slot, i, why = row_terms.close(groups, len(numerics)), 0, start, DONE
     first = 0
     while i < stop and why == DONE:
@@ -156,7 +155,7 @@ def learn_rows(
         elif narrow and tally.rows >= tally.rows_due - (tally.slack if tally.surprise > tally.surprise_due else 0.0):
             why = DUE
         if narrow:
-            sums.lay_out(groups, terms, count, size, in_order, constant, a)
+            sums.lay_out(groups, terms, count, size, constant, a)
             slot += not sparse
             if sparse:
                 sums.add_sparse(grams, moments, groups, count, a)

@@ -11,7 +11,7 @@ from algorithms.numerics import lanes
 from algorithms.numerics.arrays import Floats, Ints
 from algorithms.numerics.compiled import lean
 from algorithms.numerics.lanes import WIDTH, if_less, larger, load, smaller, store
-from algorithms.rules.auto.state import AGED, INFORMATION, SETTLED, TINY
+from algorithms.rules.auto.state import AGED, INFORMATION, SETTLED, TINY, inverse_scale
 
 FENCE = 9.7
 """A value is wild if it lies this many times further out than any before it. The largest of a hundred log-normal
@@ -22,8 +22,6 @@ _SPARSE_FENCE = 1.5
 """The same for a term that is not numeric, whose values are never held back."""
 _BOTH_SIGNS = 1.001
 """A term that has had both signs reaches a little past its values, so that ±1 is not taken for an indicator."""
-_AHEAD = 48
-"""Sparse terms are asked of memory this far ahead, which is about as long as it takes to bring one."""
 
 
 @lean
@@ -76,9 +74,6 @@ def gather(terms: Any, groups: Any, numerics: int, values: Floats, indices: Ints
     slot = numeric * WIDTH
     if len(indptr):
         for at in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
-            ahead = np.int64(indices[min(at + np.uint64(_AHEAD), np.uint64(len(indices) - 1))]) * terms.shape[1]
-            for place in 0, 1, 2:
-                lanes.prefetch(terms, ahead + place)
             place = int(terms[np.uint64(indices[at]), 0].place) if numerics else 0
             if 0 < place <= numerics:
                 groups[(place - 1) // WIDTH].x[(place - 1) & (WIDTH - 1)] = values[at]
@@ -176,9 +171,6 @@ def observe(
     """Count the row in the terms' scales, and move the numeric ones' centres by `share` of z.
 
     Returns its squared length in scaled terms, in full and with each capped.
-
-    A scale is Σz²/Σ|z|. That is 1.25 standard deviations of a normal term, but stays near 1 for an indicator however
-    rare it is, where the standard deviation goes to 0.
     """
     length = usual = lanes.of(0.0, 0.0, 0.0, 0.0)
     for g in range(count):
@@ -194,7 +186,7 @@ def observe(
             store(term.reach, 0, if_less(z * reach, 0.0, larger(abs(reach), size * _BOTH_SIGNS), further))
         # The scale is that before this value, so a weight learned on far smaller values takes the blame for them.
         absolute, square = if_less(0.0, square, absolute, size), if_less(0.0, square, square, size * size)
-        inverse = absolute / larger(square, least * absolute + TINY**3)
+        inverse = inverse_scale(absolute, square, least)
         store(groups[g].unit, 0, inverse * inverse)
         scaled = smaller(size * inverse, 1e50)
         length, usual = length + scaled * scaled, usual + smaller(scaled * scaled, _USUAL_SQUARE)

@@ -196,5 +196,9 @@ def _records(table: Floats, record: np.dtype[np.void]) -> Array:
 
 @lean
 def inverse_scale(absolute: Any, square: Any, least: float) -> Any:
-    """1/scale, or 0 for a term that has not varied; of one term or of many. See `present.observe`."""
+    """1/scale, or 0 for a term that has not varied; of one term or of many.
+
+    A scale is Σz²/Σ|z|. That is 1.25 standard deviations of a normal term, but stays near 1 for an indicator however
+    rare it is, where the standard deviation goes to 0.
+    """
     return absolute / np.maximum(square, least * absolute + TINY**3)

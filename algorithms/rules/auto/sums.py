@@ -27,16 +27,14 @@ def is_sparse(terms: int, size: int) -> bool:
 
 
 @lean
-def lay_out(groups: Any, terms: Any, count: int, size: int, in_order: bool, constant: float, a: Floats) -> None:
-    """Make `a` the row's. `in_order` says that the groups hold every term, from the first."""
-    for step in range(0 if in_order else size // WIDTH + 1):
+def lay_out(groups: Any, terms: Any, count: int, size: int, constant: float, a: Floats) -> None:
+    """Make `a` the row's."""
+    for step in range(size // WIDTH + 1):
         store(a, step * WIDTH, lanes.of(0.0, 0.0, 0.0, 0.0))
     a[0] = constant
     for g in range(count):
         group = groups[g]
-        if in_order:
-            store(a, 1 + g * WIDTH, (load(group.x, 0) - load(terms[g, 0].origin, 0)) * load(group.real, 0))
-        for lane in range(0 if in_order else WIDTH):
+        for lane in range(WIDTH):
             a[np.uint64(group.term[lane] + 1)] += (group.x[lane] - terms[g, 0].origin[lane]) * group.real[lane]
 
 
