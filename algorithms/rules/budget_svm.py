@@ -12,23 +12,23 @@ Past the budget, the vector of least weight is merged with the one that loses le
 """
 
 import math
-from typing import Annotated, TypeAlias, cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from algorithms.numerics.arrays import Array, Floats, Layout, Matrix, OutMatrix, OutVector, Vector, dense
-from algorithms.numerics.compiled import compiled, subroutine
+from algorithms.numerics.arrays import Floats, Matrix, OutMatrix, OutVector, Vector, dense
+from algorithms.numerics.compiled import compiled_lean, lean_sums
 from algorithms.numerics.errors import require
 from algorithms.numerics.moments import shares
 from algorithms.predictors.kernels import TILE_VALUES, Kernel, KernelExpansion, overflow, squared_norms
 from algorithms.rules.classes import more_classes
-from algorithms.rules.rule import MAX_SCORE, Batch, Fitted, Rule, State
+from algorithms.rules.rule import MAX_SCORE, Batch, Fitted, Rule, Shapes, State, floats_in
+from algorithms.rules.vectors import add_scaled, dot, scale_into
 from algorithms.specs.classifiers import SvmSpec
 from algorithms.specs.spec import PEGASOS_L2
 
 _SCALARS = np.dtype([("seen", "f8"), ("mean_size", "f8"), ("gamma", "f8")])
 """The weight of the rows so far, their mean K(x, x), and the kernel's gamma."""
-_Scalars: TypeAlias = Annotated[Array, Layout(_SCALARS, 1, writable=True)]
 _FIRST_RATE = 0.5
 """η₀: the first steps take a typical row half of the way to the margin."""
 _BIAS_SHARE = 0.02
@@ -44,16 +44,16 @@ class BudgetSvm(Rule):
         assert spec.kernel is not None
         self._spec, self._kernel_spec = spec, spec.kernel
 
-    def _kernel(self, default_gamma: float) -> Kernel:
-        return Kernel.of(self._kernel_spec, default_gamma)
+    def shapes(self, width: int, outputs: int, count: int = 0) -> Shapes:
+        return {
+            "vectors": (count, width),
+            "coefficients": (count, outputs),
+            "bias": (outputs,),
+            "scalars": (floats_in(_SCALARS),),
+        }
 
     def start(self, width: int, outputs: int) -> State:
-        return {
-            "vectors": np.zeros((0, width)),
-            "coefficients": np.zeros((0, outputs)),
-            "bias": np.zeros(outputs),
-            "scalars": np.array([0.0, 0.0, self._kernel(1 / max(1, width)).gamma]),
-        }
+        return self.grow(super().start(width, outputs), width, outputs)
 
     def resume(self, fitted: Fitted) -> State:
         fit = fitted.predictor
@@ -73,7 +73,7 @@ class BudgetSvm(Rule):
         named = scalars.view(_SCALARS)[0]
         # A gamma chosen from the first rows' width is chosen again while they prove to be a poor guide.
         if not named["seen"] or (named["seen"] < _SETTLED_ROWS and named["gamma"] * width > 2):
-            named["gamma"] = self._kernel(1 / max(1, width)).gamma
+            named["gamma"] = self._kernel_spec.gamma or 1 / max(1, width)
         return {
             "vectors": np.pad(vectors, ((0, 0), (0, width - vectors.shape[1]))),
             "coefficients": more_classes(coefficients, outputs, 1.0),
@@ -89,25 +89,22 @@ class BudgetSvm(Rule):
         vectors[:count], coefficients[:count] = state["vectors"], state["coefficients"]
         weight = batch.weight if len(batch.weight) else np.ones(rows)
         scores = np.empty((rows, len(state["bias"])))
-        _, degree, coef0 = self._kernel(1.0)
-        l2 = spec.penalty or (PEGASOS_L2 if spec.textbook else 0.0)
+        kernel, l2 = self._kernel_of(state), spec.penalty or (PEGASOS_L2 if spec.textbook else 0.0)
+        machine = _Machine(vectors, coefficients, state["bias"], np.empty(room), np.empty(vectors.shape[1]))
         step = max(1, TILE_VALUES // max(1, vectors.shape[1]))
         for start in range(0, rows, step):
             span = slice(start, start + step)
-            count, failed = _learn_rows(
-                dense(batch.x[span]), batch.y[span], weight[span], scores[span],
-                vectors, coefficients, state["bias"], state["scalars"].view(_SCALARS),
-                np.empty(room), np.empty((1, vectors.shape[1])),
-                count, budget, degree, coef0, l2, spec.textbook, spec.bias,
-            )  # fmt: skip
+            some = dense(batch.x[span]), batch.y[span], weight[span], scores[span]
+            count, failed = _learn(
+                *some, machine, state["scalars"], kernel, count, budget, l2, spec.textbook, spec.bias
+            )
             if failed >= 0:
                 raise overflow(start + failed)
         state["vectors"], state["coefficients"] = vectors[:count], coefficients[:count]
         return scores
 
     def predictor(self, state: State) -> KernelExpansion:
-        function = self._kernel(float(state["scalars"].view(_SCALARS)["gamma"][0]))
-        return KernelExpansion.of(function, state["vectors"], state["coefficients"], state["bias"])
+        return KernelExpansion.of(self._kernel_of(state), state["vectors"], state["coefficients"], state["bias"])
 
     def size(self, width: int, outputs: int) -> int:
         return 16 * (self._spec.budget + 1) * (width + outputs)
@@ -118,98 +115,90 @@ class BudgetSvm(Rule):
         return max(self.size(width, outputs), 16 * (count + 1) * (width + outputs))
 
     def check(self, state: State, width: int, outputs: int) -> None:
-        count = state["vectors"].shape[:1] if "vectors" in state else ()
-        shapes = {"vectors": (*count, width), "coefficients": (*count, outputs), "bias": (outputs,), "scalars": (3,)}
-        require(count and {name: array.shape for name, array in state.items()} == shapes, "the rule's state")
+        shapes = self.shapes(width, outputs, len(state["vectors"]) if np.ndim(state.get("vectors", 0)) else 0)
+        require({name: array.shape for name, array in state.items()} == shapes, "the rule's state")
         require(all(a.dtype == np.float64 and np.isfinite(a).all() for a in state.values()), "the rule's numbers")
-        require(
-            (state["scalars"] >= 0).all() and state["scalars"].view(_SCALARS)["gamma"][0] > 0,
-            "the rule's counts and gamma",
-        )
+        require((state["scalars"] >= 0).all() and _gamma(state) > 0, "the rule's counts and gamma")
+
+    def _kernel_of(self, state: State) -> Kernel:
+        return Kernel.of(self._kernel_spec, _gamma(state))
 
 
-@subroutine
-def _value(a: Floats, i: int, b: Floats, j: int, gamma: float, degree: int, coef0: float) -> float:
-    """K(a[i], b[j])."""
+def _gamma(state: State) -> float:
+    return float(state["scalars"].view(_SCALARS)["gamma"][0])
+
+
+class _Machine(NamedTuple):
+    """With room for one vector past the budget."""
+
+    vectors: OutMatrix
+    coefficients: OutMatrix
+    bias: OutVector
+    sizes: OutVector
+    merged: OutVector
+    """Room for `_merge`: each vector's K(v, v), and the mean of two."""
+
+
+@lean_sums
+def _value(kernel: Kernel, a: Floats, b: Floats) -> float:
+    """K(a, b)."""
+    if kernel.degree:
+        return float((kernel.gamma * dot(a, b) + kernel.coef0) ** kernel.degree)
     total = 0.0
-    if degree:
-        for k in range(a.shape[1]):
-            total += a[i, k] * b[j, k]
-        return float((gamma * total + coef0) ** degree)
-    for k in range(a.shape[1]):
-        total += (a[i, k] - b[j, k]) ** 2
-    return math.exp(-gamma * total)
+    for k in range(len(a)):
+        total += (a[k] - b[k]) ** 2
+    return math.exp(-kernel.gamma * total)
 
 
-@subroutine
-def _dot(rows: Floats, i: int, j: int) -> float:
-    total = 0.0
-    for k in range(rows.shape[1]):
-        total += rows[i, k] * rows[j, k]
-    return total
-
-
-@subroutine
-def _merge(
-    vectors: Floats, coefficients: Floats, sizes: Floats, merged: Floats, gamma: float, degree: int, coef0: float
-) -> None:
-    """Merge two vectors, which leaves the last row free. `sizes` and `merged` are scratch space."""
-    count, least, lightest = len(vectors), 0, np.inf
-    for i in range(count):
-        sizes[i] = _value(vectors, i, vectors, i, gamma, degree, coef0) if degree else 1.0
-        mass = sizes[i] * _dot(coefficients, i, i)
+@lean_sums
+def _merge(machine: _Machine, kernel: Kernel) -> None:
+    """Merge two vectors, which leaves the last row free."""
+    vectors, coefficients, _bias, sizes, merged = machine
+    least, lightest = 0, np.inf
+    for i in range(len(vectors)):
+        sizes[i] = _value(kernel, vectors[i], vectors[i]) if kernel.degree else 1.0
+        mass = sizes[i] * dot(coefficients[i], coefficients[i])
         if mass < lightest:
             least, lightest = i, mass
-    own = math.sqrt(_dot(coefficients, least, least))
-    partner, share, lowest = least, 0.0, np.inf
-    for i in range(count):
-        other = math.sqrt(_dot(coefficients, i, i))
-        size = sizes[least] + sizes[i]
-        apart = size - 2 * _value(vectors, least, vectors, i, gamma, degree, coef0)
+    # Vector a has the coefficients α, and its partner b has β.
+    a, alpha = vectors[least], coefficients[least]
+    own, partner, share, lowest = math.sqrt(dot(alpha, alpha)), least, 0.0, np.inf
+    for i in range(len(vectors)):
+        other, size = math.sqrt(dot(coefficients[i], coefficients[i])), sizes[least] + sizes[i]
+        apart = size - 2 * _value(kernel, a, vectors[i])
         # The error is of second order in the distance where the coefficients agree, and of first order otherwise.
-        discord = 1 - _dot(coefficients, least, i) / (own * other)
+        discord = 1 - dot(alpha, coefficients[i]) / (own * other)
         loss = (other / (own + other)) ** 2 * apart * (apart / size + 4 * discord)
         if i != least and loss < lowest:
             partner, share, lowest = i, own / (own + other), loss
-    for k in range(vectors.shape[1]):
-        merged[0, k] = vectors[partner, k] + share * (vectors[least, k] - vectors[partner, k])
-    size = _value(merged, 0, merged, 0, gamma, degree, coef0)
-    from_least = _value(merged, 0, vectors, least, gamma, degree, coef0) / size
-    from_partner = _value(merged, 0, vectors, partner, gamma, degree, coef0) / size
+    b, beta = vectors[partner], coefficients[partner]
+    for k in range(len(merged)):
+        merged[k] = b[k] + share * (a[k] - b[k])
+    size = _value(kernel, merged, merged)
+    from_a, from_b = _value(kernel, merged, a) / size, _value(kernel, merged, b) / size
     # Vectors far apart have little in common with their mean; then dropping the lighter one loses less.
-    kept, alone = 0.0, sizes[partner] * _dot(coefficients, partner, partner)
-    for k in range(coefficients.shape[1]):
-        kept += size * (from_least * coefficients[least, k] + from_partner * coefficients[partner, k]) ** 2
-    shared = 2 * _dot(coefficients, least, partner) * _value(vectors, least, vectors, partner, gamma, degree, coef0)
-    if partner != least and kept > alone + shared:
-        for k in range(coefficients.shape[1]):
-            coefficients[partner, k] = from_least * coefficients[least, k] + from_partner * coefficients[partner, k]
-        for k in range(vectors.shape[1]):
-            vectors[partner, k] = merged[0, k]
-    for k in range(coefficients.shape[1]):
-        coefficients[least, k] = coefficients[count - 1, k]
-    for k in range(vectors.shape[1]):
-        vectors[least, k] = vectors[count - 1, k]
+    kept = size * ((from_a * own) ** 2 + 2 * from_a * from_b * dot(alpha, beta) + from_b**2 * dot(beta, beta))
+    if partner != least and kept > sizes[partner] * dot(beta, beta) + 2 * dot(alpha, beta) * _value(kernel, a, b):
+        scale_into(beta, from_b, beta)
+        add_scaled(beta, from_a, alpha)
+        scale_into(b, 1.0, merged)
+    scale_into(alpha, 1.0, coefficients[-1])
+    scale_into(a, 1.0, vectors[-1])
 
 
-@compiled
-def _learn_rows(
-    x: Matrix, y: Matrix, weight: Vector, scores: OutMatrix,
-    vectors: OutMatrix, coefficients: OutMatrix, bias: OutVector, record: _Scalars,
-    sizes: OutVector, merged: OutMatrix,
-    count: int, budget: int, degree: int, coef0: float, l2: float, pegasos: bool, biased: bool,
+@compiled_lean
+def _learn(
+    x: Matrix, y: Matrix, weight: Vector, scores: OutMatrix, machine: _Machine, record: OutVector, kernel: Kernel,
+    count: int, budget: int, l2: float, pegasos: bool, biased: bool,
 ) -> tuple[int, int]:  # fmt: skip
     """Returns the number of vectors, and the row that overflowed or −1."""
-    scalars = record[0]
-    outputs, gamma = len(bias), scalars.gamma
+    vectors, coefficients, bias = machine.vectors, machine.coefficients, machine.bias
+    scalars, outputs = record.view(_SCALARS)[0], len(bias)
     for i in range(len(x)):
-        for k in range(outputs):
-            scores[i, k] = bias[k]
+        scale_into(scores[i], 1.0, bias)
         for j in range(count):
-            value = _value(x, i, vectors, j, gamma, degree, coef0)
-            for k in range(outputs):
-                scores[i, k] += value * coefficients[j, k]
-        size = _value(x, i, x, i, gamma, degree, coef0)
+            add_scaled(scores[i], _value(kernel, x[i], vectors[j]), coefficients[j])
+        size = _value(kernel, x[i], x[i])
         for k in range(outputs):
             if not abs(scores[i, k]) + size < MAX_SCORE:
                 return count, i
@@ -217,14 +206,11 @@ def _learn_rows(
             continue
         share = shares(scalars.seen, weight[i])[0]
         scalars.seen += weight[i]
-        seen = scalars.seen
         scalars.mean_size = max(0.0, scalars.mean_size + (size - scalars.mean_size) * share)
-        penalty = l2 * seen if l2 else 1.0
+        penalty = l2 * scalars.seen if l2 else 1.0
         rate = weight[i] / (penalty if pegasos else penalty + scalars.mean_size / _FIRST_RATE)
-        shrink = max(0.0, 1 - rate * penalty / seen)
         for j in range(count):
-            for k in range(outputs):
-                coefficients[j, k] *= shrink
+            scale_into(coefficients[j], max(0.0, 1 - rate * penalty / scalars.seen), coefficients[j])
         bias_share = (1.0 if pegasos else _BIAS_SHARE * scalars.mean_size) if biased else 0.0
         joins = False
         for k in range(outputs):
@@ -235,10 +221,9 @@ def _learn_rows(
             bias[k] += sign * step * bias_share
             joins |= step > 0
         if joins:
-            for k in range(x.shape[1]):
-                vectors[count, k] = x[i, k]
+            scale_into(vectors[count], 1.0, x[i])
             count += 1
         if count > budget:
-            _merge(vectors, coefficients, sizes, merged, gamma, degree, coef0)
+            _merge(machine, kernel)
             count -= 1
     return count, -1

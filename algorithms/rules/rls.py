@@ -11,11 +11,11 @@ their scatter, in echelon form, which Givens rotations update (Gentleman, 1973).
 """
 
 import math
-from typing import Annotated, NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
-from algorithms.numerics.arrays import Array, Floats, Indices, Ints, Layout, Matrix, OutMatrix, OutVector, Vector, flat
+from algorithms.numerics.arrays import Floats, Indices, Ints, Matrix, OutMatrix, OutVector, Vector, flat
 from algorithms.numerics.compiled import compiled_exact, jitable, subroutine
 from algorithms.numerics.errors import LimitExceeded, RowError, require
 from algorithms.numerics.givens import absorb, echelon, load, weigh
@@ -24,12 +24,12 @@ from algorithms.numerics.moments import centre
 from algorithms.numerics.triangular import NEGLIGIBLE, column_squares, inverse, penalised
 from algorithms.predictors.linear import Linear, Spread
 from algorithms.rules.lateness import uncorrected
-from algorithms.rules.rule import MAX_FACTOR_WIDTH, Batch, Fitted, Rule, State
+from algorithms.rules.rule import MAX_FACTOR_WIDTH, Batch, Fitted, Rule, Shapes, State, floats_in
+from algorithms.rules.vectors import add_scaled, dot, scale_into
 from algorithms.specs.regressions import LinearRegressionSpec
 
 _TOTALS = np.dtype([("weight", "f8"), ("count", "f8"), ("count_squares", "f8"), ("held", "f8")])
 """Σ fᵃᵍᵉ·weight, Σ fᵃᵍᵉ, Σ f²ᵃᵍᵉ, and the penalty that the root holds."""
-_Totals: TypeAlias = Annotated[Array, Layout(_TOTALS, 1, writable=True)]
 
 _WILDEST = 1e3 * MAX_MAGNITUDE
 _FLOOR = 1e-9
@@ -52,32 +52,28 @@ class Rls(Rule):
         self.bias, self.forgetting, self.l2 = spec.bias, spec.forgetting, spec.penalty or 0.0
         self.horizon = spec.horizon
 
-    def size(self, width: int, outputs: int) -> int:
+    def shapes(self, width: int, outputs: int) -> Shapes:
         if width > MAX_FACTOR_WIDTH:
             raise LimitExceeded(
                 f"`rls` takes at most {MAX_FACTOR_WIDTH:,} terms, and this model has {width:,}. "
                 'Use "rule": "auto" or "adaptive".'
             )
-        return 8 * ((width + outputs + 3) ** 2 + width**2)
-
-    def start(self, width: int, outputs: int) -> State:
         columns = width + outputs
         return {
-            "root": np.zeros((columns, columns)),
-            "span": np.zeros((width, width)),
-            "weights": np.zeros((outputs, width)),
-            "columns": np.zeros((len(_Columns._fields), columns)),
-            "totals": np.zeros(1, _TOTALS).view(np.float64),
+            "root": (columns, columns),
+            "span": (width, width),
+            "weights": (outputs, width),
+            "columns": (len(_Columns._fields), columns),
+            "totals": (floats_in(_TOTALS),),
         }
 
     def resume(self, fitted: Fitted) -> State:
         line = fitted.predictor
         assert isinstance(line, Linear)
         width, outputs = line.weights.shape
-        self.size(width, outputs)
+        state = self.start(width, outputs)
         factor, penalty = fitted.carry["factor"], self.l2 * fitted.rows
         factor = np.pad(factor, ((0, factor.shape[1] - len(factor)), (0, 0)))
-        state = self.start(width, outputs)
         columns, totals = _Columns(*state["columns"]), state["totals"].view(_TOTALS)
         if self.bias:
             columns.origin[:] = np.concatenate([line.center, line.bias])
@@ -92,6 +88,7 @@ class Rls(Rule):
         return state
 
     def grow(self, state: State, width: int, outputs: int) -> State:
+        """The new terms go before the targets."""
         grown, old = self.start(width, outputs), len(state["span"])
         places = np.r_[:old, width : width + outputs]
         grown["root"][np.ix_(places, places)] = state["root"]
@@ -110,7 +107,7 @@ class Rls(Rule):
     def learn(self, state: State, batch: Batch) -> Floats:
         scores, root = np.empty(batch.y.shape), state["root"]
         rows = *flat(batch.x), batch.y, batch.weight, batch.is_error
-        arrays = root, state["span"], state["weights"], _Columns(*state["columns"]), state["totals"].view(_TOTALS)
+        arrays = root, state["span"], state["weights"], _Columns(*state["columns"]), state["totals"]
         bad = _learn(*rows, self.bias, self.forgetting, self.l2, *arrays, np.empty((2, len(root))), scores)
         if bad >= 0:
             detail = "The weights that fit this row overflow. Send values and row weights nearer 1."
@@ -171,12 +168,12 @@ def _learn(
     span: OutMatrix,
     weights: OutMatrix,
     columns: _Columns,
-    record: _Totals,
+    record: OutVector,
     work: OutMatrix,
     scores: OutMatrix,
 ) -> int:
     """Returns the first row whose weights overflow, or −1."""
-    (outputs, width), totals = weights.shape, record[0]
+    (outputs, width), totals = weights.shape, record.view(_TOTALS)[0]
     origin, offset, row, unseen = columns.origin, columns.offset, work[0], work[1]
     for i in range(len(y)):
         load(values, indices, indptr, i, width, row)
@@ -237,17 +234,15 @@ def _extend(span: Floats, root: Floats, j: int) -> None:
     width = len(span)
     if not 0 <= j < width:
         return
-    for k in range(width):
-        span[j, k] = root[j, k] / root[j, j]
+    new = span[j]
+    scale_into(new, 1 / root[j, j], root[j])
+    # Gram and Schmidt's method needs a second pass to leave no overlap.
     for _ in range(2):
         for i in range(width):
             if i != j and root[i, i] != 0:
-                overlap = _dot(span[i], span[j], 0, width)
-                for k in range(width):
-                    span[j, k] -= overlap * span[i, k]
-        length = math.sqrt(_dot(span[j], span[j], 0, width))
-        for k in range(width):
-            span[j, k] = span[j, k] / length if length > 0 else 0.0
+                add_scaled(new, -dot(span[i], new), span[i])
+        length = math.sqrt(dot(new, new))
+        scale_into(new, 1 / length if length > 0 else 0.0, new)
 
 
 @subroutine
@@ -261,8 +256,7 @@ def _solve(root: Floats, span: Floats, target: int, lacking: float, w: Floats, s
         for j in range(width if lacking > 0 else 0):
             pull = spare[j] / root[j, j] if root[j, j] != 0 else 0.0
             side[j] -= pull
-            for k in range(np.uint64(j + 1), np.uint64(width)):
-                spare[k] -= pull * root[j, k]
+            add_scaled(spare[j + 1 : width], -pull, root[j, j + 1 :])
         open_weights = False
         for j in range(width):
             spare[j], w[j] = w[j], 0.0
@@ -276,7 +270,7 @@ def _solve(root: Floats, span: Floats, target: int, lacking: float, w: Floats, s
     if open_weights:
         # Projecting only the open weights on the span, and solving again for the rest, cannot harm the fit.
         for i in range(width):
-            spare[i] = _dot(span[i], w, 0, width)
+            spare[i] = dot(span[i], w)
         for j in range(width):
             for i in range(width if root[j, j] == 0 else 0):
                 w[j] += spare[i] * span[i, j]
@@ -288,12 +282,4 @@ def _substitute(root: Floats, side: Floats, w: Floats) -> None:
     """Solve R·w = side for the weights that have a row, keeping the others."""
     for j in range(len(w) - 1, -1, -1):
         if root[j, j] != 0:
-            w[j] = (side[j] - _dot(root[j], w, j + 1, len(w))) / root[j, j]
-
-
-@subroutine
-def _dot(a: Floats, b: Floats, start: int, stop: int) -> float:
-    total = 0.0
-    for k in range(np.uint64(start), np.uint64(stop)):
-        total += a[k] * b[k]
-    return total
+            w[j] = (side[j] - dot(root[j, j + 1 : len(w)], w[j + 1 :])) / root[j, j]

@@ -1,7 +1,9 @@
 """What an online rule is: a way to make state, and a compiled loop that updates it row by row."""
 
+import math
 from typing import NamedTuple, TypeAlias
 
+import numpy as np
 from msgspec import Struct
 
 from algorithms.numerics.arrays import NO_FLOATS, NO_INDICES, Array, Floats, Ints, Terms
@@ -22,6 +24,13 @@ State: TypeAlias = dict[str, Array]
 float matrix with a row a term, and nothing else whose size depends on the width. The model then adds zero
 rows itself as terms join, undoes only the rows that a block touched, and may hand `predictor` just some rows
 (always with the `numeric` ones). Such a rule must treat a zero value as an absent one, `numeric` terms aside."""
+
+Shapes: TypeAlias = dict[str, tuple[int, ...]]
+
+
+def floats_in(record: np.dtype[np.void]) -> int:
+    """State is stored as plain floats, and viewed as records for the sake of their names."""
+    return record.itemsize // 8
 
 
 class Batch(NamedTuple):
@@ -81,9 +90,13 @@ class Rule:
     revision = 1
     """Raised when a release changes the rule's state or its results. `model.migration` then converts older state."""
 
+    def shapes(self, width: int, outputs: int) -> Shapes:
+        """Those of the state's arrays, which hold floats. `start`, `grow`, `size` and `check` follow from them."""
+        raise NotImplementedError
+
     def start(self, width: int, outputs: int) -> State:
         """State that scores every row 0. `width` may be 0."""
-        raise NotImplementedError
+        return {name: np.zeros(shape) for name, shape in self.shapes(width, outputs).items()}
 
     def resume(self, fitted: Fitted) -> State:
         """State that scores as `fitted.predictor` does, and is as sure of itself as the fit's rows allow."""
@@ -95,7 +108,10 @@ class Rule:
         When a third class joins, the one score u becomes (−u/2, u/2, …), or (−u, u, …) for the hinge.
         For state with `terms`, this is called only for more classes.
         """
-        raise NotImplementedError
+        grown = self.start(width, outputs)
+        for name, array in state.items():
+            grown[name][tuple(map(slice, array.shape))] = array
+        return grown
 
     def backfill(self, state: State, terms: Ints, values: Floats) -> None:
         """Take the rows so far to have held `values`, and not 0, in these numeric terms, which `grow` just added.
@@ -130,7 +146,7 @@ class Rule:
 
     def size(self, width: int, outputs: int) -> int:
         """The bytes that state of this shape needs, about, so that it can be refused before it is made."""
-        raise NotImplementedError
+        return 8 * sum(map(math.prod, self.shapes(width, outputs).values()))
 
     def size_after(self, start: Fitted | State, width: int, outputs: int) -> int:
         """`size`, for state that is resumed or grown from `start`."""

@@ -15,10 +15,10 @@ from algorithms.numerics.compiled import compiled_exact, subroutine
 from algorithms.numerics.errors import require
 from algorithms.numerics.givens import absorb, load, weigh
 from algorithms.numerics.moments import centre
-from algorithms.predictors.class_moments import Calibration, ClassMoments, blank, calibrate, shapes_of
+from algorithms.predictors.class_moments import Calibration, ClassMoments, calibrate, shapes_of
 from algorithms.predictors.gaussians import FARTHEST
 from algorithms.predictors.linear import Predictor
-from algorithms.rules.rule import Batch, Fitted, Rule, State
+from algorithms.rules.rule import Batch, Fitted, Rule, Shapes, State
 from algorithms.specs.classifiers import GaussianBayesSpec
 
 
@@ -26,20 +26,11 @@ class RunningGaussians(Rule):
     def __init__(self, spec: GaussianBayesSpec) -> None:
         self.covariance = spec.covariance
 
-    def size(self, width: int, outputs: int) -> int:
-        return 8 * sum(map(math.prod, shapes_of(self.covariance, width, outputs)))
-
-    def start(self, width: int, outputs: int) -> State:
-        return blank(self.covariance, width, outputs)._asdict()
+    def shapes(self, width: int, outputs: int) -> Shapes:
+        return dict(zip(ClassMoments._fields, shapes_of(self.covariance, width, outputs), strict=True))
 
     def resume(self, fitted: Fitted) -> State:
         return {name: fitted.carry[name].copy() for name in ClassMoments._fields}
-
-    def grow(self, state: State, width: int, outputs: int) -> State:
-        grown = self.start(width, outputs)
-        for name, array in state.items():
-            grown[name][tuple(map(slice, array.shape))] = array
-        return grown
 
     def backfill(self, state: State, terms: Ints, values: Floats) -> None:
         state["origins"][np.ix_(state["weights"] > 0, terms)] = values

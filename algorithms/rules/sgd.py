@@ -9,18 +9,19 @@ scale. Before that underflows a new era begins, which each term catches up with 
 """
 
 import math
-from typing import Annotated, Any, NamedTuple, TypeAlias
+from typing import Any
 
 import numpy as np
 
-from algorithms.numerics.arrays import Array, Floats, Indices, Layout, Matrix, OutMatrix, OutVector, Vector, flat
-from algorithms.numerics.compiled import compiled_exact, jitable, subroutine
+from algorithms.numerics.arrays import Floats, Indices, Matrix, OutMatrix, OutVector, Vector, flat
+from algorithms.numerics.compiled import compiled_exact, jitable, lean_exact
 from algorithms.numerics.errors import RowError, require
 from algorithms.objectives.losses import Loss, loss_of, row_loss
 from algorithms.predictors.linear import Linear
 from algorithms.rules.classes import more_classes
 from algorithms.rules.lateness import uncorrected
-from algorithms.rules.rule import Batch, Fitted, Rule, State
+from algorithms.rules.rule import Batch, Fitted, Rule, Shapes, State, floats_in
+from algorithms.rules.vectors import scale_into
 from algorithms.specs.spec import Spec
 
 _ERA = 2.0**-128
@@ -29,38 +30,22 @@ _FORGOTTEN = 16
 
 _PROGRESS = np.dtype([("seen", "f8"), ("largest", "f8"), ("overshoots", "f8")])
 """The sum of the row weights, the largest target, and the recent share of rows that overshot."""
-_Progress: TypeAlias = Annotated[Array, Layout(_PROGRESS, 1, writable=True)]
 _CLOCK = np.dtype([("scale", "f8"), ("era", "f8")])
-_Clocks: TypeAlias = Annotated[Array, Layout(_CLOCK, 1, writable=True)]
+_TAGS = np.dtype([("era", "f8"), ("clock", "f8")])
+"""They follow a term's weights in its row. Only a rule with decay has them."""
 
 
-class _Tags(NamedTuple):
-    """Views of the two columns that follow the weights in state["terms"]. Only a rule with decay has them."""
-
-    era: Floats
-    clock: Floats
-
-
-@jitable
-def _tags(terms: Floats, outputs: int) -> _Tags:
-    return _Tags(terms[:, min(outputs, terms.shape[1] - 1)], terms[:, -1])
-
-
-def _clocks(state: State) -> Array:
-    return state["clocks"].view(_CLOCK)[:, 0]
-
-
-@subroutine
-def _catch_up(terms: Floats, tags: _Tags, j: int, rate: float, levels: Floats, clocks: Any) -> None:
-    """Bring term j to the present era of the clock for its rate."""
-    for clock in range(len(levels)):
-        if levels[clock] == rate:
-            tags.clock[j] = clock
-    era = clocks[int(tags.clock[j])].era
-    for _ in range(int(min(era - tags.era[j], _FORGOTTEN))):
-        for k in range(terms.shape[1] - len(tags)):
-            terms[j, k] *= _ERA
-    tags.era[j] = era
+@lean_exact
+def _scale(term: Floats, rate: float, levels: Floats, clocks: Any) -> float:
+    """The scale of a term's row, once it has caught up with the present era of the clock for its rate."""
+    era, own = term[-2], np.uint64(term[-1])
+    if levels[own] != rate or era != clocks[own].era:
+        for number in range(len(levels)):
+            own = np.uint64(number) if levels[number] == rate else own
+        for _ in range(int(min(clocks[own].era - era, _FORGOTTEN))):
+            scale_into(term[:-2], _ERA, term)
+        term[-2], term[-1] = clocks[own].era, own
+    return float(clocks[own].scale)
 
 
 @jitable
@@ -99,14 +84,14 @@ def _descend(
     l2: float,
     terms: OutMatrix,
     bias: OutVector,
-    clocks: _Clocks,
-    progresses: _Progress,
+    clock_rows: OutMatrix,
+    record: OutVector,
     gradient: OutVector,
     scores: OutMatrix,
 ) -> int:
     """Learn each row. Returns the row that diverges, or −1."""
-    (rows, outputs), progress = scores.shape, progresses[0]
-    tags, sparse, decays, common = _tags(terms, outputs), len(indptr) > 0, l2 > 0, levels[0]
+    progress, clocks = record.view(_PROGRESS)[0], clock_rows.view(_CLOCK)[:, 0]
+    (rows, outputs), sparse, decays, common = scores.shape, len(indptr) > 0, l2 > 0, levels[0]
     # Past this a score's square, or a weight's product with the largest input, is about to overflow.
     huge = 1e210 if loss.classifies else 1e150
     width = len(values) // max(rows, 1)
@@ -121,10 +106,7 @@ def _descend(
                 rate = rates[j] if int(j) < len(rates) else common
                 length += rate * value * value
                 if decays and value != 0.0:
-                    own = np.uint64(tags.clock[j])
-                    if levels[own] != rate or tags.era[j] != clocks[own].era:
-                        _catch_up(terms, tags, int(j), rate, levels, clocks)
-                    value *= clocks[np.uint64(tags.clock[j])].scale
+                    value *= _scale(terms[j], rate, levels, clocks)
                 score += value * terms[j, k]
             scores[i, k] = score + bias[k]
             if not abs(scores[i, k]) < huge:
@@ -168,10 +150,7 @@ def _descend(
                 value, j = values[np.uint64(start + p)], np.uint64(indices[np.uint64(start + p)] if sparse else p)
                 rate = rates[j] if int(j) < len(rates) else common
                 if decays and value != 0.0:
-                    own = np.uint64(tags.clock[j])
-                    if tags.era[j] != clocks[own].era:
-                        _catch_up(terms, tags, int(j), rate, levels, clocks)
-                    value /= clocks[own].scale
+                    value /= _scale(terms[j], rate, levels, clocks)
                 terms[j, k] += rate * push * value
     return -1
 
@@ -191,13 +170,18 @@ class Sgd(Rule):
         self.levels = np.array([spec.rate, *sorted(own)]) / unit
         """The rate of each clock. The first is that of terms with none of their own."""
 
-    def start(self, width: int, outputs: int) -> State:
+    def shapes(self, width: int, outputs: int) -> Shapes:
         return {
-            "terms": np.zeros((width, outputs + (2 if self.l2 else 0))),
-            "bias": np.zeros(outputs),
-            "clocks": np.tile([1.0, 0.0], (len(self.levels), 1)),
-            "progress": np.zeros(3),
+            "terms": (width, outputs + (floats_in(_TAGS) if self.l2 else 0)),
+            "bias": (outputs,),
+            "clocks": (len(self.levels), floats_in(_CLOCK)),
+            "progress": (floats_in(_PROGRESS),),
         }
+
+    def start(self, width: int, outputs: int) -> State:
+        state = super().start(width, outputs)
+        state["clocks"].view(_CLOCK)["scale"] = 1.0
+        return state
 
     def resume(self, fitted: Fitted) -> State:
         linear = fitted.predictor
@@ -214,34 +198,20 @@ class Sgd(Rule):
     def grow(self, state: State, width: int, outputs: int) -> State:
         terms, known, share = state["terms"], len(state["bias"]), self.family.split
         terms = np.hstack([more_classes(terms[:, :known], outputs, share), terms[:, known:]])
-        grown = {name: state[name].copy() for name in ("clocks", "progress")}
-        grown["terms"] = np.pad(terms, ((0, max(0, width - len(terms))), (0, 0)))
-        return grown | {"bias": more_classes(state["bias"], outputs, share)}
+        return super().grow(
+            state | {"terms": terms, "bias": more_classes(state["bias"], outputs, share)}, width, outputs
+        )
 
     def learn(self, state: State, batch: Batch) -> Floats:
-        bias = state["bias"]
-        scores = np.empty((len(batch.y), len(bias)))
-        values, indices, indptr = flat(batch.x)
-        row = _descend(
-            self.loss,
-            self.falling,
-            values,
-            indices,
-            indptr,
-            batch.y,
-            batch.weight,
-            batch.is_error,
-            batch.rates,
-            self.levels,
-            self.bias_rate,
-            self.l2,
-            state["terms"],
-            bias,
-            _clocks(state),
-            state["progress"].view(_PROGRESS),
-            np.empty(len(bias)),
-            scores,
-        )
+        if len(self.levels) > 1 and (state["clocks"].view(_CLOCK)["scale"] == 1).all():
+            # A fit's weights must decay by their own clocks, even before a row holds them.
+            terms = state["terms"] = state["terms"].copy()
+            tags, rates = terms[:, -floats_in(_TAGS) :].view(_TAGS)[:, 0], batch.rates[: len(terms), None]
+            tags["clock"][: len(rates)] = (rates == self.levels).argmax(axis=1)
+        scores = np.empty((len(batch.y), len(state["bias"])))
+        rows = *flat(batch.x), batch.y, batch.weight, batch.is_error, batch.rates
+        arrays = state["terms"], state["bias"], state["clocks"], state["progress"], np.empty(len(state["bias"]))
+        row = _descend(self.loss, self.falling, *rows, self.levels, self.bias_rate, self.l2, *arrays, scores)
         if row >= 0:
             raise RowError(self._divergence(batch, row), row, code="diverged")
         return scores
@@ -249,24 +219,22 @@ class Sgd(Rule):
     def predictor(self, state: State) -> Linear:
         weights, outputs = state["terms"], len(state["bias"])
         if self.l2:
-            era, clock = _tags(weights, outputs)
-            clocks = _clocks(state)[clock.astype(np.intp)]
-            weights = weights[:, :outputs] * (clocks["scale"] * _ERA ** (clocks["era"] - era))[:, None]
+            tags = weights[:, outputs:].view(_TAGS)
+            clocks = state["clocks"].view(_CLOCK)[tags["clock"].astype(np.intp), 0]
+            weights = weights[:, :outputs] * (clocks["scale"] * _ERA ** (clocks["era"] - tags["era"]))
         return Linear(np.zeros(len(weights)), weights, state["bias"])
 
     def late_errors(self, state: State, errors: Floats) -> Floats:
         return uncorrected(errors, self.bias_rate, self.horizon)
 
-    def size(self, width: int, outputs: int) -> int:
-        return 8 * (width + 1) * (outputs + 2)
-
     def check(self, state: State, width: int, outputs: int) -> None:
         super().check(state, width, outputs)
-        require(_clocks(state)["scale"].all() and state["progress"].min() >= 0, "the rule's progress")
+        clocks = state["clocks"].view(_CLOCK)[:, 0]
+        require(clocks["scale"].all() and state["progress"].min() >= 0, "the rule's progress")
         if self.l2:
-            era, clock = _tags(state["terms"], outputs)
-            require(np.isin(clock, np.arange(len(self.levels))).all(), "the terms' clocks")
-            require((era <= _clocks(state)["era"][clock.astype(np.intp)]).all(), "the terms' eras")
+            tags = state["terms"][:, outputs:].view(_TAGS)
+            require(np.isin(tags["clock"], np.arange(len(self.levels))).all(), "the terms' clocks")
+            require((tags["era"] <= clocks["era"][tags["clock"].astype(np.intp)]).all(), "the terms' eras")
 
     def _divergence(self, batch: Batch, row: int) -> str:
         size = math.hypot(*flat(batch.x[row : row + 1])[0], 1.0)

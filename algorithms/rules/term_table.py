@@ -43,7 +43,7 @@ class TermTable:
         values: Floats = node.array[: self.length].copy() if rows is None else node.array.take(rows, axis=0)
         for touched, before, _ in node.undos():
             rows = np.arange(self.length, dtype=np.int32) if rows is None else rows
-            _, here, there = np.intersect1d(rows, touched, assume_unique=True, return_indices=True)
+            _, here, there = np.intersect1d(rows, touched, return_indices=True)
             values[here] = before[there]
         return values
 
@@ -60,7 +60,7 @@ class TermTable:
         else:
             if undos := node.undos():
                 node = self._roll_back(undos)
-            edited, rows = TermTable(node.array), np.unique(touched)
+            edited, rows = TermTable(node.array), touched.copy()
             node.later = rows, node.array.take(rows, axis=0), edited._node
             edited._noted = self._noted + len(rows) + _NOTE_COST
         edited.length = length

@@ -132,6 +132,14 @@ def test_resumes_from_a_centred_fit_and_takes_a_third_class():
     np.testing.assert_allclose(rule.predictor(rule.grow(state, 2, 3)).scores(x), [[-u / 2, u / 2, 0]])
 
 
+def test_a_fitted_weight_decays_at_its_own_rate_while_no_row_holds_it():
+    rule = regression(l2=1.0, learning_rate={"a": 0.0, "b": 0.5}, bias=False)
+    linear = Linear(np.zeros(3), np.ones((3, 1)), np.zeros(1))
+    state = rule.resume(Fitted(linear, 10.0, np.zeros(3), np.ones(3), NO_INDICES, NO_FLOATS, NO_FLOATS, 0.1, {}))
+    rule.learn(state, Batch(csr_array((4, 3)), np.zeros((4, 1)), rates=np.array([0.0, 0.5])))
+    np.testing.assert_allclose(rule.predictor(state).weights[:, 0], [1, 0.5**4, 0.99**4])
+
+
 def test_a_file_cannot_name_a_clock_that_is_not_there():
     rule = regression(l2=0.1)
     state = rule.start(2, 1)
