@@ -5,7 +5,7 @@ from enum import IntEnum
 import numpy as np
 
 from algorithms.numerics.errors import Notice
-from algorithms.rules.auto.state import tally_of
+from algorithms.rules.auto.state import tallied
 from algorithms.rules.rule import State
 
 
@@ -36,8 +36,8 @@ def note(state: State, event: Event) -> None:
 
 
 def between(before: State, after: State) -> list[Notice]:
-    overruled = tally_of(after)["overruled"]
-    found = [_SORTED] if overruled and (not before or overruled > tally_of(before)["overruled"]) else []
+    overruled = tallied(after, "overruled")
+    found = [_SORTED] if overruled and (not before or overruled > tallied(before, "overruled")) else []
     if "events" in after:
         happened = after["events"] > before.get("events", 0)
         found += [notice for event, notice in _NOTICES.items() if happened[event]]

@@ -25,6 +25,7 @@ from algorithms.rules.auto.state import (
     owned,
     shapes,
     table_of,
+    tallied,
     tally_of,
     terms_of,
 )
@@ -37,6 +38,7 @@ SHORT_HORIZON = 8
 """Below this, two of the trackers are Kalman filters, which cost O(terms²) a row."""
 _BANDS = np.array([[1.0, 0.0, 0.0], [-1.0, 1.0, 0.0], [0.0, -1.0, 1.0]])
 """Each band, as a sum of trackers."""
+_GROUP_SIZE, _SCORED_SIZE = GROUP.itemsize // 8, SCORED.itemsize // 8
 _NO_SUMS, _NO_DOUBT = np.empty((0, 0)), np.empty((0, 0, 0))
 
 
@@ -81,14 +83,16 @@ class Learner(Rule):
             # The same rows may come dense in another block, and their sums must round alike.
             x = x.sorted_indices()
         values, indices, indptr = flat(x)
-        numeric, moments = self._admit(state, batch, start, stop), state.get("moment", _NO_SUMS)
+        numeric, moments = batch.numeric, state.get("moment", _NO_SUMS)
+        if len(numeric) != tallied(state, "numeric"):
+            numeric = self._admit(state, batch, start, stop)
         longest = len(table) if len(moments) or not len(indptr) else np.diff(indptr[start : stop + 1]).max(initial=0)
         count = (len(numeric) + longest) // WIDTH + 2
         given = (
             self.settings, table, state["bias"], state["outputs"], state["tally"],
             state.get("gram", _NO_SUMS), moments, state.get("doubt", _NO_DOUBT),
-            np.empty(count, GROUP), np.empty((count, WIDTH * table.shape[1])),
-            np.empty(scores.shape[1], SCORED), sums.room(moments),
+            np.empty(count * _GROUP_SIZE), np.empty((count, WIDTH * table.shape[1])),
+            np.empty(scores.shape[1] * _SCORED_SIZE), sums.room(moments),
             values, indices, indptr, batch.y, batch.weight, numeric, batch.is_error, fenced, watchful,
         )  # fmt: skip
         while why == loop.DUE:
@@ -113,17 +117,15 @@ class Learner(Rule):
 
     def _admit(self, state: State, batch: Batch, start: int, stop: int) -> Ints:
         """The numeric terms. A new one was missing so far, and is centred on its first value."""
-        tally, numeric = tally_of(state), batch.numeric
-        if len(numeric) != tally["numeric"]:
-            terms = terms_of(state)
-            new = terms["place"][numeric] == 0
-            weighted = np.flatnonzero(batch.weight[start:stop]) if len(batch.weight) else [0]
-            if len(weighted):
-                row = dense(batch.x[start + weighted[0] :][:1])[0, numeric[new]]
-                terms["origin"][numeric[new]] = terms["center"][numeric[new]] = row * self.settings.bias
-            else:
-                numeric = numeric[~new]
-            terms["place"][numeric], tally["numeric"] = 1 + np.arange(len(numeric)), len(numeric)
+        terms, numeric = terms_of(state), batch.numeric
+        new = terms["place"][numeric] == 0
+        weighted = np.flatnonzero(batch.weight[start:stop]) if len(batch.weight) else [0]
+        if len(weighted):
+            row = dense(batch.x[start + weighted[0] :][:1])[0, numeric[new]]
+            terms["origin"][numeric[new]] = terms["center"][numeric[new]] = row * self.settings.bias
+        else:
+            numeric = numeric[~new]
+        terms["place"][numeric], tally_of(state)["numeric"] = 1 + np.arange(len(numeric)), len(numeric)
         return numeric
 
     def predictor(self, state: State) -> Linear:

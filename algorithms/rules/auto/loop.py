@@ -1,12 +1,12 @@
 """The compiled loop of `auto`. A row costs O(non-zeros), and O(non-zeros²) where the exact sums are kept."""
 
 import math
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
 
 from algorithms.numerics import lanes
-from algorithms.numerics.arrays import Array, Indices, Layout, Matrix, OutCube, OutMatrix, OutVector, Vector
+from algorithms.numerics.arrays import Indices, Matrix, OutCube, OutMatrix, OutVector, Vector
 from algorithms.numerics.compiled import compiled_lean, lean
 from algorithms.numerics.lanes import WIDTH
 from algorithms.objectives.family import Link
@@ -51,15 +51,15 @@ _LOG_MARGIN = 2.0
 def learn_rows(
     settings: Settings, table: OutMatrix, bias: OutMatrix, by_output: OutMatrix, tallies: OutVector,
     grams: OutMatrix, moments: OutMatrix, doubts: OutCube,
-    groups: Annotated[Array, Layout(GROUP, 1, True)], copies: OutMatrix,
-    scored: Annotated[Array, Layout(SCORED, 1, True)], pending: OutMatrix,
+    for_groups: OutVector, copies: OutMatrix, for_scores: OutVector, pending: OutMatrix,
     values: Vector, indices: Indices, indptr: Indices, y: Matrix, importance: Vector, numerics: Indices,
     is_error: bool, fenced: bool, watchful: bool, start: int, stop: int, scores: OutMatrix,
 ) -> tuple[int, int]:  # fmt: skip
     """Score and learn the rows from `start`. Returns the first row that is not learned, and why.
 
-    `groups`, `copies`, `scored` and `pending` are room to work in.
+    The four arrays from `for_groups` are room to work in.
     """
+    groups, scored = for_groups.view(GROUP), for_scores.view(SCORED)
     terms, weights, biases = copies.view(GROUP_TERMS), copies.view(GROUP_WEIGHTS), bias.view(WEIGHT)
     outputs, tally, bias_term = by_output.view(OUTPUT).reshape(-1), tallies.view(TALLY)[0], bias.view(TERM)[0, 0]
     loss, least, size, narrow = settings.loss, settings.least_scale, len(table) + 1, len(grams) > 0

@@ -13,7 +13,7 @@ from algorithms.objectives.losses import losses
 from algorithms.predictors.linear import Linear
 from algorithms.rules.auto import events, kept, loop
 from algorithms.rules.auto.learner import Learner
-from algorithms.rules.auto.state import table_of, tally_of, terms_of
+from algorithms.rules.auto.state import table_of, tallied, tally_of, terms_of
 from algorithms.rules.auto.trials import FORMER, MOST_KEPT, TRIAL_ROWS, Trial, dormant
 from algorithms.rules.rule import KEPT_ROWS, Batch, State
 
@@ -40,7 +40,7 @@ class Auto(Learner):
 
     def _advance(self, state: State, batch: Batch, start: int, scores: Floats) -> int:
         """Learn as far as the next row at which something has to be decided."""
-        rows, trial, asleep = int(tally_of(state)["rows"]), kept.places(state, "trial"), FORMER + "tally" in state
+        rows, trial, asleep = int(tallied(state, "rows")), kept.places(state, "trial"), FORMER + "tally" in state
         # What is held back or dormant is heard again each time the rows have doubled, and halfway there.
         pace = max(1 << rows.bit_length() >> 2, 32) if asleep or "held heads" in state else _NEVER
         count = due = pace - rows % pace
@@ -55,7 +55,7 @@ class Auto(Learner):
             self._keep(
                 state, batch, range(first, stop), scores[first:stop], trial, rows == len(trial), why == loop.WILD
             )
-        if "held heads" in state and tally_of(state)["rows"] == rows + due:
+        if "held heads" in state and tallied(state, "rows") == rows + due:
             Trial(self, state).hear([])
         return stop
 
@@ -87,7 +87,7 @@ class Auto(Learner):
     def late_errors(self, state: State, errors: Floats) -> Floats:
         if FORMER + "tally" in state:
             # The errors up to the end of the last trial were another model's.
-            errors = errors[-max(int(tally_of(state)["rows"]) - TRIAL_ROWS, TRIAL_ROWS) :]
+            errors = errors[-max(int(tallied(state, "rows")) - TRIAL_ROWS, TRIAL_ROWS) :]
         return super().late_errors(state, errors)
 
     def check(self, state: State, width: int, outputs: int) -> None:
