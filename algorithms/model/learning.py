@@ -127,7 +127,7 @@ def _learn_block(
     step = max(_SCORES_A_PIECE // (state.outputs + len(labels)), 1)
     reviews = regrowth.cuts(state, len(rows))
     if not (joining or labels or reviews) and state.warm_up is None and len(rows) <= step:
-        return Model(config, state), _learn_piece(config, state, rows, served, notices)
+        return Model(config, state), _learn_piece(config, state, stream, rows, served)
 
     choosing = warm_up.choosing_rows(state, len(rows), joining)
     cuts = {*range(0, len(rows), step), len(rows), *joining, *labels, *choosing, *(row + 1 for row in choosing)}
@@ -139,7 +139,7 @@ def _learn_block(
                 stream.admit(names, rows, start, verdicts)
             if start in labels:
                 _add_class(config, state, labels[start], notices)
-            outcomes.append(_learn_piece(config, state, piece, served[start:stop], notices, start in choosing))
+            outcomes.append(_learn_piece(config, state, stream, piece, served[start:stop], start in choosing))
         except RowError as error:
             raise error.shifted(start) from None
     return Model(config, state), np.concatenate(outcomes)
@@ -155,7 +155,7 @@ def _add_class(config: Config, state: ModelState, label: Label, notices: list[No
 
 
 def _learn_piece(
-    config: Config, state: ModelState, rows: Rows, served: Sequence[Served], notices: list[Notice], choose: bool = False
+    config: Config, state: ModelState, stream: Stream, rows: Rows, served: Sequence[Served], choose: bool = False
 ) -> Floats:
     schema, weight = state.schema, rows.weight
     if weight is not None:
@@ -163,7 +163,7 @@ def _learn_piece(
     y = _targets(config, state, rows)
     if config.weighs_classes and state.classes is not None and config.classifier is not None:
         weight = state.classes.running_importance(config.classifier, y, weight, state.rows)
-    encoded, births = Stream(schema, config.spec, config.limits, notices).encode(rows)
+    encoded, births = stream.encode(rows)
     numbers = encoded.numbers
     if choose:
         _replay(config, state, warm_up.choose(config, state, rows))
