@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from algorithms.data.feature import INDICATOR_KINDS, TIME_KINDS, Feature
-from algorithms.data.kinds import HARMONIC_ROWS, SoFar, Tally, judge
+from algorithms.data.kinds import HARMONIC_ROWS, SoFar, Tally, judge, new_feature
 from algorithms.data.options import ColumnOptions
 from algorithms.data.rows import Coded, Rows
 from algorithms.data.schema import Schema
@@ -55,10 +55,15 @@ class Draft(Struct):
         room, may_wait = max(self.limit - self.count, 0), self.count + len(rows) < MAX_ROWS
         tallies, verdicts, doubts = {}, {}, list[Notice]()
         for name in dict.fromkeys([*self.tallies, *(rows.coded if room else ())]):
-            tally = self._tally_so_far(name).merge(Tally.of(rows.column(name, slice(room))))
-            if not tally.values:
+            tally, more = self._tally_so_far(name), Tally.of(rows.column(name, slice(room)))
+            is_news = tally.numbers or tally.quoted or more.numbers or not more.levels.keys() <= tally.levels.keys()
+            if not tally.merge(more).values:
                 continue
             tallies[name], said = tally, list[Notice]()
+            if not is_news and schema.kind_of(name) == "category":
+                # More of the same words change nothing, and most rows bring only those.
+                verdicts[name] = new_feature("category", spec)
+                continue
             later = rows.column(name, slice(room, None)) if len(rows) > room else None
             verdicts[name] = judge(name, tally, spec, said, SoFar(self.count, later, may_wait))
             doubts += [notice for notice in said if notice.code == "ambiguous_date"]

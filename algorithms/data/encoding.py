@@ -127,13 +127,7 @@ def read(
 
 def split(schema: Schema, spec: ColumnOptions, rows: Rows, adding: bool) -> tuple[Floats, list[Entries]]:
     """The first step of `read`: the numeric columns with NaN for gaps, and the other features' entries."""
-    parts: list[Entries] = []
-    sent = {name: position for position, name in enumerate(rows.names)}
-    numbers = rows.numbers
-    if schema.plain != rows.names:
-        numbers = np.full((len(rows), len(schema.numeric)), np.nan)
-        direct = [(f.slot, sent[name]) for name, f in schema.features.items() if name in sent and _is_direct(f)]
-        numbers[:, [slot for slot, _ in direct]] = rows.numbers[:, [position for _, position in direct]]
+    numbers, parts = _own_numbers(schema, rows), list[Entries]()
     for name, feature in schema.features.items():
         if feature.kind == "ignored" or (feature.kind == "number" and name not in rows.coded):
             continue
@@ -147,8 +141,9 @@ def split(schema: Schema, spec: ColumnOptions, rows: Rows, adding: bool) -> tupl
         else:
             values = feature.numbers(name, column)
             numbers[:, feature.slot : feature.slot + values.shape[1]] = values
-    if loose := [name for name in rows.names if _is_loose(schema, spec, name)]:
-        parts.append(entries.non_zeros(loose, rows.numbers[:, [sent[name] for name in loose]]))
+    sent = enumerate(map(schema.features.get, rows.names))
+    if loose := [at for at, f in sent if (f is None or f.slot < 0) and _is_loose(schema, spec, rows.names[at])]:
+        parts.append(entries.non_zeros([rows.names[at] for at in loose], rows.numbers[:, loose]))
     for name, column in rows.coded.items():
         if name not in schema.features and name in schema.columns:
             parts.append(entries.non_zeros([name], Feature("number").numbers(name, column)))
@@ -286,8 +281,14 @@ def _is_tame(values: Floats) -> bool:
     return bool(np.vdot(values, values) <= MAX_MAGNITUDE**2)
 
 
-def _is_direct(feature: Feature) -> bool:
-    return feature.kind == "number" and feature.slot >= 0
+def _own_numbers(schema: Schema, rows: Rows) -> Floats:
+    """The numeric columns, as far as they came as plain numbers. No copy is made if they all did, and in order."""
+    slots = [f.slot if f and f.kind == "number" else -1 for f in map(schema.features.get, rows.names)]
+    if slots == list(range(len(schema.numeric))):
+        return rows.numbers
+    numbers, sent = np.full((len(rows), len(schema.numeric)), np.nan), np.array(slots, int)
+    numbers[:, sent[sent >= 0]] = rows.numbers[:, sent >= 0]
+    return numbers
 
 
 def _is_loose(schema: Schema, spec: ColumnOptions, name: str) -> bool:

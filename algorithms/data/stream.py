@@ -23,7 +23,8 @@ class Stream(Growth):
     def joining(self, rows: Rows) -> dict[int, list[str]]:
         """The features that join in this block, by the row at which they do. Call it once for each block."""
         schema, firsts = self.schema, dict[str, int]()
-        if not self.spec.sparse and (places := [at for at, name in enumerate(rows.names) if name not in schema]):
+        new = () if self.spec.sparse else set(rows.names).difference(schema.features)
+        if new and (places := [at for at, name in enumerate(rows.names) if name in new and name not in schema.columns]):
             gaps = np.isnan(rows.numbers[:1])[:, places]
             gaps = np.isnan(rows.numbers)[:, places] if gaps.any() else gaps
             first = gaps.argmin(axis=0).tolist()
