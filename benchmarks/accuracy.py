@@ -100,7 +100,7 @@ def _one_pass(name: str, rows: Rows) -> Iterator[Result]:
     found, chances = [], []
     order = np.random.default_rng(0).permutation(len(rows))
     for fold in range(FOLDS):
-        train, test = rows.take(np.delete(order, slice(fold, None, FOLDS))), rows.take(order[fold::FOLDS])
+        train, test = rows[np.delete(order, slice(fold, None, FOLDS))], rows[order[fold::FOLDS]]
         learned = learn(_create(rows, name), train).model
         by_target = train.take(_targets(learned, train)[:, 0].argsort(kind="stable"))
         fitted = fit(learned.config, LocalPartitions(list(numbered([train]))))

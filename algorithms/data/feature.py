@@ -45,7 +45,7 @@ class Feature(Struct, omit_defaults=True):
     closed: bool = False
     """The category is an identifier, and takes no more levels."""
     met: Ints | None = None
-    """For one that a fit left out as an identifier: a checksum of each distinct value, while they may yet repeat."""
+    """For one that a fit left out as an identifier: checksums of its values, while they may yet repeat."""
 
     def column_names(self, name: str) -> list[str]:
         """The names of its numeric columns. A date counts days since 1970."""

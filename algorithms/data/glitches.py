@@ -46,10 +46,12 @@ def observe(x: Matrix, weight: Vector, before: Matrix, after: OutMatrix) -> tupl
     return has_gaps, has_far, has_code
 
 
-def follow(x: Floats, weight: Floats, before: Floats, usual: Floats, has_gaps: bool) -> tuple[Floats, Floats]:
-    """From both tables before these rows: `usual` after them, and the rows with each gap filled by the mean so far."""
+def follow(
+    x: Floats, weight: Floats, before: Floats, after: Floats, usual: Floats, has_gaps: bool
+) -> tuple[Floats, Floats]:
+    """`usual` after these rows, and the rows with each gap filled by the mean so far."""
     usual, filled = usual.copy() if usual.size else widened(usual, x.shape[1]), x.copy() if has_gaps else NO_DOUBT
-    in_doubt = _follow(x, weight, before.copy(), usual, np.empty(x.shape[1]), filled)
+    in_doubt = _follow(x, weight, before.copy(), after, usual, np.empty(x.shape[1]), filled)
     return usual if in_doubt else NO_DOUBT, filled if has_gaps else x
 
 
@@ -65,10 +67,15 @@ def left_out(whole: Floats, usual: Floats) -> Floats:
 
 
 @compiled_lean
-def _follow(x: Matrix, weight: Vector, whole: OutMatrix, usual: OutMatrix, taken: OutVector, filled: OutMatrix) -> bool:
+def _follow(
+    x: Matrix, weight: Vector, whole: OutMatrix, after: Matrix, usual: OutMatrix, taken: OutVector, filled: OutMatrix
+) -> bool:
     """Returns whether any column is left in doubt. `taken` is room for a row's usual values."""
     whole_weight, usual_weight = fields(whole).weight, fields(usual).weight
     for i in range(len(x)):
+        # Every stream starts in doubt, and mostly only for a few rows.
+        if not (len(filled) or i % _FEW_ROWS or _may_doubt(whole, after, usual)):
+            return False
         share = weight[i] if len(weight) else 1.0
         for j in range(x.shape[1]):
             size, peak, in_doubt = abs(x[i, j]), largest(whole, j), usual_weight[j] != _TRUSTED
@@ -90,7 +97,13 @@ def _follow(x: Matrix, weight: Vector, whole: OutMatrix, usual: OutMatrix, taken
                     usual[field, j] = _TRUSTED
         add_row(whole, x[i], share)
         add_row(usual, taken, share)
-    in_doubt = False
-    for j in range(x.shape[1]):
-        in_doubt |= usual_weight[j] != _TRUSTED
-    return bool(in_doubt)
+    return _may_doubt(after, after, usual)
+
+
+@lean
+def _may_doubt(whole: Floats, after: Floats, usual: Floats) -> bool:
+    """Whether a column is in doubt, or meets a far value on the way from one table to the other."""
+    doubts = False
+    for j in range(whole.shape[1]):
+        doubts |= fields(usual).weight[j] != _TRUSTED or largest(after, j) > _FAR * largest(whole, j)
+    return doubts

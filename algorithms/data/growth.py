@@ -9,8 +9,10 @@ from algorithms.data import hints
 from algorithms.data.entries import gap_name
 from algorithms.data.feature import OMITTED, Feature
 from algorithms.data.options import ColumnOptions
+from algorithms.data.rows import named
 from algorithms.data.schema import MIN_GAPS, Schema, refuse_undeclared
-from algorithms.numerics.arrays import Floats, Ints
+from algorithms.numerics.arrays import Floats, Indices, Ints, OutVector, Vector
+from algorithms.numerics.compiled import compiled_lean
 from algorithms.numerics.errors import Notice
 from algorithms.numerics.limits import Limits
 
@@ -53,22 +55,22 @@ class Growth(Struct):
         rows, places = np.array(np.divmod(np.fromiter(map(births.__getitem__, names), np.int64), 1 << 32), np.int32)
         schema.extend(names, self.limits, owners, places, rows)
         for place in set(places.tolist()):
-            owner, own = owners[place], np.flatnonzero(places == place).tolist()
+            owner, own = owners[place], np.flatnonzero(places == place).astype(np.int32)
             if owner is None:
-                schema.loose += sum(names[at] not in schema.features for at in own)
+                schema.loose += len(own) - len(schema.features.keys() & named(own, names))
             elif schema.kind_of(owner) == "category":
-                gap, known = gap_name(owner), schema.head_names(schema.features[owner])
-                if levels := [at for at in own if names[at] != gap]:
-                    self.notices.extend(hints.case_notices(owner, known + [names[at] for at in levels]))
-                    self._add_levels(owner, first + np.array(levels, np.int32))
+                levels = own[first + own != schema.columns.find([gap_name(owner)])]
+                known = schema.head_names(schema.features[owner])
+                self.notices.extend(hints.case_notices(owner, known + named(levels, names)) if len(levels) else ())
+                self._add_levels(owner, first + levels)
         return np.asarray(rows)
 
-    def weigh_levels(self, category: str, columns: Ints, weight: Floats | None) -> None:
-        """Add the rows that have these columns to the weights of the category's first levels."""
-        feature = self.schema.features[category]
-        if feature.head is not None and feature.counts is not None and len(feature.head):
-            totals = np.bincount(columns - OMITTED, weight, int(feature.head.max()) - OMITTED + 1)
-            self.schema.change(category, counts=feature.counts + totals[feature.head - OMITTED])
+    def count_levels(self, category: str, columns: Ints, weight: Floats, seen: int = 0) -> None:
+        """Add the rows with these columns to the weights of a category's first levels. `seen` of them are not blank."""
+        feature, counts = self.schema.features[category], None
+        if feature.head is not None and feature.counts is not None:
+            _weigh(columns, weight, feature.head, counts := feature.counts.copy())
+        self.schema.change(category, counts=counts, seen=feature.seen + seen)
 
     def _add_levels(self, category: str, columns: Ints) -> None:
         """Among very many levels, a new one is best given no effect, as it has when it is learned."""
@@ -78,3 +80,14 @@ class Growth(Struct):
             head = np.append(feature.head, columns)[:HEAD_LEVELS]
             counts = np.append(feature.counts, np.zeros(len(head) - len(feature.head)))
         self.schema.change(category, levels=levels, head=head, counts=counts)
+
+
+@compiled_lean
+def _weigh(columns: Indices, weight: Vector, head: Indices, counts: OutVector) -> None:
+    """`head` rises, so a column's place in it is the number of those below. Counting them takes no branch."""
+    for row in range(len(columns)):
+        place = 0
+        for column in range(len(head)):
+            place += head[column] < columns[row]
+        if place < len(head) and head[place] == columns[row]:
+            counts[place] += weight[row] if len(weight) else 1.0

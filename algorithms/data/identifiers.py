@@ -34,24 +34,27 @@ def left_out(name: str, levels: Collection[str], values: int, notices: list[Noti
         f"{name!r:.80} was left out: with {len(levels):,} distinct values in {values:,}, it looks "
         "like an identifier or free text. To use it, give it as `category`, `text` or `number` in `kinds`."
     )
-    met = np.unique(_checksums(levels)) if len(levels) < MAX_LEVELS else None
+    met = _checksums(levels) if len(levels) < MAX_LEVELS else None
     notices.append(Notice("id_like", detail))
-    return Feature("ignored", seen=values, met=met)
+    return Feature("ignored", levels=len(levels), seen=values, met=met)
 
 
 def repeating(schema: Schema, rows: Rows) -> dict[str, int]:
     """Count these rows for the features that were left out. Returns the row at which each is no identifier any more."""
-    found = {}
+    found: dict[str, int] = {}
     for name, feature in schema.features.items():
         if feature.met is None or (column := rows.column(name)) is None:
             continue
         given = np.flatnonzero(column.codes >= 0)
-        values = np.append(feature.met, _checksums(column.levels)[column.codes[given]])
-        met, firsts = np.unique(values, return_index=True)
-        levels = len(feature.met) + np.bincount(firsts, minlength=len(values))[len(feature.met) :].cumsum()
-        if (repeats := ~is_id_like(levels, feature.seen + 1 + np.arange(len(given))) & (levels < MAX_LEVELS)).any():
-            found[name] = int(given[repeats.argmax()])
-        schema.change(name, seen=feature.seen + len(given), met=met if len(met) < MAX_LEVELS else None)
+        met, seen = np.append(feature.met, _checksums(column.levels)[column.codes[given]]), feature.seen + len(given)
+        schema.change(name, met=met, seen=seen)
+        # The distinct values are counted again only when the last count no longer settles it.
+        if not is_id_like(feature.levels, seen):
+            distinct, firsts = np.unique(met, return_index=True)
+            levels = np.bincount(firsts, minlength=len(met)).cumsum()[len(feature.met) :]
+            repeats = ~is_id_like(levels, np.arange(feature.seen, seen) + 1) & (levels < MAX_LEVELS)
+            found |= {name: int(given[repeats.argmax()])} if repeats.any() else {}
+            schema.change(name, met=distinct if len(distinct) < MAX_LEVELS else None, levels=len(distinct))
     return found
 
 
@@ -76,7 +79,8 @@ def kept_notices(schema: Schema, spec: ColumnOptions) -> list[Notice]:
             "nothing. Leave it out, or give it as `category` or `text` in `kinds`.",
         )
         for name, feature in schema.features.items()
-        if feature.closed or (feature.seen and is_id_like(feature.levels, feature.seen) and not spec.wants(name))
+        if feature.kind == "category" and feature.seen and not spec.wants(name)
+        if feature.closed or is_id_like(feature.levels, feature.seen)
     ]
 
 

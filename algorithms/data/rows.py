@@ -5,7 +5,6 @@ from typing import TypeAlias
 
 import numpy as np
 from msgspec import Struct
-from msgspec.structs import replace
 from scipy.sparse import csr_array
 
 from algorithms.numerics.arrays import Array, Floats, Ints
@@ -30,7 +29,7 @@ class Coded(Struct, array_like=True):
     levels: list[Label]
     readings: list[bool | int | float | None] | None = None
 
-    def __getitem__(self, rows: slice) -> "Coded":
+    def __getitem__(self, rows: slice | Array) -> "Coded":
         codes = self.codes[rows]
         if len(self.levels) <= len(codes):
             return Coded(codes, self.levels, self.readings)
@@ -64,7 +63,11 @@ class Sparse(Struct, array_like=True):
     indptr: Ints
     names: list[str] | None = None
 
-    def __getitem__(self, rows: slice) -> "Sparse":
+    def __getitem__(self, rows: slice | Array) -> "Sparse":
+        if not isinstance(rows, slice):
+            shape = len(self.indptr) - 1, int(self.indices.max(initial=0)) + 1
+            picked = csr_array((self.values, self.indices, self.indptr), shape)[rows]
+            return Sparse(picked.data, picked.indices.astype(np.int32), picked.indptr.astype(np.int32), self.names)
         start, stop, _ = rows.indices(len(self.indptr) - 1)
         first, last = self.indptr[start], self.indptr[stop]
         indptr = self.indptr[start : stop + 1] - first
@@ -73,11 +76,6 @@ class Sparse(Struct, array_like=True):
             used, inverse = np.unique(indices, return_inverse=True)
             indices, names = inverse.astype(np.int32), [names[index] for index in used]
         return Sparse(self.values[first:last], indices, indptr, names)
-
-    def take(self, rows: Array) -> "Sparse":
-        shape = len(self.indptr) - 1, int(self.indices.max(initial=0)) + 1
-        picked = csr_array((self.values, self.indices, self.indptr), shape)[rows]
-        return Sparse(picked.data, picked.indices.astype(np.int32), picked.indptr.astype(np.int32), self.names)
 
 
 class Rows(Struct, array_like=True):
@@ -125,38 +123,22 @@ class Rows(Struct, array_like=True):
         """The features' stored values."""
         return self.numbers.size + len(self.numbers) * len(self.coded) + (len(self.sparse.values) if self.sparse else 0)
 
-    def __getitem__(self, rows: slice) -> "Rows":
+    def __getitem__(self, rows: slice | Array) -> "Rows":
+        """A slice of the rows, or those with these numbers."""
+        ids = self.ids and (self.ids[rows] if isinstance(rows, slice) else [self.ids[row] for row in rows])
         return Rows(
             self.names,
             self.numbers[rows],
             {name: column[rows] for name, column in self.coded.items()},
-            None if self.sparse is None else self.sparse[rows],
+            self.sparse and self.sparse[rows],
             self.positional,
             None if self.y is None else self.y[rows],
-            None if self.labels is None else self.labels[rows],
+            self.labels and self.labels[rows],
             self.is_error,
             None if self.weight is None else self.weight[rows],
-            None if self.ids is None else self.ids[rows],
+            ids,
             self.order,
-            None if self.members is None else self.members[rows],
-        )
-
-    def take(self, rows: Array) -> "Rows":
-        """These rows, by their numbers."""
-
-        def picked(column: Coded) -> Coded:
-            return Coded(column.codes[rows], column.levels, column.readings)
-
-        return replace(
-            self,
-            numbers=self.numbers[rows],
-            coded={name: picked(column) for name, column in self.coded.items()},
-            sparse=None if self.sparse is None else self.sparse.take(rows),
-            y=None if self.y is None else self.y[rows],
-            labels=None if self.labels is None else picked(self.labels),
-            weight=None if self.weight is None else self.weight[rows],
-            ids=None if self.ids is None else [self.ids[row] for row in rows],
-            members=None if self.members is None else picked(self.members),
+            self.members and self.members[rows],
         )
 
 

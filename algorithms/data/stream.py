@@ -63,13 +63,12 @@ class Stream(Growth):
             return Encoded(filled, []), NO_INDICES
         parts, births = list(map(self._past_first_gaps, parts)), NO_INDICES
         found = [encoding.find(schema, part, writer=True) for part in parts]
-        if any(-1 in columns for columns in found):
+        if any(np.count_nonzero(columns == -1) for columns in found):
             births = self._add_unknown(parts, found)
             found = [encoding.find(schema, part, writer=True) for part in parts]
         for part, columns in zip(parts, found, strict=True):
             if part.owner and schema.kind_of(part.owner) == "category" and not spec.sparse:
-                self.weigh_levels(part.owner, columns, rows.weight)
-                schema.change(part.owner, seen=schema.features[part.owner].seen + part.count_levels())
+                self.count_levels(part.owner, columns, weight, part.count_levels())
         cells = [encoding.known_cells(schema, part, columns) for part, columns in zip(parts, found, strict=True)]
         schema.sums = schema.sums if schema.plain else schema.sums.added(cells, weight, len(rows), schema.columns.size)
         return Encoded(filled, cells), births
@@ -93,7 +92,7 @@ class Stream(Growth):
         if has_code:
             self.notices.extend(hints.code_notices(schema, hints.find_codes(numbers, schema.moments, before)))
         if has_gaps or has_far or schema.usual.size:
-            schema.usual, numbers = glitches.follow(numbers, weight, before, schema.usual, has_gaps)
+            schema.usual, numbers = glitches.follow(numbers, weight, before, schema.moments, schema.usual, has_gaps)
         return numbers
 
     def _past_first_gaps(self, part: Entries) -> Entries:

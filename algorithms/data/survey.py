@@ -208,7 +208,7 @@ def _add_sums(growth: Growth, found: _Found, weight: float) -> None:
         columns, own = encoding.find_names(schema, owner, list(names.places)), names.table[: len(names.places)]
         table[columns[columns >= 0]] = own[columns >= 0]
         if owner and schema.kind_of(owner) == "category":
-            growth.weigh_levels(owner, columns, own[:, 0])
+            growth.count_levels(owner, columns, own[:, 0].copy())
     schema.sums = sums.Sums(weight, table)
 
 

@@ -103,7 +103,7 @@ def _chosen(blocks: Sequence[Rows], wanted: Array) -> Iterator[Rows]:
     start = 0
     for rows in blocks:
         if len(picked := np.flatnonzero(wanted[start : start + len(rows)])):
-            yield rows.take(picked)
+            yield rows[picked]
         start += len(rows)
 
 

@@ -33,6 +33,7 @@ from algorithms.numerics.compiled import compiled_lean, jitable, lean
 from algorithms.numerics.double_double import two_sum
 
 _ALL = slice(None)
+_NO_VALUES = np.array([[0.0], [0.0], [0.0], [0.0], [np.inf], [-np.inf]])
 
 
 class Moments(NamedTuple):
@@ -62,10 +63,7 @@ def fields(table: Floats) -> Moments:
 
 
 def blank(width: int) -> Floats:
-    table = np.zeros((len(Moments._fields), width))
-    columns = fields(table)
-    columns.low[:], columns.high[:] = np.inf, -np.inf
-    return table
+    return _NO_VALUES.repeat(width, axis=1)
 
 
 def is_sound(table: Floats, width: int) -> bool:
@@ -159,7 +157,12 @@ def merge(left: Floats, right: Floats) -> Floats:
 def of_sums(weight: Any, origin: Any, sums: Array, squares: Array, low: Any = -np.inf, high: Any = np.inf) -> Floats:
     """The table, from Σw(x − origin) and Σw(x − origin)². Sparse columns keep those, since a 0 adds nothing to them."""
     offset = sums / np.where(weight > 0, weight, 1.0)
-    return np.array(np.broadcast_arrays(weight, origin, offset, np.maximum(squares - offset * sums, 0.0), low, high))
+    table = blank(len(sums))
+    for field, values in zip(
+        table, (weight, origin, offset, np.maximum(squares - offset * sums, 0), low, high), strict=True
+    ):
+        field[:] = values
+    return table
 
 
 def measure(x: Terms, weight: Floats | None = None) -> Floats:

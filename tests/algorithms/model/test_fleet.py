@@ -238,7 +238,7 @@ def test_many_categories_do_not_unsettle_targets_far_from_0(family):
 def test_fit_ignores_a_sorted_order_and_cv_scores_each_row_by_its_member():
     rng, who, z, truth = world(50, 3_000, 2.0)
     rows = rows_of(who, z, truth + rng.normal(size=len(who)))
-    parts = LocalPartitions(list(fitting.numbered([rows.take(np.argsort(rows.y[:, 0]))])))
+    parts = LocalPartitions(list(fitting.numbered([rows[np.argsort(rows.y[:, 0])]])))
     model = reloaded(cross_validated(fitting.fit(fleet().config, parts), parts, 3, False))
     assert np.square(model.scores(rows)[:, 0] - truth).mean() < 0.1
     assert 0.85 < model.state.report.metrics["mse"] < 1 < model.state.report.held_out["mse"] < 1.25
@@ -249,7 +249,7 @@ def test_intervals_cover_quiet_noisy_and_new_members():
     rng, who, z, truth = world(400, 40_000, 1.0)
     y = truth + rng.normal(size=len(who)) * np.where(who % 2, 0.5, 2.0)
     rows, seen = rows_of(who, z, y), (np.arange(len(who)) < 30_000) & (who < 300)
-    reply = predict(learn(fleet(), rows.take(np.flatnonzero(seen))).model, rows, notices := [], Asked(0.9))
+    reply = predict(learn(fleet(), rows[np.flatnonzero(seen)]).model, rows, notices := [], Asked(0.9))
     covered = (np.array(reply["lower"]) < y) & (y < np.array(reply["upper"]))
     for half in 0, 1:
         assert 0.87 < covered[(who < 300) & (who % 2 == half) & ~seen].mean() < 0.96

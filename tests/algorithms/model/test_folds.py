@@ -43,9 +43,9 @@ def assert_as_if_apart(rows, spec, ordered=False, rel=1e-5):
     found = folds.cross_validated(whole, parts(rows), 3, ordered).state.report.held_out["fold_losses"]
     dealt, expected = folds._runs(ROWS, 3) - 1 if ordered else folds._dealt(whole, [rows], 3), []
     for fold in range(3):
-        train = rows.take(np.flatnonzero(dealt < fold if ordered else dealt != fold))
+        train = rows[np.flatnonzero(dealt < fold if ordered else dealt != fold)]
         evaluation = Evaluation(fitting.fit(config, parts(train)))
-        evaluation.add(rows.take(np.flatnonzero(dealt == fold)))
+        evaluation.add(rows[np.flatnonzero(dealt == fold)])
         expected.append(evaluation.report()["metrics"]["loss"])
     assert found == pytest.approx(expected, rel=rel)
 
