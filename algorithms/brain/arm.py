@@ -6,15 +6,17 @@ For one rod this is θ̈ = (τ − ½mgl·sin θ − μθ̇)/I, with I = ml²/3.
 """
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from algorithms.numerics.arrays import Floats, Matrix, OutMatrix, OutVector, Vector
+from algorithms.numerics.arrays import Floats, Matrix, OutMatrix, OutVector
 from algorithms.numerics.compiled import compiled, subroutine
 
 GRAVITY = 9.8
 _LONGEST_STEP = 0.002
+_State: TypeAlias = tuple[float, float, float, float]
+"""The angles q of the shoulder and r of the elbow, and their velocities u and v."""
 
 
 class Arm(NamedTuple):
@@ -60,7 +62,7 @@ class Motion(NamedTuple):
 def follow(arm: Arm, start: Floats, torque: Floats, dt: float, desired: Floats, kp: float, kd: float) -> Motion:
     """Hold each row of `torque` for `dt`, plus a servo's Kp·e + Kd·ė towards that row of `desired`."""
     motion = Motion(np.empty(desired.shape), np.empty(torque.shape), start.copy())
-    _move(np.array(arm), torque, desired, kp, kd, dt, math.ceil(dt / _LONGEST_STEP), *motion)
+    _move(arm, torque, desired, kp, kd, dt, math.ceil(dt / _LONGEST_STEP), *motion)
     return motion
 
 
@@ -71,23 +73,29 @@ def swing(arm: Arm, start: Floats, torque: Floats, dt: float) -> Floats:
 
 
 @subroutine
-def _accelerations(arm: Floats, q: float, r: float, u: float, v: float, a: float, b: float) -> tuple[float, float]:
-    """At angles (q, r), velocities (u, v) and torques (a, b)."""
-    inertia, friction, weight, elbow_inertia, elbow_weight, coupling = arm[0], arm[1], arm[2], arm[3], arm[4], arm[5]
+def _slope(arm: Arm, state: _State, a: float, b: float) -> _State:
+    """The state's rate of change, under the torques a at the shoulder and b at the elbow."""
+    (inertia, friction, weight, elbow_inertia, elbow_weight, coupling), (q, r, u, v) = arm, state
     a -= weight * math.sin(q) + friction * u
     if elbow_inertia == 0.0:
-        return a / inertia, 0.0
+        return u, v, a / inertia, 0.0
     sine, cosine, hanging = coupling * math.sin(r), coupling * math.cos(r), elbow_weight * math.sin(q + r)
     a += sine * v * (2 * u + v) - hanging
     b -= sine * u * u + hanging + friction * v
     whole, shared = inertia + 2 * cosine, elbow_inertia + cosine
     determinant = whole * elbow_inertia - shared * shared
-    return (elbow_inertia * a - shared * b) / determinant, (whole * b - shared * a) / determinant
+    return u, v, (elbow_inertia * a - shared * b) / determinant, (whole * b - shared * a) / determinant
+
+
+@subroutine
+def _ahead(state: _State, time: float, slope: _State) -> _State:
+    (q, r, u, v), (dq, dr, du, dv) = state, slope
+    return q + time * dq, r + time * dr, u + time * du, v + time * dv
 
 
 @compiled
 def _move(
-    arm: Vector,
+    arm: Arm,
     torque: Matrix,
     desired: Matrix,
     kp: float,
@@ -108,18 +116,12 @@ def _move(
         q, u, a = state[0], state[joints], torque[i, 0] + feedback[i, 0]
         r, v, b = (state[1], state[3], torque[i, 1] + feedback[i, 1]) if joints == 2 else (0.0, 0.0, 0.0)
         for _ in range(parts):
-            dq = dr = du = dv = sum_q = sum_r = sum_u = sum_v = 0.0
-            for stage in range(4):
-                ahead, share = (h if stage == 3 else h / 2), (h / 3 if 0 < stage < 3 else h / 6)
-                q_now, r_now, dq, dr = q + ahead * dq, r + ahead * dr, u + ahead * du, v + ahead * dv
-                du, dv = _accelerations(arm, q_now, r_now, dq, dr, a, b)
-                sum_q, sum_r, sum_u, sum_v = (
-                    sum_q + share * dq,
-                    sum_r + share * dr,
-                    sum_u + share * du,
-                    sum_v + share * dv,
-                )
-            q, r, u, v = q + sum_q, r + sum_r, u + sum_u, v + sum_v
+            now = q, r, u, v
+            k1 = _slope(arm, now, a, b)
+            k2 = _slope(arm, _ahead(now, h / 2, k1), a, b)
+            k3 = _slope(arm, _ahead(now, h / 2, k2), a, b)
+            k4 = _slope(arm, _ahead(now, h, k3), a, b)
+            q, r, u, v = _ahead(_ahead(_ahead(_ahead(now, h / 6, k1), h / 3, k2), h / 3, k3), h / 6, k4)
         state[0], state[joints] = q, u
         if joints == 2:
             state[1], state[3] = r, v

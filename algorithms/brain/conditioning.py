@@ -3,7 +3,6 @@
 A group with a granule layer is the same delta rule on a `granule` basis of the cues.
 """
 
-from itertools import pairwise
 from typing import Annotated, Self
 
 import numpy as np
@@ -14,7 +13,7 @@ from algorithms.brain.experiment import Lab, Parameters, Report, check_cost, thi
 from algorithms.data.rows import Rows, listed
 from algorithms.model.learning import learn
 from algorithms.model.model import Model
-from algorithms.numerics.arrays import Floats
+from algorithms.numerics.arrays import Array, Floats
 from algorithms.numerics.errors import InvalidInput
 
 MAX_TRIALS = 100_000
@@ -108,28 +107,34 @@ def _schedule(group: Group, stimuli: list[tuple[str, ...]], seed: int) -> list[F
 def _run_group(options: Conditioning, group: Group, lab: Lab) -> tuple[GroupReport, Model]:
     stimuli = _stimuli(group)
     cues = tuple(each[0] for each in stimuli if len(each) == 1)
-    tests = Rows(cues, np.array([[cue in each for cue in cues] for each in stimuli], float))
+    tests = np.array([[cue in each for cue in cues] for each in stimuli], float)
     phases = _schedule(group, stimuli, options.seed)
     trials, ends = np.concatenate(phases), np.cumsum([len(phase) for phase in phases]).tolist()
     if not group.granule:
         _check_stable(options, [stimuli[int(i)] for i in np.unique(trials[~np.isnan(trials[:, 1]), 0])])
 
-    model = _subject(options, group, cues, lab)
-    marks = sorted({*thinned(len(trials) + 1).tolist(), *ends})
-    responses = np.zeros((len(marks), len(stimuli)))
-    for point, (start, stop) in enumerate(pairwise(marks), 1):
-        lab.poll()
-        taught = trials[start:stop][~np.isnan(trials[start:stop, 1])]
-        if len(taught):
-            model = learn(model, Rows(cues, tests.numbers[taught[:, 0].astype(int)], y=taught[:, 1:].copy())).model
-        if model.is_trained:
-            responses[point] = model.scores(tests)[:, 0]
+    blank, marks = _subject(options, group, cues, lab), sorted({*thinned(len(trials) + 1).tolist(), *ends})
+    is_taught = ~np.isnan(trials[:, 1])
+    taught = Rows(cues, tests[trials[is_taught, 0].astype(int)], y=trials[is_taught, 1:])
+    responses = _responses(blank, taught, tests, np.append(0, is_taught.cumsum())[marks])
+    lab.poll()
+    model = learn(blank, taught).model if len(taught) else blank
     by_name = dict(zip(map("".join, stimuli), responses.T.tolist(), strict=True))
     at_ends = [
         PhaseEnd(trial=end, responses={name: trace[marks.index(end)] for name, trace in by_name.items()})
         for end in ends
     ]
     return GroupReport(name=group.name, design=group, trial=marks, responses=by_name, phases=at_ends), model
+
+
+def _responses(blank: Model, taught: Rows, tests: Floats, counts: Array) -> Floats:
+    """Counts × tests, after so many trials. The tests go among the trials with no weight, and so teach nothing."""
+    assert taught.y is not None
+    places, shown = counts.repeat(len(tests)), np.tile(tests, (len(counts), 1))
+    x, y = np.insert(taught.numbers, places, shown, axis=0), np.insert(taught.y, places, 0.0, axis=0)
+    weight = np.insert(np.ones(len(taught)), places, 0.0)
+    predictions: Floats = learn(blank, Rows(taught.names, x, y=y, weight=weight)).outcomes[weight == 0, 1]
+    return predictions.reshape(len(counts), len(tests))
 
 
 def _check_stable(options: Conditioning, taught: list[tuple[str, ...]]) -> None:

@@ -11,7 +11,7 @@ from pydantic import Field
 from algorithms.brain import arm
 from algorithms.brain.experiment import Lab, Parameters, Report
 from algorithms.data.rows import Rows
-from algorithms.model.learning import learn
+from algorithms.model.learning import Learned, learn
 from algorithms.model.model import Model
 from algorithms.numerics.arrays import Floats
 
@@ -76,8 +76,10 @@ def run(options: InternalModel, lab: Lab) -> tuple[InternalModelReport, Model]:
     order = random.permutation(torques.size)[: options.samples]
     x = np.concatenate([states[:, :-1], torques], axis=2).reshape(-1, 3)[order]
     y = random.normal(np.diff(states, axis=1).reshape(-1, 2)[order], abs(options.noise))
-    model, curve = _trained(options.basis, Rows(_NAMES, x, y=y), options.seed, lab)
-    linear, _ = _trained("linear", Rows(_NAMES, x, y=y), options.seed, lab)
+    model, outcomes, _ = _trained(options.basis, Rows(_NAMES, x, y=y), options.seed, lab)
+    linear = _trained("linear", Rows(_NAMES, x, y=y), options.seed, lab).model
+    ends = np.linspace(0, len(x), _CURVE_POINTS + 1, dtype=int)[1:]
+    curve = LearningCurve(n=ends.tolist(), loss=[float(np.median(run)) for run in np.split(outcomes[:, 0], ends[:-1])])
 
     states, torques = _babble(options, random, _TESTS, options.horizon)
     actual, reach = states[:, 1:, 0], 2 * np.abs(states).max(axis=(0, 1))
@@ -106,14 +108,9 @@ def _babble(options: InternalModel, random: np.random.Generator, episodes: int, 
     return np.array([arm.swing(rod, *each, options.dt) for each in zip(starts, torques, strict=True)]), torques
 
 
-def _trained(basis: str, rows: Rows, seed: int, lab: Lab) -> tuple[Model, LearningCurve]:
-    model = lab.model(algorithm="linear_regression", rule="rls", l2=0.0, basis=_BASES[basis], seed=seed)
-    curve = LearningCurve(n=np.linspace(0, len(rows), _CURVE_POINTS + 1, dtype=int)[1:].tolist(), loss=[])
-    for stop in curve.n:
-        lab.poll()
-        model, outcomes, _ = learn(model, rows[model.state.rows : stop])
-        curve.loss.append(float(np.median(outcomes[:, 0])))
-    return model, curve
+def _trained(basis: str, rows: Rows, seed: int, lab: Lab) -> Learned:
+    lab.poll()
+    return learn(lab.model(algorithm="linear_regression", rule="rls", l2=0.0, basis=_BASES[basis], seed=seed), rows)
 
 
 def _imagine(model: Model, state: Floats, torques: Floats, reach: Floats) -> Floats:
