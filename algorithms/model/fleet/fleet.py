@@ -13,7 +13,7 @@ from algorithms.model.config import Config
 from algorithms.numerics.arrays import NO_INDICES, Floats, Ints, dense
 from algorithms.numerics.errors import LimitExceeded, Notice, RowError, require
 from algorithms.objectives.family import Link
-from algorithms.rules.fleet.line import line_size
+from algorithms.rules.fleet.line import line_type
 from algorithms.rules.fleet.opening import ROWS, Opening, followed
 from algorithms.rules.fleet.state import FIRST_COLUMNS, MAX_OWN, Lines
 from algorithms.rules.rule import Batch
@@ -108,7 +108,7 @@ class Fleet(Struct):
         """The keys with the new ones, in order of first appearance; and each row's member."""
         levels = cast(list[str], column.levels)
         members = self.keys.find(levels)[column.codes]
-        if (members[0] if len(members) == 1 else members.min()) >= 0:
+        if members.min() >= 0:
             return self.keys, members
         strangers = column.codes[members < 0]
         in_order = strangers[np.sort(np.unique(strangers, return_index=True)[1])]
@@ -139,7 +139,7 @@ def _check_room(config: Config, lines: Lines, members: Ints) -> None:
 
 
 def _most_members(config: Config, width: int, outputs: int) -> int:
-    return min(config.limits.max_memory // _COPIES, _MOST_STORED) // (8 * outputs * line_size(width) + _KEY_BYTES)
+    return min(config.limits.max_memory // _COPIES, _MOST_STORED) // (outputs * line_type(width).itemsize + _KEY_BYTES)
 
 
 def _too_many(most: int, width: int, row: int) -> RowError:

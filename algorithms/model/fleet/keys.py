@@ -24,7 +24,7 @@ def keyed(by: str | None, rows: Rows, required: bool = True) -> Rows:
                 f"its {by!r} is longer than {MAX_KEY_LENGTH} characters.", int(long.argmax()), code="bad_key"
             )
         codes = np.where(lengths, codes, np.int32(-1))
-    if required and (codes[0] if len(codes) == 1 else codes.min()) < 0:
+    if required and codes.min() < 0:
         sent = (
             "" if by in rows.coded or by in rows.names else f" Its features are {listed([*rows.names, *rows.coded])}."
         )

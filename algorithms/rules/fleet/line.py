@@ -9,6 +9,7 @@ c = Σw(x − x̄)(t − t̄). The prior gives the level at the columns' centre 
     leverage   1/(W + λ₀) + ζᵀM⁻¹ζ,  the score's variance in units of the noise
 """
 
+import functools
 import math
 from typing import Any, NamedTuple
 
@@ -17,6 +18,8 @@ import numpy as np
 from algorithms.numerics.arrays import Floats
 from algorithms.numerics.compiled import lean
 from algorithms.numerics.moments import shares
+from algorithms.rules.rule import floats_in
+from algorithms.rules.vectors import dot, scale_into
 
 HEAD = np.dtype(
     [
@@ -25,7 +28,7 @@ HEAD = np.dtype(
             *("weight", "target"),  # W and t̄
             *("rows", "noise"),  # All its rows, and their recent variance about the line
             "calm",  # The least that the noise has lately been
-            "trust",  # What the prior's precisions are multiplied by
+            "distrust",  # The prior's variances count 1 + this many times, so that a blank line is all zeros
             *("held", "since"),  # The rows that the sums are worth, and those since it last forgot
             *("push", "agreement", "agreement_squares"),  # See `is_adrift`
             *("loss", "last"),  # A member's first line has its recent loss, and its latest row's number
@@ -34,7 +37,7 @@ HEAD = np.dtype(
         )
     ]
 )
-HEAD_SIZE = HEAD.itemsize // 8
+HEAD_SIZE = floats_in(HEAD)
 PRIOR = np.dtype(
     [
         (name, "f8")
@@ -88,9 +91,12 @@ class Solved(NamedTuple):
     """λ, D, β, M⁻¹ζ and ζ."""
 
 
-def line_size(width: int) -> int:
-    """Floats in a line. A whole number of heads, so that a table of lines can also be viewed as records."""
-    return -(-(HEAD_SIZE + 3 * width + width * (width + 1) // 2) // HEAD_SIZE) * HEAD_SIZE
+@functools.cache
+def line_type(width: int) -> np.dtype[np.void]:
+    """A `Line` as a record. Its size is a whole number of heads, so that compiled code can view those alone."""
+    parts = HEAD, *[("f8", (width,))] * 3, ("f8", (width * (width + 1) // 2,))
+    heads = math.ceil(np.dtype(list(zip(Line._fields, parts, strict=True))).itemsize / HEAD.itemsize)
+    return np.dtype({"names": Line._fields, "formats": parts, "itemsize": heads * HEAD.itemsize})
 
 
 @lean
@@ -107,7 +113,7 @@ def solved_at(room: Floats, output: int) -> Solved:
 
 @lean
 def precision_of(line: Line, prior: Any) -> float:
-    return float(max(prior.precision * line.head.trust, prior.least))
+    return float(max(prior.precision / (1.0 + line.head.distrust), prior.least))
 
 
 @lean
@@ -155,9 +161,7 @@ def add(line: Line, weight: float, constant: float, x: Floats, target: float, fa
 
     `x` and `target` come less `constant` times their means. A row that would overflow the sums is passed over.
     """
-    head, size = line.head, target * target
-    for a in range(len(x)):
-        size += x[a] * x[a]
+    head, size = line.head, target * target + dot(x, x)
     total = fade * head.weight + weight * constant * constant
     if not (total > 0 and weight * size < _HUGE):
         return
@@ -221,17 +225,14 @@ def forget(line: Line) -> None:
         excess = math.sqrt(head.noise / (USUAL_NOISE * head.calm))
         kept, head.noise = kept / excess, head.noise / excess
     shrink(line, kept)
-    head.trust *= kept * _DISTRUST
+    head.distrust = min((1.0 + head.distrust) / (kept * _DISTRUST), _HUGE) - 1.0
     head.since = head.push = head.agreement = head.agreement_squares = 0.0
-    for a in range(len(line.push)):
-        line.push[a] = 0.0
+    scale_into(line.push, 0.0, line.push)
 
 
 @lean
 def shrink(line: Line, kept: float) -> None:
     line.head.weight *= kept
     line.head.held *= kept
-    for a in range(len(line.cross)):
-        line.cross[a] *= kept
-    for a in range(len(line.products)):
-        line.products[a] *= kept
+    scale_into(line.cross, kept, line.cross)
+    scale_into(line.products, kept, line.products)

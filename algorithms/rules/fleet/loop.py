@@ -18,7 +18,18 @@ from typing import Annotated, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from algorithms.numerics.arrays import Array, Floats, Indices, Layout, Matrix, OutCube, OutMatrix, OutVector, Vector
+from algorithms.numerics.arrays import (
+    Array,
+    Floats,
+    Indices,
+    Ints,
+    Layout,
+    Matrix,
+    OutCube,
+    OutMatrix,
+    OutVector,
+    Vector,
+)
 from algorithms.numerics.compiled import compiled_lean, lean
 from algorithms.objectives.family import Link
 from algorithms.objectives.losses import Loss, derivatives, mean_of
@@ -28,6 +39,7 @@ from algorithms.rules.fleet.line import (
     PRIOR,
     USUAL_NOISE,
     Line,
+    Solved,
     add,
     advice,
     forget,
@@ -36,6 +48,7 @@ from algorithms.rules.fleet.line import (
     solve,
     solved_at,
 )
+from algorithms.rules.rule import MAX_SCORE
 
 TERM = np.dtype([("weight", "f8"), ("information", "f8"), ("size", "f8")])
 """A shared weight, the precision that rows have given it, and its column's largest square, which is its prior's."""
@@ -45,7 +58,6 @@ FIRST_ROWS = 16
 """After this many, the fleet knows roughly where its targets lie."""
 RECENT_ROWS = 32
 """A member's recent loss is a mean over about this many of its rows."""
-_MAX_SCORE = 1e150
 _LEAST_CURVATURE = 0.25
 """Of the gradient. Where a loss is nearly straight, its quadratic would put the best score absurdly far off."""
 _ODD, _GLITCH = 1.0, 2.0
@@ -73,22 +85,11 @@ class Arrays(NamedTuple):
 
 
 class Shared(NamedTuple):
-    """The shared columns of some rows, as CSR with an empty `indptr` if there are none; and their weights."""
+    """A row's shared columns, and one output's `TERM` for every column."""
 
-    values: Vector
-    indices: Indices
-    indptr: Indices
-    terms: _Terms
-
-
-class Lesson(NamedTuple):
-    members: Indices
-    x: Matrix
-    y: Matrix
-    weight: Vector
-    is_error: bool
-    first: int
-    """The count of rows before these."""
+    values: Floats
+    indices: Ints
+    terms: Any
 
 
 @compiled_lean
@@ -97,9 +98,8 @@ def score(fleet: Arrays, members: Indices, x: Matrix, scores: OutMatrix, leverag
     outputs, width = scores.shape[1], x.shape[1]
     for i in range(len(x)):
         for k in range(outputs):
-            line = Line(
-                fleet.heads[members[i] * outputs + k, 0], *parts_at(fleet.lines, members[i] * outputs + k, width)
-            )
+            at = members[i] * outputs + k
+            line = Line(fleet.heads[at, 0], *parts_at(fleet.lines, at, width))
             scores[i, k], leverages[i, k] = solve(line, fleet.priors[k], x[i], solved_at(fleet.room, k), fleet.factor)
 
 
@@ -109,104 +109,119 @@ def learn(
     indptr: Indices, members: Indices, x: Matrix, y: Matrix, weight: Vector, is_error: bool, first: int,
     scores: OutMatrix, leverages: OutVector,
 ) -> int:  # fmt: skip
-    """Returns the number of rows learned. It stops at one whose score has overflowed."""
-    shared, rows = Shared(values, indices, indptr, terms), Lesson(members, x, y, weight, is_error, first)
-    for i in range(len(scores)):
-        if not _learn_row(loss, fleet, columns, shared, rows, i, scores[i], leverages):
-            return i
-    return len(scores)
+    """Returns the number of rows learned, after `first` earlier ones. It stops at one whose score has overflowed.
 
-
-@lean
-def _learn_row(
-    loss: Loss, fleet: Arrays, columns: Any, shared: Shared, rows: Lesson, i: int, scores: Floats, leverages: Floats
-) -> bool:
-    x, outputs = rows.x[i], len(scores)
-    first, weight = rows.members[i] * outputs, rows.weight[i] if len(rows.weight) else 1.0
-    entries = (shared.indptr[i], shared.indptr[i + 1]) if len(shared.indptr) else (np.int32(0), np.int32(0))
-    for k in range(outputs):
-        line = Line(fleet.heads[first + k, 0], *parts_at(fleet.lines, first + k, len(x)))
-        scores[k], leverages[k] = solve(line, fleet.priors[k], x, solved_at(fleet.room, k), fleet.factor)
-        for at in range(entries[0], entries[1]):
-            scores[k] += shared.values[at] * shared.terms[shared.indices[at], k].weight
-        if not abs(scores[k]) < _MAX_SCORE:
-            return False
-    (odd, far), total = pooling.observe(columns, x) if weight > 0 else (False, False), 0.0
-    for k in range(outputs):
-        line = Line(fleet.heads[first + k, 0], *parts_at(fleet.lines, first + k, len(x)))
-        pool = Line(fleet.pool_heads[k, 0], *parts_at(fleet.pool, k, len(x)))
-        target, own = _as_one_output(loss, rows, i, scores, k)
-        value, gradient, curvature = derivatives(loss, target, own)
-        total += value if target or outputs == 1 or not loss.classifies else 0.0
-        line.head.rows += 1
-        if weight == 0:
-            continue
-        # Until the fleet's level is found, the shared weights would take it for their own, and be slow to give it back.
-        taught = entries[0], entries[1] if pool.head.rows >= FIRST_ROWS else entries[0]
-        known, unknown = _shared_part(shared, taught, k, fleet.priors[k, 0].unit)
-        error, curvature = _quadratic(loss, target, own, weight * (leverages[k] + unknown), gradient, curvature)
-        firmness = weight * curvature
-        inflation = 1.0 + firmness * (leverages[k] + unknown)
-        noise, wild = pooling.follow_noise(loss, line, pool, _pearson(loss, own, error, curvature, inflation))
-        wild = (loss.link == Link.LOG and pooling.is_vast(pool.head, target)) or wild or far
-        doubt = _GLITCH if wild else 0.0
-        if odd and not wild:
-            # Such a value is in doubt if the target does not go with it, or far less than an unknown slope would.
-            level = line.head.target if line.head.weight > 0 else fleet.priors[k, 0].mean
-            stays = (own - level) * derivatives(loss, target, level + 0.25 * (own - level))[1] > 0
-            doubt = _ODD if stays or abs(own + error - level) < _LEAST_MOVE * math.sqrt(leverages[k] * noise) else 0.0
-        # One wild row is a glitch. A second in a row is how this member is.
-        before, line.head.doubt = line.head.doubt, doubt
-        if doubt > before:
-            continue
-        solved, priors, step = solved_at(fleet.room, k), fleet.priors[k], firmness * error / inflation
-        surety = firmness / inflation
-        # A run of wild targets inflates the noise, which would hide the errors that it leaves behind.
-        usual = min(noise, USUAL_NOISE * line.head.calm) if line.head.calm > pooling.LEAST_NOISE else noise
-        clipped, expected = error * math.sqrt(surety / usual), 0.0 if loss.link == Link.IDENTITY else surety
-        most = _MOST_CLIPPED_RARE if expected else _MOST_CLIPPED
-        clipped = min(max(clipped, -most), most) * math.sqrt(surety)
-        adrift = is_adrift(line.head, advice(line, priors, solved, x, clipped), clipped, expected, 0.0)
-        if not doubt:
-            slope = -weight * gradient / (inflation * noise)
-            pooling.learn(line, pool, priors, solved, pooling.Miss(error, surety, noise, slope, clipped, expected))
-        moved = _learn_shared(shared, taught, k, priors[0].unit, step, firmness / (1.0 + firmness * leverages[k]))
-        if adrift:
-            forget(line)
-        for a in range(len(x)):
-            solved.centred[a] = x[a] - line.mean[a]
-        add(line, firmness, 1.0, solved.centred, scores[k] + error - known - moved - line.head.target, 1.0)
-    head = fleet.heads[first, 0]
-    head.loss += pooling.gain(head.rows, RECENT_ROWS) * (min(total, loss.worst_loss) - head.loss)
-    head.last = rows.first + i + 1
-    if pooling.is_due(fleet.pool_heads[0, 0].rows):
+    The shared columns are CSR, with an empty `indptr` if there are none.
+    """
+    outputs, width = scores.shape[1], x.shape[1]
+    for i in range(len(x)):
+        member, importance = members[i] * outputs, weight[i] if len(weight) else 1.0
+        entries = slice(indptr[i] if len(indptr) else 0, indptr[i + 1] if len(indptr) else 0)
         for k in range(outputs):
-            pool = Line(fleet.pool_heads[k, 0], *parts_at(fleet.pool, k, len(x)))
+            line = Line(fleet.heads[member + k, 0], *parts_at(fleet.lines, member + k, width))
+            scores[i, k], leverages[k] = solve(line, fleet.priors[k], x[i], solved_at(fleet.room, k), fleet.factor)
+            scores[i, k] += _shared_score(Shared(values[entries], indices[entries], terms[:, k]))
+            if not abs(scores[i, k]) < MAX_SCORE:
+                return i
+        (odd, far), total = pooling.observe(columns, x[i]) if importance > 0 else (False, False), 0.0
+        for k in range(outputs):
+            line = Line(fleet.heads[member + k, 0], *parts_at(fleet.lines, member + k, width))
+            pool = Line(fleet.pool_heads[k, 0], *parts_at(fleet.pool, k, width))
+            target, own = _as_one_output(loss, y[i], is_error, scores[i], k)
+            value, gradient, curvature = derivatives(loss, target, own)
+            total += value if target or outputs == 1 or not loss.classifies else 0.0
+            line.head.rows += 1
+            if importance > 0:
+                # Until the fleet's level is found, the shared weights would take it, and be slow to give it back.
+                taught = slice(entries.start, entries.stop if pool.head.rows >= FIRST_ROWS else entries.start)
+                shared = Shared(values[taught], indices[taught], terms[:, k])
+                row = _Row(x[i], importance, odd, far, scores[i, k], leverages[k], target, own, gradient, curvature)
+                _update(loss, line, pool, fleet.priors[k], solved_at(fleet.room, k), shared, row)
+        head = fleet.heads[member, 0]
+        head.loss += pooling.gain(head.rows, RECENT_ROWS) * (min(total, loss.worst_loss) - head.loss)
+        head.last = first + i + 1
+        for k in range(outputs if pooling.is_due(fleet.pool_heads[0, 0].rows) else 0):
+            pool = Line(fleet.pool_heads[k, 0], *parts_at(fleet.pool, k, width))
             pooling.refresh(loss, pool, fleet.priors[k], columns, solved_at(fleet.room, k), fleet.factor)
-    return True
+    return len(x)
+
+
+class _Row(NamedTuple):
+    """A row as one output sees it."""
+
+    x: Floats
+    weight: float
+    odd: bool
+    far: bool
+    """As from `pooling.observe`."""
+    score: float
+    leverage: float
+    target: float
+    own: float
+    """The score against all other classes, at which the loss has these derivatives."""
+    gradient: float
+    curvature: float
 
 
 @lean
-def _as_one_output(loss: Loss, rows: Lesson, i: int, scores: Floats, k: int) -> tuple[float, float]:
+def _update(loss: Loss, line: Line, pool: Line, priors: Any, solved: Solved, shared: Shared, row: _Row) -> None:
+    """Teach a row to its member's line, the pool and the shared weights, unless it is a glitch."""
+    leverage = row.leverage + _shared_leverage(shared, priors[0].unit)
+    error, curvature = _quadratic(loss, row, row.weight * leverage)
+    firmness = row.weight * curvature
+    inflation = 1.0 + firmness * leverage
+    noise, wild = pooling.follow_noise(loss, line, pool, _pearson(loss, row.own, error, curvature, inflation))
+    wild = (loss.link == Link.LOG and pooling.is_vast(pool.head, row.target)) or wild or row.far
+    doubt = _GLITCH if wild else _ODD if row.odd and _stays_put(loss, line, priors, row, error, noise) else 0.0
+    # One wild row is a glitch. A second in a row is how this member is.
+    before, line.head.doubt = line.head.doubt, doubt
+    if doubt > before:
+        return
+    surety = firmness / inflation
+    # A run of wild targets inflates the noise, which would hide the errors that it leaves behind.
+    usual = min(noise, USUAL_NOISE * line.head.calm) if line.head.calm > pooling.LEAST_NOISE else noise
+    expected = 0.0 if loss.link == Link.IDENTITY else surety
+    most = _MOST_CLIPPED_RARE if expected else _MOST_CLIPPED
+    clipped = min(max(error * math.sqrt(surety / usual), -most), most) * math.sqrt(surety)
+    adrift = is_adrift(line.head, advice(line, priors, solved, row.x, clipped), clipped, expected, 0.0)
+    if not doubt:
+        slope = -row.weight * row.gradient / (inflation * noise)
+        pooling.learn(line, pool, priors, solved, pooling.Miss(error, surety, noise, slope, clipped, expected))
+    _learn_shared(shared, priors[0].unit, surety * error, firmness / (1.0 + firmness * row.leverage))
+    if adrift:
+        forget(line)
+    for a in range(len(row.x)):
+        solved.centred[a] = row.x[a] - line.mean[a]
+    add(line, firmness, 1.0, solved.centred, row.score + error - _shared_score(shared) - line.head.target, 1.0)
+
+
+@lean
+def _stays_put(loss: Loss, line: Line, priors: Any, row: _Row, error: float, noise: float) -> bool:
+    """Whether the target does not go with an odd value, or far less than an unknown slope would."""
+    level = line.head.target if line.head.weight > 0 else priors[0].mean
+    stays = (row.own - level) * derivatives(loss, row.target, level + 0.25 * (row.own - level))[1] > 0
+    return bool(stays or abs(row.own + error - level) < _LEAST_MOVE * math.sqrt(row.leverage * noise))
+
+
+@lean
+def _as_one_output(loss: Loss, y: Floats, is_error: bool, scores: Floats, k: int) -> tuple[float, float]:
     """Output k's target and score. Among three classes or more, those of class k against all the others."""
     if not loss.classifies or len(scores) == 1:
-        return rows.y[i, k] + (mean_of(loss, scores[k]) if rows.is_error else 0.0), scores[k]
+        return y[k] + (mean_of(loss, scores[k]) if is_error else 0.0), scores[k]
     top, total = -math.inf, 0.0
     for other in range(len(scores)):
         top = top if other == k else max(top, scores[other])
     for other in range(len(scores)):
         total += 0.0 if other == k else math.exp(scores[other] - top)
-    return 1.0 if rows.y[i, 0] == k else 0.0, scores[k] - top - math.log(total)
+    return 1.0 if y[0] == k else 0.0, scores[k] - top - math.log(total)
 
 
 @lean
-def _quadratic(
-    loss: Loss, target: float, score: float, leverage: float, gradient: float, curvature: float
-) -> tuple[float, float]:
-    """How far above `score` the loss's quadratic about the mode is least, and its curvature."""
+def _quadratic(loss: Loss, row: _Row, leverage: float) -> tuple[float, float]:
+    """How far above the row's score the loss's quadratic about the mode is least, and its curvature."""
     if loss.link == Link.IDENTITY:
-        return target - score, 1.0
-    shift, longest, last = 0.0, _LONGEST_STEP, 0.0
+        return row.target - row.own, 1.0
+    gradient, curvature, shift, longest, last = row.gradient, row.curvature, 0.0, _LONGEST_STEP, 0.0
     for _ in range(_MOST_STEPS):
         step = -(shift + leverage * gradient) / (1.0 + leverage * curvature)
         longest *= 0.5 if step * last < 0 else 1.0
@@ -214,7 +229,7 @@ def _quadratic(
             break
         last = min(max(step, -longest), longest)
         shift += last
-        _value, gradient, curvature = derivatives(loss, target, score + shift)
+        _value, gradient, curvature = derivatives(loss, row.target, row.own + shift)
     curvature = max(curvature, _LEAST_CURVATURE * abs(gradient), pooling.LEAST_NOISE)
     return shift - gradient / curvature, curvature
 
@@ -226,29 +241,30 @@ def _pearson(loss: Loss, score: float, error: float, curvature: float, inflation
         return error * error / inflation
     mode = score + error * (1.0 - 1.0 / inflation)
     information = max(pooling.information(loss, mode), pooling.LEAST_NOISE)
-    return min(curvature * error / information * curvature * error / inflation, _MAX_SCORE)
+    return min(curvature * error / information * curvature * error / inflation, MAX_SCORE)
 
 
 @lean
-def _shared_part(shared: Shared, entries: tuple[Any, Any], k: int, unit: float) -> tuple[float, float]:
-    """What the shared columns add to a row's score, and to its leverage."""
-    score, leverage = 0.0, 0.0
-    for at in range(entries[0], entries[1]):
-        value, term = shared.values[at], shared.terms[shared.indices[at], k]
-        term.size = max(term.size, value * value, pooling.LEAST_NOISE)
-        score += value * term.weight
-        leverage += value * value / (unit * term.size + term.information)
-    return score, leverage
+def _shared_score(shared: Shared) -> float:
+    score = 0.0
+    for at in range(len(shared.values)):
+        score += shared.values[at] * shared.terms[shared.indices[at]].weight
+    return score
 
 
 @lean
-def _learn_shared(shared: Shared, entries: tuple[Any, Any], k: int, unit: float, step: float, firmness: float) -> float:
-    """Returns how far the row's score has moved."""
-    moved = 0.0
-    for at in range(entries[0], entries[1]):
-        value, term = shared.values[at], shared.terms[shared.indices[at], k]
-        change = step * (value / (unit * term.size + term.information))
-        term.weight += change
+def _shared_leverage(shared: Shared, unit: float) -> float:
+    leverage = 0.0
+    for at in range(len(shared.values)):
+        square, term = shared.values[at] ** 2, shared.terms[shared.indices[at]]
+        term.size = max(term.size, square, pooling.LEAST_NOISE)
+        leverage += square / (unit * term.size + term.information)
+    return leverage
+
+
+@lean
+def _learn_shared(shared: Shared, unit: float, step: float, firmness: float) -> None:
+    for at in range(len(shared.values)):
+        value, term = shared.values[at], shared.terms[shared.indices[at]]
+        term.weight += step * (value / (unit * term.size + term.information))
         term.information = min(term.information + firmness * value * value, pooling.MEMORY * unit * term.size)
-        moved += change * value
-    return moved

@@ -7,14 +7,12 @@ are judged by each other. If any was a glitch, what they taught is dropped, and 
 from typing import TypeAlias
 
 import numpy as np
-from msgspec.structs import replace
 
 from algorithms.numerics.arrays import Floats, Terms, dense
 from algorithms.objectives.family import Link
-from algorithms.rules.fleet import loop, pooling
-from algorithms.rules.fleet.line import HEAD, PRIOR
-from algorithms.rules.fleet.state import Lines, lines_of
-from algorithms.rules.term_table import TermTable
+from algorithms.rules.fleet import pooling
+from algorithms.rules.fleet.line import HEAD
+from algorithms.rules.fleet.state import Lines
 
 Opening: TypeAlias = dict[int, list[float]]
 """The values so far of each numeric column that has fewer than `ROWS`, by its number; and of target k, under ~k."""
@@ -48,38 +46,30 @@ def _without_glitches(values: Floats) -> Floats:
 
 def _without_column(lines: Lines, column: int, usual: Floats) -> Lines:
     """As if all rows so far had held the column's usual value."""
-    at, width = int(np.searchsorted(lines.own, column)), len(lines.own)
-    table, pool, priors, columns = lines.members.take(), lines.pool.copy(), lines.priors.copy(), lines.columns.copy()
-    columns.view(pooling.COLUMN)[at] = usual.mean(), usual.var(), ROWS, 1.0
-    prior = priors.view(PRIOR)[:, 1 + at]
+    at, records = int(np.searchsorted(lines.own, column)), lines.records()
+    records.columns[at] = usual.mean(), usual.var(), ROWS, 1.0
+    prior, sums = records.priors[:, 1 + at], records.lines
     prior[:] = 0.0
-    prior["centre"], prior["precision"], prior["least"] = usual.mean(), usual.var() or 1.0, usual.var() or 1.0
-    prior["unit"] = 1.0
-    products = np.flatnonzero((np.array(np.tril_indices(width)) == at).any(axis=0))
-    for each in table, pool:
-        line = lines_of(each.reshape(-1, pool.shape[1]), 1, 0, width)
-        line.mean[:, at] = usual.mean()
-        line.cross[:, at] = line.push[:, at] = line.products[:, products] = 0.0
-    return Lines(TermTable(table), pool, priors, lines.own, columns, lines.shared)
+    prior["centre"], prior["unit"] = usual.mean(), 1.0
+    prior["precision"] = prior["least"] = usual.var() or 1.0
+    products = (np.array(np.tril_indices(len(lines.own))) == at).any(axis=0)
+    sums["mean"][..., at] = usual.mean()
+    sums["cross"][..., at] = sums["push"][..., at] = sums["products"][..., products] = 0.0
+    return Lines.of(records, lines.own)
 
 
 def _without_target(link: Link, lines: Lines, output: int, usual: Floats) -> Lines:
     """All that the output then knows is one row at the usual target, with the targets' variance for its noise."""
     level, noise = (np.log(usual.mean()), 1.0) if link == Link.LOG else (usual.mean(), usual.var())
-    table, pool, priors, shared = lines.members.take(), lines.pool.copy(), lines.priors.copy(), lines.shared.take()
-    members, prior = table.reshape(len(table), lines.outputs, -1)[:, output], priors.view(PRIOR)[output]
-    heads, fleet = members.view(HEAD)[:, 0], lines_of(pool[output][None], 1, 0, len(lines.own))
-    rows, last = heads["rows"].copy(), heads["last"].copy()
-    members[:] = pool[output] = shared.view(loop.TERM)[:, output] = 0.0
-    heads["rows"], heads["last"], heads["trust"], heads["noise"] = rows, last, 1.0, noise * (rows > 0)
-    fleet.head["rows"], fleet.head["target"], fleet.head["noise"], fleet.mean[:] = (
-        ROWS,
-        level,
-        noise,
-        prior["centre"][1:],
-    )
-    fleet.head["weight"] = 1 / (max(noise, pooling.LEAST_NOISE) if noise else pooling.UNKNOWN_NOISE)
-    fleet.head["largest"] = usual.max()
+    records = lines.records()
+    sums, prior = records.lines[:, output], records.priors[output]
+    heads, counts = sums["head"], sums["head"][["rows", "last"]].copy()
+    sums[:] = records.shared[:, output] = 0.0
+    heads[["rows", "last"]], heads["noise"] = counts, noise * (counts["rows"] > 0)
+    pool = heads[-1]
+    pool["rows"], pool["target"], pool["noise"], pool["largest"] = ROWS, level, noise, usual.max()
+    pool["weight"] = 1 / (max(noise, pooling.LEAST_NOISE) if noise else pooling.UNKNOWN_NOISE)
+    sums["mean"][-1] = prior["centre"][1:]
     prior[["mean", "log_spread", "gradient_squares", "trend", "trend_squares"]] = 0.0
     prior["mean"][0] = level
-    return replace(lines, members=TermTable(table), pool=pool, priors=priors, shared=TermTable(shared))
+    return Lines.of(records, lines.own)

@@ -13,8 +13,8 @@ from algorithms.objectives.family import Family
 from algorithms.objectives.losses import loss_of
 from algorithms.predictors.linear import Linear
 from algorithms.rules.fleet import loop, pooling
-from algorithms.rules.fleet.line import HEAD, HEAD_SIZE, PRIOR, Line, Solved, line_size
-from algorithms.rules.rule import Batch
+from algorithms.rules.fleet.line import HEAD, PRIOR, Solved, line_type
+from algorithms.rules.rule import Batch, floats_in
 from algorithms.rules.term_table import TermTable
 
 FIRST_COLUMNS = 24
@@ -33,6 +33,16 @@ class Scored(NamedTuple):
     """Those of each row's member."""
 
 
+class Records(NamedTuple):
+    """A fleet's numbers with their names, for the rare changes that touch them all."""
+
+    lines: Array
+    """(Members + 1) × outputs. The last row is the pool."""
+    priors: Array
+    columns: Array
+    shared: Array
+
+
 class Lines(Struct):
     """Records are stored as plain floats."""
 
@@ -48,11 +58,10 @@ class Lines(Struct):
 
     @staticmethod
     def blank(outputs: int = 1, own: Ints = NO_INDICES, members: int = 0, width: int = 0) -> "Lines":
-        priors, size = np.zeros((outputs, 1 + len(own)), PRIOR), line_size(len(own))
+        priors, size = np.zeros((outputs, 1 + len(own)), PRIOR), floats_in(line_type(len(own)))
         priors["precision"] = priors["least"] = priors["unit"] = 1.0
-        table, shared = np.zeros((members, outputs * size)), np.zeros((width, outputs * loop.TERM.itemsize // 8))
-        _heads(table, outputs)["trust"] = 1.0
-        pool, columns = np.zeros((outputs, size)), np.zeros(len(own) * pooling.COLUMN.itemsize // 8)
+        table, shared = np.zeros((members, outputs * size)), np.zeros((width, outputs * floats_in(loop.TERM)))
+        pool, columns = np.zeros((outputs, size)), np.zeros(len(own) * floats_in(pooling.COLUMN))
         return Lines(TermTable(table), pool, priors.view(np.float64), own, columns, TermTable(shared))
 
     @property
@@ -61,7 +70,19 @@ class Lines(Struct):
 
     def heads(self, members: Ints | None = None) -> Array:
         """Members × outputs, for these sorted, distinct members, or for all."""
-        return _heads(self.members.take(members), self.outputs)
+        return self.members.take(members).view(line_type(len(self.own)))["head"]
+
+    def records(self) -> Records:
+        """A copy of everything, to alter and hand to `Lines.of`."""
+        lines = np.vstack([self.members.take(), self.pool.reshape(1, -1)]).view(line_type(len(self.own)))
+        priors, columns = self.priors.copy().view(PRIOR), self.columns.copy().view(pooling.COLUMN)
+        return Records(lines, priors, columns, self.shared.take().view(loop.TERM))
+
+    @staticmethod
+    def of(records: Records, own: Ints) -> "Lines":
+        lines, priors, columns, shared = (each.view(np.float64) for each in records)
+        pool = lines[-1].reshape(len(priors), -1).copy()
+        return Lines(TermTable(lines[:-1]), pool, priors, own, columns, TermTable(shared))
 
     def noise(self, heads: Array) -> Floats:
         found: Floats = pooling.member_noise(heads["noise"], heads["rows"], self.pool.view(HEAD)["noise"][:, 0])
@@ -69,16 +90,8 @@ class Lines(Struct):
 
     def learn(self, family: Family, members: Ints, batch: Batch, first: int) -> tuple["Lines", Floats, int]:
         """A new version, each row's scores before its update, and how many members had their first row."""
-        touched, known, outputs = (
-            members if len(members) == 1 else np.unique(members),
-            self.members.length,
-            self.outputs,
-        )
-        table, array = self.members.edit(max(known, int(touched[-1]) + 1), touched)
-        heads = _heads(array, outputs)
-        if len(array) > known:
-            heads["trust"][known:] = 1.0
-        born = len(touched) - int(np.count_nonzero(heads["rows"][touched, 0]))
+        table, array = self.members.edit(max(self.members.length, int(members.max()) + 1), members)
+        born = len(set(members[array.view(HEAD)["rows"][members, 0] == 0].tolist()))
         (x, others), shared, rest = self._split(batch.x), self.shared, _NO_SHARED
         if others is not None:
             shared, terms = shared.edit(shared.length, others.indices)
@@ -86,17 +99,15 @@ class Lines(Struct):
         after = Lines(table, self.pool.copy(), self.priors.copy(), self.own, self.columns.copy(), shared)
         fleet: tuple[Any, ...] = after._arrays(array), after.columns.view(pooling.COLUMN), *rest
         rows: tuple[Any, ...] = members, x, batch.y, batch.weight, batch.is_error, first
-        scores = np.empty((len(x), outputs))
-        rows += scores, np.empty(outputs)
+        scores = np.empty((len(x), self.outputs))
+        rows += scores, np.empty(self.outputs)
         if (done := loop.learn(loss_of(family), *fleet, *rows)) < len(x):
             raise RowError("its values are so far from earlier rows' that its score overflows.", done, code="diverged")
         return after, scores, born
 
     def score(self, members: Ints, x: Terms) -> Scored:
         """Member −1 is one that has learned nothing."""
-        distinct, places = (
-            (members, np.zeros(1, np.int32)) if len(members) == 1 else np.unique(members, return_inverse=True)
-        )
+        distinct, places = (members, np.zeros(1, int)) if len(members) == 1 else np.unique(members, return_inverse=True)
         table, (own, others) = self._rows(distinct), self._split(x)
         scores, leverages = np.empty((2, len(own), self.outputs))
         loop.score(self._arrays(table), places.astype(np.int32), own, scores, leverages)
@@ -104,7 +115,7 @@ class Lines(Struct):
             used, indices = np.unique(others.indices, return_inverse=True)
             weights = self.shared.take(used).view(loop.TERM)["weight"]
             scores += csr_array((others.data, indices, others.indptr), (len(own), len(used))) @ weights
-        return Scored(scores, leverages, _heads(table, self.outputs)[places])
+        return Scored(scores, leverages, table.view(line_type(len(self.own)))["head"][places])
 
     def predictor(self, member: int = -1) -> Linear:
         arrays, centre = self._arrays(self._rows(np.array([member], np.int32))), np.zeros(self.shared.length)
@@ -117,7 +128,7 @@ class Lines(Struct):
 
     def cleared(self, member: int) -> "Lines":
         table, array = self.members.edit(self.members.length, np.array([member], np.int32))
-        array[member] = self._rows(np.array([-1], np.int32))
+        array[member] = 0.0
         return replace(self, members=table)
 
     def only(self, members: Ints) -> "Lines":
@@ -126,58 +137,51 @@ class Lines(Struct):
     def last_seen(self, members: Ints, rows: Array) -> "Lines":
         """With these numbers for the rows of these members, which were learned in another order."""
         table = self.members.take()
-        last = _heads(table, self.outputs)["last"][:, 0]
+        last = table.view(line_type(len(self.own)))["head"]["last"][:, 0]
         last[:] = 0.0
         np.maximum.at(last, members, rows)
         return replace(self, members=TermTable(table))
 
     def grown(self, family: Family, own: Ints, first: Floats, numeric: Array, outputs: int) -> "Lines":
         """With more own columns or outputs. Earlier rows count as having held the new columns' `first` values."""
-        grown, old, had = (
-            Lines.blank(outputs, own, self.members.length, self.shared.length),
-            len(self.own),
-            self.outputs,
-        )
-        columns, priors = grown.columns.view(pooling.COLUMN), grown.priors.view(PRIOR)
-        columns[:old], columns["numeric"] = self.columns.view(pooling.COLUMN), numeric
-        columns["mean"][old:] = priors["centre"][:, 1 + old :] = (first * numeric)[old:]
-        priors["centre"][:, : 1 + old] = self.priors.view(PRIOR)["centre"][0]
+        was, now = self.records(), Lines.blank(outputs, own, self.members.length, self.shared.length).records()
         # When a third class joins, the one score u becomes two.
-        splits = family.classifies and had == 1 < outputs
-        sources = [(0, -family.split), (0, family.split)] if splits else [(k, 1.0) for k in range(had)]
-        table, shared = grown.members.take(), grown.shared.take()
-        pairs = (self.members.take(), table), (self.pool.reshape(1, -1), grown.pool.reshape(1, -1))
-        for k, (source, scale) in enumerate(sources):
-            priors[k, : 1 + old] = self.priors.view(PRIOR)[source]
-            priors["mean"][k] *= scale
-            shared.view(loop.TERM)[:, k] = self.shared.take().view(loop.TERM)[:, source]
-            # Adding 0 makes −0 the 0 of a column that joins later, so that no cut changes a stored byte.
-            shared.view(loop.TERM)["weight"][:, k] = scale * shared.view(loop.TERM)["weight"][:, k] + 0.0
-            for before, after in pairs:
-                was, now = lines_of(before, had, source, old), lines_of(after, outputs, k, len(own))
-                now.head[:], now.mean[:] = was.head, columns["mean"]
-                now.head["target"] *= scale
-                now.head["push"] = 0.0
-                now.mean[:, :old], now.cross[:, :old] = was.mean, scale * was.cross
-                now.products[:, : old * (old + 1) // 2] = was.products[:, : old * (old + 1) // 2]
-        return replace(grown, members=TermTable(table), shared=TermTable(shared))
+        splits = family.classifies and self.outputs == 1 < outputs
+        scale = np.array([-family.split, family.split]) if splits else np.ones(self.outputs)
+        old, had = len(self.own), len(scale)
+        now.columns[:old], now.columns["numeric"] = was.columns, numeric
+        now.columns["mean"][old:] = now.priors["centre"][:, 1 + old :] = (first * numeric)[old:]
+        now.priors["centre"][:, : 1 + old] = was.priors["centre"][0]
+        lines, priors, shared = now.lines[:, :had], now.priors[:had], now.shared[:, :had]
+        lines["head"], lines["mean"], priors[:, : 1 + old], shared[:] = (
+            was.lines["head"],
+            now.columns["mean"],
+            was.priors,
+            was.shared,
+        )
+        for part in "mean", "cross", "products":
+            lines[part][..., : was.lines[part].shape[-1]] = was.lines[part]
+        lines["head"]["push"] = 0.0
+        lines["head"]["target"] *= scale
+        lines["cross"][..., :old] *= scale[:, None]
+        priors["mean"] *= scale[:, None]
+        # Adding 0 makes −0 the 0 of a column that joins later, so that no cut changes a stored byte.
+        shared["weight"] = scale * shared["weight"] + 0.0
+        return Lines.of(now, own)
 
     def check(self, width: int, outputs: int) -> None:
-        own = self.own
-        inside = own.ndim == 1 and len(own) <= MAX_OWN and (np.diff(own, prepend=-1, append=width) > 0).all()
-        require(inside and self.shared.length == width, "the members' columns")
-        blank = Lines.blank(outputs, own)
-        for name in ("members", "shared", "pool", "priors", "columns"):
+        """`own` has been checked."""
+        require(len(self.own) <= MAX_OWN and self.shared.length == width, "the members' columns")
+        blank = Lines.blank(outputs, self.own)
+        for name in "members", "shared":
+            ours, usual = getattr(self, name).take(), getattr(blank, name).take()
+            require(ours.shape[1:] == usual.shape[1:] and np.isfinite(ours).all(), "the members' numbers")
+        for name in "pool", "priors", "columns":
             ours, usual = getattr(self, name), getattr(blank, name)
-            ours, shape = (
-                (ours.take(), (ours.length, usual.take().shape[1]))
-                if name in ("members", "shared")
-                else (ours, usual.shape)
-            )
-            require(ours.shape == shape and np.isfinite(ours).all(), "the members' numbers")
-        for heads in (self.heads(), _heads(self.pool, 1)):
+            require(ours.shape == usual.shape and np.isfinite(ours).all(), "the members' numbers")
+        for heads in self.heads(), self.pool.view(HEAD)[:, 0]:
             counts = np.stack([heads[name] for name in ("rows", "last", "held", "since")])
-            sizes = np.stack([heads[name] for name in ("weight", "noise", "trust", "agreement_squares")])
+            sizes = np.stack([heads[name] for name in ("weight", "noise", "distrust", "agreement_squares")])
             require(((counts >= 0) & (counts < 2**53)).all() and (sizes >= 0).all(), "the members' counts")
         require(all((self.priors.view(PRIOR)[name] > 0).all() for name in ("least", "unit")), "the members' prior")
 
@@ -185,9 +189,7 @@ class Lines(Struct):
         """Those of sorted, distinct members, of which the first may be −1."""
         if members[0] >= 0:
             return self.members.take(members)
-        table = np.vstack([np.zeros(self.pool.size), self.members.take(members[1:])])
-        _heads(table[:1], self.outputs)["trust"] = 1.0
-        return table
+        return np.vstack([np.zeros(self.pool.size), self.members.take(members[1:])])
 
     def _arrays(self, table: Floats) -> loop.Arrays:
         lines, width = table.reshape(-1, self.pool.shape[1]), len(self.own)
@@ -206,14 +208,3 @@ class Lines(Struct):
         others.data[mine] = 0.0
         others.eliminate_zeros()
         return own, others if others.nnz else None
-
-
-def _heads(table: Floats, outputs: int) -> Array:
-    return table.view(HEAD)[:, :: table.shape[1] // (outputs * HEAD_SIZE)]
-
-
-def lines_of(table: Floats, outputs: int, output: int, width: int) -> Line:
-    """One output's line of every member at once, as views with a row a member."""
-    size = table.shape[1] // outputs
-    parts = np.split(table[:, output * size + HEAD_SIZE : (output + 1) * size], [width, 2 * width, 3 * width], axis=1)
-    return Line(_heads(table, outputs)[:, output], *parts)
