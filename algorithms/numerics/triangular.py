@@ -34,13 +34,13 @@ def merge(root: Floats, rows: Floats, triangular: int = 0) -> Floats:
     return fresh
 
 
-def penalised(root: Floats, width: int, penalty: float) -> Floats:
+def penalised(root: Floats, width: int, penalty: Floats | float) -> Floats:
     """The root with `penalty` added to the scatter of each of the first `width` columns."""
-    if penalty <= 0:
+    if not np.greater(penalty, 0).any():
         return root
     square = np.zeros((root.shape[1],) * 2)
     square[: len(root)] = root
-    return merge(square, np.eye(width, len(square)) * math.sqrt(penalty), width)
+    return merge(square, (np.eye(len(square), width) * np.sqrt(penalty)).T, width)
 
 
 def cholesky(scatter: Floats, least: Floats) -> Floats:

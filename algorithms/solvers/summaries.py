@@ -6,23 +6,20 @@ summaries then combine by the update in `moments`.
 
 import functools
 import operator
-from collections.abc import Iterator
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import scipy.sparse
 
-from algorithms.numerics.arrays import NO_FLOATS, Floats, Matrix, OutMatrix, Terms, Vector, dense
-from algorithms.numerics.compiled import compiled_exact
+from algorithms.numerics import moments
+from algorithms.numerics.arrays import Floats, Terms, dense
 from algorithms.numerics.moments import shares
 from algorithms.numerics.triangular import column_squares, merge
 from algorithms.solvers.design import Block
-from algorithms.solvers.grams import grams, squared
+from algorithms.solvers.grams import Frame, half_grams, mirrored, pieces
 
 Form = Literal["diagonal", "scatter", "root"]
 
-_PIECE_VALUES = 1 << 15
-"""Values in a piece, which stays in the cache between its shifting and its product."""
 _SPARSE_BELOW = 0.15
 """The density under which a sparse product beats BLAS."""
 _PROBES = (np.arange(33) + 0.5) / 33
@@ -54,41 +51,24 @@ class Summary(NamedTuple):
 
 
 def summarise(form: Form, block: Block) -> Summary:
-    rows = len(block.y)
+    rows, weight = len(block.y), block.weights
+    totals = (rows, float(weight.sum()), 0.0 if block.weight is None else float(np.log(weight).sum()))
+    if form == "diagonal":
+        columns = moments.fields(np.hstack([moments.measure(each, block.weight) for each in (block.x, block.y)]))
+        return Summary(form, *totals, columns.origin, columns.offset, columns.squares)
     origin = typical_row(block)
-    columns = 1 + len(origin)
+    scaled = pieces(block.x, block.y, Frame.about(origin), weight)
     if form == "root":
-        root = np.empty((0, columns))
-        for piece in _pieces(block, origin, keep_sparse=False):
-            root = merge(root, piece)
-        offset, scatter = root[0, 1:] / root[0, 0], root[1:, 1:]
-    elif form == "scatter":
-        gram = _gram(block, origin)
-        offset = gram[0, 1:] / gram[0, 0]
-        scatter = gram[1:, 1:] - np.outer(offset, gram[0, 1:])
+        root = functools.reduce(merge, scaled, np.empty((0, 1 + len(origin))))
+        return Summary(form, *totals, origin, root[0, 1:] / root[0, 0], root[1:, 1:])
+    if isinstance(block.x, np.ndarray) or block.x.size >= _SPARSE_BELOW * rows * len(origin):
+        gram = functools.reduce(operator.iadd, (piece.T @ piece for piece in scaled))
     else:
-        sums, squares = np.zeros((2, columns))
-        for piece in _pieces(block, origin, keep_sparse=True):
-            sums += dense(piece[:, :1])[:, 0] @ piece
-            squares += np.ones(piece.shape[0]) @ (piece * piece)
-        offset = sums[1:] / sums[0]
-        scatter = squares[1:] - offset * sums[1:]
-    if block.weight is None:
-        return Summary(form, rows, float(rows), 0.0, origin, offset, scatter)
-    return Summary(form, rows, float(block.weight.sum()), float(np.log(block.weight).sum()), origin, offset, scatter)
-
-
-def _gram(block: Block, origin: Floats) -> Floats:
-    """Σ weight·zzᵀ, with z = [1, [x, y] − origin]."""
-    (rows, width), columns = block.x.shape, len(origin)
-    if block.x.size < _SPARSE_BELOW * rows * columns and not isinstance(block.x, np.ndarray):
+        width = block.x.shape[1]
         parts = shifted(block.x, origin[:width]), scipy.sparse.csr_array(block.y - origin[width:])
-        weight = np.ones(rows) if block.weight is None else block.weight
-        frame = np.zeros(columns), np.ones(columns)
-        gram: Floats = squared(grams(scipy.sparse.hstack(parts, format="csr"), frame, weight[None]))[0]
-    else:
-        gram = functools.reduce(operator.iadd, (piece.T @ piece for piece in _pieces(block, origin, keep_sparse=False)))
-    return gram
+        gram = mirrored(half_grams(scipy.sparse.hstack(parts, format="csr"), Frame.about(0 * origin), weight[None]))[0]
+    offset = gram[0, 1:] / gram[0, 0]
+    return Summary(form, *totals, origin, offset, gram[1:, 1:] - np.outer(offset, gram[0, 1:]))
 
 
 def combine(a: Summary, b: Summary) -> Summary:
@@ -134,32 +114,3 @@ def typical_row(block: Block) -> Floats:
     origin[columns] = np.sort(x, axis=0)[middle]
     origin[width:] = np.sort(block.y[rows], axis=0)[middle]
     return origin
-
-
-def _pieces(block: Block, origin: Floats, keep_sparse: bool) -> Iterator[Any]:
-    """Rows of √weight·[1, [x, y] − origin]. Each dense piece overwrites the one before."""
-    rows, width = block.x.shape
-    scale = NO_FLOATS if block.weight is None else np.sqrt(block.weight)
-    if keep_sparse and not isinstance(block.x, np.ndarray):
-        parts = np.ones((rows, 1)), shifted(block.x, origin[:width]), block.y - origin[width:]
-        piece = scipy.sparse.hstack([scipy.sparse.csr_array(part) for part in parts], format="csr")
-        yield piece if block.weight is None else scipy.sparse.diags_array(scale) @ piece
-        return
-    step = max(_PIECE_VALUES // (1 + len(origin)), min(4 * len(origin), 2_048))
-    buffer = np.empty((min(step, rows), 1 + len(origin)))
-    for start in range(0, rows, step):
-        some, piece = slice(start, start + step), buffer[: rows - start]
-        _fill(dense(block.x[some]), block.y[some], scale[some], origin, piece)
-        yield piece
-
-
-@compiled_exact
-def _fill(x: Matrix, y: Matrix, scale: Vector, origin: Vector, out: OutMatrix) -> None:
-    width = x.shape[1]
-    for i in range(len(out)):
-        factor = scale[i] if len(scale) else 1.0
-        out[i, 0] = factor
-        for j in range(width):
-            out[i, 1 + j] = (x[i, j] - origin[j]) * factor
-        for k in range(y.shape[1]):
-            out[i, 1 + width + k] = (y[i, k] - origin[width + k]) * factor

@@ -12,7 +12,7 @@ from algorithms.numerics.compiled import compiled_lean
 from algorithms.numerics.limits import MAX_MAGNITUDE
 from algorithms.solvers.design import Block, Design
 from algorithms.solvers.glm.cholesky import Elimination, columns_apart
-from algorithms.solvers.grams import grams, squared
+from algorithms.solvers.grams import Frame, half_grams, mirrored
 
 _DEPENDENT = 1e-13
 """A column is collinear when the others leave less than this share of its variance."""
@@ -22,14 +22,6 @@ _NO_PART = 1e-9
 """Rounding must not tie in a column that has no part in a relation: in the units sent it could look large."""
 _LEAST_LEFT = 1e-4
 """Of the constant, once other columns are eliminated. With less, rounding would pass for variance."""
-
-
-class Frame(NamedTuple):
-    """Every z lies within ±1, so a change in a weight bounds the change in a score."""
-
-    center: Floats
-    shrink: Floats
-    """1/scale."""
 
 
 class Span(NamedTuple):
@@ -87,13 +79,13 @@ def survey(design: Design, bias: bool) -> Frame:
 
 
 def _gram(frame: Frame, block: Block) -> Floats:
-    return grams(block.x, frame, block.weights[None])
+    return half_grams(block.x, frame, block.weights[None])
 
 
 def mean_gram(design: Design, frame: Frame) -> Floats:
     """The weighted mean of zzᵀ."""
     gram: Floats = design.reduce(functools.partial(_gram, frame), operator.iadd)
-    return np.asarray(squared(gram / gram.flat[0])[0])
+    return np.asarray(mirrored(gram / (2 * gram.flat[0]))[0])
 
 
 def everything(width: int, bias: bool) -> Span:

@@ -24,7 +24,7 @@ from algorithms.solvers.glm.newton import Outcome, backtrack
 from algorithms.solvers.glm.objective import Neuron, Objective, Point, curvatures
 from algorithms.solvers.glm.problem import Problem
 from algorithms.solvers.glm.targets import read_targets
-from algorithms.solvers.grams import grams, squared
+from algorithms.solvers.grams import Frame, half_grams, mirrored
 from algorithms.solvers.summaries import shifted
 from algorithms.specs.spec import Spec
 
@@ -154,7 +154,9 @@ def _hessian(neuron: Neuron, outputs: Array, columns: Array, block: Block) -> Fl
     center, shrink = neuron.frame.center[terms], neuron.frame.shrink[terms]
     places = np.searchsorted(np.append(0, terms + 1), columns)
     if targets.outputs == 1:
-        gram = squared(grams(x, (center, shrink), curvatures(targets.family, block.y, scores) * importance))[0]
+        gram = mirrored(half_grams(x, Frame(center, shrink), curvatures(targets.family, block.y, scores) * importance))[
+            0
+        ]
         return np.asarray(gram.take(places, axis=0).take(places, axis=1))
     # Under softmax a row's curvature is diag(p) − ppᵀ.
     ones, p = np.ones((len(scores), 1)), probabilities(scores)

@@ -22,10 +22,9 @@ from algorithms.objectives.logistic import probabilities
 from algorithms.objectives.losses import expanded_loss
 from algorithms.objectives.penalty import Penalty
 from algorithms.solvers.design import Block, Design, summed
-from algorithms.solvers.glm.columns import Frame
 from algorithms.solvers.glm.sweep import gradient_of, scores_of
 from algorithms.solvers.glm.targets import Targets
-from algorithms.solvers.grams import grams, squared
+from algorithms.solvers.grams import Frame, half_grams, mirrored
 
 _EVEN_ODDS = math.log(2) - 1e-9
 """A classifier is unsure of a row whose loss is above this."""
@@ -89,7 +88,7 @@ def _sums(neuron: Neuron, hessian: bool, fisher: bool, single: bool, block: Bloc
             misfit, own = [pearson(block, pushes, expected)], expected if fisher else own
         weights = own.T if targets.outputs == 1 else curvatures(targets.family, block.y, scores)
         weights *= importance * targets.reach * targets.reach
-        sums += [grams(block.x, neuron.frame, weights, single), *misfit]
+        sums += [half_grams(block.x, neuron.frame, weights, single), *misfit]
     return sums
 
 
@@ -153,7 +152,7 @@ class Objective:
         gradient = np.hstack([bias_gradient[:, None], gradient * self.frame.shrink]).take(self.free, axis=1)
         gradient = np.dot(self.contrasts * (self.targets.reach / rows), gradient) + self.ridge * self.by_contrast(theta)
         value = loss / rows + self.cost(theta)
-        return Point(theta, value, gradient.ravel(), unsure, squared(more[0] / rows) if hessian else None, *more[1:])
+        return Point(theta, value, gradient.ravel(), unsure, mirrored(more[0] / rows) if hessian else None, *more[1:])
 
     def origin(self) -> tuple[Floats, Floats]:
         """The best θ that has only a bias, and a row's typical `curvatures` there."""

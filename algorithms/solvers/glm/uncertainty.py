@@ -22,7 +22,7 @@ from algorithms.solvers.glm.columns import as_sent
 from algorithms.solvers.glm.newton import Outcome
 from algorithms.solvers.glm.objective import Neuron, Objective, pearson
 from algorithms.solvers.glm.problem import Problem
-from algorithms.solvers.grams import grams, squared
+from algorithms.solvers.grams import half_grams, mirrored
 
 _SAMPLE_ROWS = 5_000
 _TINY = 1e-12
@@ -48,7 +48,7 @@ def assess(problem: Problem, outcome: Outcome, noise: float) -> tuple[Spread | N
             misfit, curvature, *found = design.reduce(functools.partial(_sums, neuron, again, objective.single), summed)
             typical = curvature / targets.total if family.robust else 1.0
         if again:
-            information = squared(found[0] * (typical * targets.reach / targets.unit * targets.reach / design.rows))
+            information = mirrored(found[0] * (typical * targets.reach / targets.unit * targets.reach / design.rows))
             hessian = inverse_of(objective.hessian(information)) if known else None
         if not family.classifies:
             dof = design.rows - _spent(objective, outcome.point.theta, hessian)
@@ -80,7 +80,7 @@ def _sums(neuron: Neuron, gram: bool, single: bool, block: Block) -> list[Any]:
     sums: list[Any] = [pearson(block, slopes, expected), float(weight @ observed[:, 0])]
     if gram:
         unit = float(weight @ expected[:, 0]) / len(weight) or 1.0
-        sums.append(grams(block.x, neuron.frame, np.ascontiguousarray(expected.T * weight / unit), single) * unit)
+        sums.append(half_grams(block.x, neuron.frame, np.ascontiguousarray(expected.T * weight / unit), single) * unit)
     return sums
 
 

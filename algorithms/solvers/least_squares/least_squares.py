@@ -18,7 +18,7 @@ import scipy.linalg
 
 from algorithms.numerics.arrays import Floats
 from algorithms.numerics.partitions import CORES
-from algorithms.numerics.triangular import cholesky, column_squares, merge, resolution
+from algorithms.numerics.triangular import cholesky, column_squares, merge, penalised, resolution
 from algorithms.objectives.penalty import Penalty
 from algorithms.predictors.linear import Linear, Spread
 from algorithms.rules.rule import MAX_FACTOR_WIDTH
@@ -35,6 +35,10 @@ from algorithms.solvers.summaries import Form, Summary, combine, summarise
 from algorithms.specs.spec import Spec
 
 _EPSILON = float(np.finfo(float).eps)
+_ROUNDING = 64 * _EPSILON
+"""The share of a sum of squares that its rounding may be."""
+_CHOLESKY_GOAL, _QR_GOAL, _FINEST_GOAL = 1e-13, 1e-15, 1e-24
+"""The relative error that refinement may leave. The last is for small fits, and those whose basis has the digits."""
 _CHEAP = 200_000
 """Rows × columns² up to which QR costs no more than the calls around it."""
 _ONE_PASS, _REFINABLE = 1e4, 1e8
@@ -47,8 +51,6 @@ _BENIGN, _NOISY = 10.0, 1e-3
 """Within this variance inflation, and with residuals of this share of the total, QR alone has about 14 digits."""
 _COMPARED = 1e-3
 """The tolerance of iterative fits that only serve to choose `l2`."""
-_LIKE_SIZES = 1e4
-"""The ratio of the terms' variances, over their scales, up to which they count as of like sizes."""
 
 
 class _Factored(NamedTuple):
@@ -57,12 +59,8 @@ class _Factored(NamedTuple):
     solved: Pseudoinverse
     total: Floats
     method: str
-    rough: bool = False
-    """Whether the root is only near that of the scatter matrix."""
-
-
-def solve(design: Design, spec: Spec, penalty: Penalty) -> Solution:
-    return LeastSquares(design, spec).solve(penalty)
+    nudged: bool = False
+    """Whether the root is that of the scatter matrix with a little added, which refinement takes out again."""
 
 
 class LeastSquares:
@@ -90,11 +88,8 @@ class LeastSquares:
         if design.width > MAX_FACTOR_WIDTH:
             roughly = functools.partial(WideLeastSquares, bias=bias, tolerance=_COMPARED)
             return cross_validation.l2_curve(roughly, design, self.spec, penalty)
-        summary, solved, _, method, _ = self._factor(penalty._replace(l2=0.0))
-        scales = penalty.scale_by_term(design.width)
-        sizes = summary.squares[: design.width] / scales / scales
-        plain = method == "cholesky" and sizes.max(initial=0) < _LIKE_SIZES * sizes[sizes > 0].min(initial=np.inf)
-        l2, loss = leave_one_out(design, summary, scales, solved.factor.shape[1], bias, plain)
+        summary, solved, *_ = self._factor(Penalty())
+        l2, loss = leave_one_out(design, summary, penalty.scale_by_term(design.width), solved.factor.shape[1], bias)
         return Curve(l2, loss, float(loss[0]))
 
     def _factor(self, penalty: Penalty) -> _Factored:
@@ -145,15 +140,15 @@ def _by_cholesky(design: Design, summary: Summary, bias: bool, penalty: Penalty)
     width, squares = design.width, summary.squares
     is_term = np.arange(width + design.outputs) < width
     root = cholesky(summary.scatter, squares * np.where(is_term, 0.1 / _REFINABLE, _EPSILON))
-    rough = bool(((root.diagonal() == 0) & (squares > 0))[:width].any())
-    if rough and penalty.l2:
-        # The penalty hides a nudge that makes the matrix definite, and refinement takes it out again.
-        root = cholesky(summary.scatter + np.diag(64 * _EPSILON * squares * is_term), squares * _EPSILON)
-    elif rough and not _redundant(design, summary, root[:width, :width]):
+    singular = bool(((root.diagonal() == 0) & (squares > 0))[:width].any())
+    if nudged := singular and penalty.l2 > 0:
+        # The penalty hides a nudge that makes the matrix definite.
+        root = cholesky(summary.scatter + np.diag(_ROUNDING * squares * is_term), squares * _EPSILON)
+    elif singular and not _redundant(design, summary, root[:width, :width]):
         return None
     factored = _solved(summary._replace(form="root", scatter=root), width, bias, penalty, "cholesky")
     trusted = factored.solved.inflation <= _REFINABLE and (not penalty.l2 or factored.solved.factor.shape[1] == width)
-    return factored._replace(rough=rough) if trusted else None
+    return factored._replace(nudged=nudged) if trusted else None
 
 
 def _redundant(design: Design, summary: Summary, root: Floats) -> bool:
@@ -181,30 +176,27 @@ def _solved(summary: Summary, width: int, bias: bool, penalty: Penalty, method: 
     if not bias:
         root, zeros = merge(summary.scatter, np.sqrt(summary.weight) * means[None]), np.zeros_like(means)
         summary = summary._replace(scatter=root, origin=zeros, offset=zeros)
-    if not penalty.l2:
-        return _Factored(summary, invert(summary.scatter, width, means[:width], summary.weight, 0.0), total, method)
-    # Over their scales, all terms have the same penalty.
-    scales, ridge = penalty.scale_by_term(width), penalty.l2 * summary.weight
-    root = summary.scatter / np.append(scales, np.ones(len(means) - width))
-    weights, factor, inflation = invert(root, width, means[:width] / scales, summary.weight, ridge)
-    solved = Pseudoinverse(weights / scales[:, None], factor / scales[:, None], inflation)
-    return _Factored(summary, solved, total, method)
+    ridge = penalty.l2_by_term(width) * summary.weight
+    return _Factored(
+        summary, invert(penalised(summary.scatter, width, ridge), means[:width], summary.weight), total, method
+    )
 
 
-def _polish(design: Design, factored: _Factored, start: Floats, spread: Floats, penalty: Floats) -> Refined:
-    summary, solved, total, method, rough = factored
-    center, condition = summary.origin[: design.width], 1 + solved.inflation
-    root = summary.scatter
-    rss = column_squares(root[:, design.width :] - root[:, : design.width] @ solved.weights)
+def _polish(design: Design, factored: _Factored, start: Floats, spread: Floats, ridge: Floats) -> Refined:
+    """Refine [bias; weights], unless the factor alone has given them their digits."""
+    summary, solved, total, method, nudged = factored
+    width, root, condition = design.width, summary.scatter, 1 + solved.inflation
+    rss = column_squares(root[:, width:] - root[:, :width] @ solved.weights)
     if method == "qr":
-        if condition <= _BENIGN and design.cancellation <= 1 and (rss >= _NOISY * total).all():
-            return Refined(start, np.zeros_like(start), rss)
-        small = design.rows * (1 + design.width) <= _CHEAP or design.expand_low is not None
-        goal = np.sqrt(total / condition) * (1e-24 if small else 1e-15)
-        return refine(design, center, start, spread, penalty, 64 * _EPSILON * condition**0.5, goal)
-    if condition <= _ONE_PASS and not rough and (rss >= _NEAR_PERFECT * total).all():
+        accurate = condition <= _BENIGN and design.cancellation <= 1 and (rss >= _NOISY * total).all()
+        small = design.rows * (1 + width) <= _CHEAP or design.expand_low is not None
+        rate, goal = _ROUNDING * condition**0.5, _FINEST_GOAL if small else _QR_GOAL
+    else:
+        accurate = condition <= _ONE_PASS and not nudged and (rss >= _NEAR_PERFECT * total).all()
+        rate, goal = _ROUNDING * condition, _CHOLESKY_GOAL
+    if accurate:
         return Refined(start, np.zeros_like(start), rss)
-    return refine(design, center, start, spread, penalty, 64 * _EPSILON * condition, np.sqrt(total / condition) * 1e-13)
+    return refine(design, summary.origin[:width], start, spread, ridge, rate, goal * np.sqrt(total / condition))
 
 
 def _carried(summary: Summary, height: Floats, bias: bool) -> Floats:

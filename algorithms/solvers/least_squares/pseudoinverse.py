@@ -1,4 +1,4 @@
-"""Least squares from a triangular root: the weights of least norm that minimise ‖R·[w; −I]‖² + penalty·‖w‖².
+"""Least squares from a triangular root: the weights of least norm that minimise ‖R·[w; −I]‖².
 
 Rank is judged on columns scaled by what rounding lets one see of them, so units never change it. Only the
 choice among equally good weights is made in the units sent.
@@ -10,7 +10,7 @@ import numpy as np
 import scipy.linalg
 
 from algorithms.numerics.arrays import Array, Floats
-from algorithms.numerics.triangular import RANK_TOLERANCE, column_squares, inverse, penalised, resolution
+from algorithms.numerics.triangular import RANK_TOLERANCE, column_squares, inverse, resolution
 
 _LARGEST_SHARE = 1e3
 """The most of a kept term, in the units sent, that may go into a dropped one: three digits cancel."""
@@ -19,14 +19,14 @@ _LARGEST_SHARE = 1e3
 class Pseudoinverse(NamedTuple):
     weights: Floats
     factor: Floats
-    """F, width × rank, with FFᵀ the pseudoinverse of the terms' penalised scatter."""
+    """F, width × rank, with FFᵀ the pseudoinverse of the terms' scatter."""
     inflation: float
     """The sum of the variance inflation factors, less one each: about the scaled scatter's condition number."""
 
 
-def invert(root: Floats, width: int, means: Floats, weight: float, penalty: float) -> Pseudoinverse:
-    """`root` has `width` columns of terms, then the targets. The terms' `means` bound their rounding."""
-    root = penalised(root, width, penalty)
+def invert(root: Floats, means: Floats, weight: float) -> Pseudoinverse:
+    """`root` has a column for each term, then the targets. The terms' `means` bound their rounding."""
+    width = len(means)
     norms = np.sqrt(column_squares(root[:, :width]))
     scale = resolution(norms, means, weight) / RANK_TOLERANCE
     scaled = root[:width].copy()

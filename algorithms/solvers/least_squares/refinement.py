@@ -5,33 +5,22 @@ The steps then shrink geometrically, and stop at the exact solution for the data
 """
 
 import functools
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from algorithms.numerics.arrays import (
-    NO_FLOATS,
-    Cube,
-    Floats,
-    Indices,
-    Ints,
-    Matrix,
-    OutCube,
-    OutMatrix,
-    OutVector,
-    Vector,
-    flat,
-)
+from algorithms.numerics.arrays import NO_FLOATS, Floats, Indices, OutMatrix, OutVector, Vector, flat
 from algorithms.numerics.compiled import compiled_exact, lean_exact, without_waiting
-from algorithms.numerics.double_double import add, multiply, two_product, two_sum
+from algorithms.numerics.double_double import Pair, add, add_product, multiply, two_sum
 from algorithms.numerics.triangular import column_squares
 from algorithms.solvers.design import Block, Design
+
+_Pairs: TypeAlias = tuple[Floats, Floats]
+"""Highs and lows."""
 
 _MAX_STEPS = 10
 _FEW_VALUES = 200
 """Python takes milliseconds over a block of this size, where a first start would take seconds to compile."""
-_FEW_TERMS = 24
-"""A sum of more terms than this is taken by halves."""
 # These work on arrays as they do on floats.
 _add: Any = add
 _multiply: Any = multiply
@@ -75,11 +64,12 @@ def refine(
 
 
 def _gradient(center: Floats, theta: Floats, block: Block) -> tuple[Floats, Floats]:
+    """`theta` and the gradient are (high and low) × outputs × (1 + width)."""
     gradient, rss = np.zeros_like(theta), np.zeros(theta.shape[1])
-    low = NO_FLOATS if block.low is None else block.low.reshape(-1)
-    weight = NO_FLOATS if block.weight is None else block.weight
+    rows = *flat(block.x), NO_FLOATS if block.low is None else block.low.reshape(-1), block.weights
     accumulate = without_waiting(_accumulate) if block.x.size * len(rss) + block.y.size < _FEW_VALUES else _accumulate
-    accumulate(*flat(block.x), low, block.y, weight, center, theta, gradient, rss, np.zeros((5, len(center))))
+    for k, y in enumerate(np.ascontiguousarray(block.y.T)):
+        rss[k] = accumulate(*rows, y, center, *theta[:, k], *gradient[:, k], np.zeros((3, len(center))))
     return gradient, rss
 
 
@@ -89,90 +79,50 @@ def _sum(a: tuple[Floats, Floats], b: tuple[Floats, Floats]) -> tuple[Floats, Fl
 
 @compiled_exact
 def _accumulate(
-    values: Vector,
-    indices: Indices,
-    indptr: Indices,
-    low: Vector,
-    y: Matrix,
-    weight: Vector,
-    center: Vector,
-    theta: Cube,
-    gradient: OutCube,
-    rss: OutVector,
-    work: OutMatrix,
-) -> None:
-    """`theta` and `gradient` are (high and low) × outputs × (1 + width).
+    values: Vector, indices: Indices, indptr: Indices, low: Vector, weight: Vector, y: Vector, center: Vector,
+    theta: Vector, theta_low: Vector, gradient: OutVector, gradient_low: OutVector, work: OutMatrix,
+) -> float:  # fmt: skip
+    """Fill one output's gradient, and return its sum of squares.
 
     Double-double has digits to spare for an offset, so the centre is applied once and zeros are never visited.
     """
-    width = len(center)
-    for k in range(y.shape[1]):
-        constant, constant_low = -theta[0, k, 0], -theta[1, k, 0]
-        for j in range(width):
-            a, b = multiply(theta[0, k, 1 + j], theta[1, k, 1 + j], center[j], 0.0)
-            constant, constant_low = add(constant, constant_low, a, b)
-        rows = values, indices, indptr, low, y, weight
-        total, total_low = _add_rows(*rows, k, constant, constant_low, theta, gradient, rss, work)
-        gradient[0, k, 0], gradient[1, k, 0] = total, total_low
-        for j in range(width):
-            a, b = multiply(total, total_low, -center[j], 0.0)
-            gradient[0, k, 1 + j], gradient[1, k, 1 + j] = add(gradient[0, k, 1 + j], gradient[1, k, 1 + j], a, b)
-
-
-@lean_exact
-def _add_rows(
-    values: Floats, indices: Ints, indptr: Ints, low: Floats, y: Floats, weight: Floats,
-    k: int, constant: float, constant_low: float, theta: Floats, gradient: Floats, rss: Floats, work: Floats,
-) -> tuple[float, float]:  # fmt: skip
-    """Add to output k's gradient, uncentred, and to its `rss`. Returns the sum of its weighted residuals."""
-    width, sparse = work.shape[1], len(indptr) > 0
-    zeros, highs, lows, gathered = work[0], work[1], work[2], work[3:]
-    total = total_low = 0.0
+    width, sparse, no_low = len(center), len(indptr) > 0, work[2]
+    weights, sums = (theta[1:], theta_low[1:]), (gradient[1:], gradient_low[1:])
+    at_center = _dot((center, no_low), weights, work)
+    constant, total, rss = add(at_center[0], at_center[1], -theta[0], -theta_low[0]), (0.0, 0.0), 0.0
     for i in range(len(y)):
         first, last = (indptr[i], indptr[i + 1]) if sparse else (i * width, (i + 1) * width)
-        count, columns = last - first, indices[first:last]
-        row, row_low = values[first:last], low[first:last] if len(low) else zeros
-        if sparse:
-            for p in range(count):
-                gathered[0, p], gathered[1, p] = theta[0, k, 1 + columns[p]], theta[1, k, 1 + columns[p]]
-            _products(row, row_low, gathered[0], gathered[1], highs, lows)
-        else:
-            _products(row, row_low, theta[0, k, 1:], theta[1, k, 1:], highs, lows)
-        # A sum by halves runs on vectors.
-        left = count
-        while left > _FEW_TERMS:
-            half = left // 2
-            left -= half
-            _add_into(highs[:half], lows[:half], highs[left:], lows[left:])
-        r, r_low = add(y[i, k], 0.0, constant, constant_low)
-        for p in range(left):
-            r, error = two_sum(r, -highs[p])
-            r_low += error - lows[p]
-        plain, r_low = two_sum(r, r_low)
-        r, r_low = multiply(plain, r_low, weight[i] if len(weight) else 1.0, 0.0)
-        rss[k] += plain * r
-        total, total_low = add(total, total_low, r, r_low)
-        for p in range(count):
-            gathered[0, p], gathered[1, p] = r, r_low
-        _products(row, row_low, gathered[0], gathered[1], highs, lows)
-        if sparse:
-            for p in range(count):
-                j = 1 + columns[p]
-                _add_into(gradient[0, k, j : j + 1], gradient[1, k, j:], highs[p:], lows[p:])
-        else:
-            _add_into(gradient[0, k, 1:], gradient[1, k, 1:], highs, lows)
-    return total, total_low
+        row, columns = (values[first:last], low[first:last] if len(low) else no_low), indices[first:last]
+        score = (0.0, 0.0) if sparse else _dot(row, weights, work)
+        for p, j in enumerate(columns):
+            score = add_product(score, (row[0][p], 0.0), (weights[0][j], weights[1][j]))
+        residual = add(y[i], 0.0, -score[0], -score[1])
+        residual = add(residual[0], residual[1], constant[0], constant[1])
+        pull = multiply(residual[0], residual[1], weight[i], 0.0)
+        rss, total = rss + residual[0] * pull[0], add(total[0], total[1], pull[0], pull[1])
+        if not sparse:
+            _add_multiple(sums, row, pull)
+        for p, j in enumerate(columns):
+            sums[0][j], sums[1][j] = add_product((sums[0][j], sums[1][j]), (row[0][p], 0.0), pull)
+    gradient[0], gradient_low[0] = total
+    _add_multiple(sums, (center, no_low), (-total[0], -total[1]))
+    return rss
 
 
 @lean_exact
-def _products(x: Floats, x_low: Floats, by: Floats, by_low: Floats, highs: Floats, lows: Floats) -> None:
-    for at in range(len(x)):
-        highs[at], error = two_product(x[at], by[at])
-        lows[at] = error + x[at] * by_low[at] + x_low[at] * by[at]
+def _dot(a: _Pairs, b: _Pairs, work: Floats) -> Pair:
+    """The products come first, so that they run on vectors."""
+    highs, lows = work[0], work[1]
+    for j in range(len(a[0])):
+        highs[j], lows[j] = multiply(a[0][j], a[1][j], b[0][j], b[1][j])
+    high = low = 0.0
+    for j in range(len(a[0])):
+        high, carry = two_sum(high, highs[j])
+        low += carry + lows[j]
+    return high, low
 
 
 @lean_exact
-def _add_into(highs: Floats, lows: Floats, other_highs: Floats, other_lows: Floats) -> None:
-    for at in range(len(highs)):
-        highs[at], error = two_sum(highs[at], other_highs[at])
-        lows[at] += error + other_lows[at]
+def _add_multiple(sums: _Pairs, a: _Pairs, factor: Pair) -> None:
+    for j in range(len(a[0])):
+        sums[0][j], sums[1][j] = add_product((sums[0][j], sums[1][j]), (a[0][j], a[1][j]), factor)

@@ -24,24 +24,14 @@ _JUDGED_SHARE, _LEAST_JUDGED = 0.2, 5_000
 """The sample, which then costs less than the scatter matrix did."""
 
 
-def leave_one_out(
-    design: Design, summary: Summary, scales: Floats, rank: int, bias: bool, plain: bool
-) -> tuple[Floats, Floats]:
-    """Values of l2, and the mean loss at each. `summary` holds a root; without a bias, an uncentred one.
-
-    If the terms are `plain`, that is well conditioned and of like sizes, eigenvectors serve for singular vectors.
-    """
+def leave_one_out(design: Design, summary: Summary, scales: Floats, rank: int, bias: bool) -> tuple[Floats, Floats]:
+    """Values of l2, and the mean loss at each. `summary` holds a root; without a bias, an uncentred one."""
     width, root = design.width, summary.scatter / np.sqrt(summary.weight)
     terms, targets = root[:, :width] / scales, root[:, width:]
-    if plain:
-        squares, axes = np.linalg.eigh(terms.T @ terms)
-        values, axes = np.sqrt(np.abs(squares[::-1][:rank, None])), axes[:, ::-1][:, :rank]
-        along = axes.T @ (terms.T @ targets) / values
-    else:
-        # An SVD keeps the digits of columns in small units best when they come last.
-        order = np.argsort(-column_squares(terms))
-        left, values, right = np.linalg.svd(terms[:width, order], full_matrices=False)
-        values, axes, along = values[:rank, None], right[:rank].T[np.argsort(order)], left[:, :rank].T @ targets[:width]
+    # An SVD keeps the digits of columns in small units best when they come last.
+    order = np.argsort(-column_squares(terms))
+    left, values, right = np.linalg.svd(terms[:width, order], full_matrices=False)
+    values, axes, along = values[:rank, None], right[:rank].T[np.argsort(order)], left[:, :rank].T @ targets[:width]
     l2 = _grid(values[values > 0])
     norms = np.hypot(values, np.sqrt(l2))
     # Each axis is scaled by its norm under the least penalty, so that all products stay near 1.
