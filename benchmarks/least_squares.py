@@ -74,7 +74,9 @@ def _case(name: str, x: Terms) -> str:
 def _regression(name: str, x: Terms, l2: float, peers: dict[str, Any]) -> Result:
     rng = np.random.default_rng(1)
     y = x @ rng.normal(size=x.shape[1]) + rng.normal(size=x.shape[0])
-    seconds, solution = _ours(lambda: least_squares.solve(design_of(Block(x, y[:, None]), 1), SPEC, Penalty(l2)))
+    seconds, solution = _ours(
+        lambda: least_squares.LeastSquares(design_of(Block(x, y[:, None]), 1), SPEC).solve(Penalty(l2))
+    )
     peer_seconds, peer = _fastest(peers, x, y)
     answers = [
         (solution.predictor.scores(x)[:, 0], solution.predictor.weights),
@@ -107,7 +109,7 @@ def _bayes(x: Floats) -> Iterator[Result]:
     }
     for covariance, peers in rivals.items():
         spec = GaussianBayesSpec(algorithm="gaussian_bayes", covariance=covariance)
-        seconds, solution = _ours(functools.partial(gaussian_bayes.solve, design_of(block, 3), spec, 0.0))
+        seconds, solution = _ours(functools.partial(gaussian_bayes.solve, design_of(block, 3), spec))
         peer_seconds, peer = _fastest(peers, x, labels)
         gap = np.abs(probabilities(solution.predictor.scores(x[:1_000])) - peers[peer].predict_proba(x[:1_000])).max()
         note = f"probabilities within {gap:.0e}"

@@ -20,7 +20,7 @@ from algorithms.objectives.logistic import Logistic, probabilities
 from algorithms.objectives.losses import losses
 from algorithms.objectives.penalty import Penalty
 from algorithms.solvers import perceptron
-from algorithms.solvers.design import Block, design_of
+from algorithms.solvers.design import Block, Design, design_of
 from algorithms.solvers.glm import irls
 from algorithms.solvers.solution import Solution
 from algorithms.specs.classifiers import LogisticRegressionSpec, PerceptronSpec
@@ -60,13 +60,11 @@ def _labelled(x: Terms, classes: int = 2, strength: float = 1.0) -> tuple[Any, A
     return x, (scores + random.gumbel(size=scores.shape)).argmax(axis=1)
 
 
-def _time(
-    solve: Callable[..., Solution], x: Terms, y: Array, spec: object, l2: Penalty | float
-) -> tuple[float, Solution]:
+def _time(solve: Callable[[Design], Solution], x: Terms, y: Array) -> tuple[float, Solution]:
     block, outputs = Block(x, y[:, None].astype(float)), 1 if y.max() == 1 else int(y.max()) + 1
     with threadpool_limits(1, "blas"):
-        solve(design_of(block, outputs), spec, l2)
-        return best_time(lambda: solve(design_of(block, outputs), spec, l2))
+        solve(design_of(block, outputs))
+        return best_time(lambda: solve(design_of(block, outputs)))
 
 
 def _peers(x: Terms, y: Array, l2: float) -> dict[str, Callable[..., Any]]:
@@ -89,7 +87,8 @@ def _logistic(name: str, x: Terms, y: Array, l2: float, target: str = "") -> Res
         mean = losses(Logistic(), y[:, None].astype(float), np.ascontiguousarray(scores)).mean()
         return float(mean + l2 / 2 * np.square(weights).sum())
 
-    seconds, solution = _time(irls.solve, x, y, LogisticRegressionSpec(algorithm="logistic_regression"), Penalty(l2))
+    spec = LogisticRegressionSpec(algorithm="logistic_regression")
+    seconds, solution = _time(lambda design: irls.Irls(design, spec).solve(Penalty(l2)), x, y)
     optimum = objective(solution.predictor.scores(x), solution.predictor.weights)
     finishers = []
     for peer, make in _peers(x, y, l2).items():
@@ -111,7 +110,7 @@ def _logistic(name: str, x: Terms, y: Array, l2: float, target: str = "") -> Res
 
 
 def _perceptron(x: Floats, y: Array) -> Result:
-    seconds, solution = _time(perceptron.solve, x, y, PerceptronSpec(algorithm="perceptron"), 0.0)
+    seconds, solution = _time(lambda design: perceptron.solve(design, PerceptronSpec(algorithm="perceptron")), x, y)
     taken, model = best_time(lambda: Perceptron().fit(x, y))
     right = (probabilities(solution.predictor.scores(x)).argmax(axis=1) == y).mean()
     note = f"training accuracy {right:.3f} against {model.score(x, y):.3f}"

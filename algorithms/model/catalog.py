@@ -86,11 +86,11 @@ def _svm(spec: SvmSpec, job: Job) -> Chosen:
 
 
 def _in_order(solver: Callable[..., Solution]) -> Callable[[Spec, Job], Chosen]:
-    return lambda spec, job: Chosen(solver(job.design, spec, 0.0, rates=job.rates), job.penalty)
+    return lambda spec, job: Chosen(solver(job.design, spec, job.rates), job.penalty)
 
 
 def _bayes(spec: GaussianBayesSpec, job: Job) -> Chosen:
-    return Chosen(gaussian_bayes.solve(job.design, spec, 0.0), job.penalty)
+    return Chosen(gaussian_bayes.solve(job.design, spec), job.penalty)
 
 
 def _or_kernel(linear: Callable[[Any], Rule]) -> Callable[[SvmSpec], Rule]:

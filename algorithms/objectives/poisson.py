@@ -28,9 +28,4 @@ class Poisson(LogLinkFamily):
     derivatives = staticmethod(poisson)
 
     def best_likelihood(self, y: Floats) -> Floats:
-        # Counts repeat, so a table of them spares most of the logarithms.
-        counts = np.minimum(y, len(y)).astype(np.intp)
-        tabled = (counts == y).all()
-        t = np.arange(counts.max() + 1.0) if tabled else y
-        best = xlogy(t, t) - t - gammaln(t + 1)
-        return np.asarray((best[counts] if tabled else best).sum(axis=1))
+        return np.asarray((xlogy(y, y) - y - gammaln(y + 1)).sum(axis=1))

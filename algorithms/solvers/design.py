@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import scipy.sparse
 
+from algorithms.numerics import moments
 from algorithms.numerics.arrays import Array, Floats, Terms
 from algorithms.numerics.errors import RowError
 from algorithms.numerics.limits import Limits
@@ -84,6 +85,10 @@ class Design:
         pieces = self.parts.reduce(functools.partial(_pick, count / self.rows), operator.add)
         block = stack(pieces)
         return block._replace(x=self.expand(block.x)) if self.expand and terms else block
+
+    def measure(self) -> Floats:
+        """The terms' table of `moments`."""
+        return self.reduce(_measure, moments.merge)
 
     def output(self, k: int) -> "Design":
         """The design of one of a regression's targets."""
@@ -193,6 +198,10 @@ def _join(combine: Callable[[T, T], T], left: list[T], right: list[T]) -> list[T
 
 def _pick(fraction: float, part: Block) -> list[Block]:
     return [part if fraction >= 1 else part.take(np.flatnonzero(scatter(part.start, len(part.y)) < fraction))]
+
+
+def _measure(block: Block) -> Floats:
+    return moments.measure(block.x, block.weight)
 
 
 def _output(k: int, block: Block) -> Block:

@@ -26,8 +26,7 @@ _LEAST_PIVOT = 1e-6
 """The share of a term's scatter that the earlier terms must leave for Cholesky to keep ten digits."""
 
 
-def solve(design: Design, spec: GaussianBayesSpec, l2: float) -> Solution:
-    """The model has no penalty, so `l2` is unused."""
+def solve(design: Design, spec: GaussianBayesSpec) -> Solution:
     width, classes, diagonal = design.width, max(2, design.outputs), spec.covariance == "diagonal"
     hint = "" if diagonal else ' (far less with "covariance": "diagonal")'
     needed = 8 * classes * width * (4 if diagonal else width) * (8 + min(CORES, 8))

@@ -11,8 +11,8 @@ from algorithms.solvers.solution import Solution
 from algorithms.specs.spec import Spec
 
 
-def solve(design: Design, spec: Spec, l2: float, *, rates: Floats = NO_FLOATS) -> Solution:
-    """`loss_trace` holds the mean loss of the trials, each scored before its update. The rule has no `l2`."""
+def solve(design: Design, spec: Spec, rates: Floats = NO_FLOATS) -> Solution:
+    """`loss_trace` holds the mean loss of the trials, each scored before its update."""
     trials = design.whole()
     rule = Sgd(spec)
     state = rule.start(design.width, design.outputs)

@@ -21,7 +21,7 @@ from algorithms.predictors.linear import Linear
 from algorithms.rules.rule import Batch, State
 from algorithms.rules.sgd import Sgd
 from algorithms.solvers.design import Block, Design, design_of, stack
-from algorithms.solvers.glm import irls
+from algorithms.solvers.glm.irls import Irls
 from algorithms.solvers.solution import Solution
 from algorithms.specs.classifiers import LogisticRegressionSpec, PerceptronSpec
 
@@ -63,8 +63,8 @@ def _tally(block: Block, scores: Floats) -> Floats:
     return np.array([weight.sum(), len(wrong), weight @ losses(Perceptron(), block.y[wrong], scores[wrong])])
 
 
-def solve(design: Design, spec: PerceptronSpec, l2: float, *, rates: Floats = NO_FLOATS) -> Solution:
-    """`loss_trace` holds the mean loss after each epoch in row order. The perceptron has no `l2`."""
+def solve(design: Design, spec: PerceptronSpec, rates: Floats = NO_FLOATS) -> Solution:
+    """`loss_trace` holds the mean loss after each epoch in row order."""
     # The rate only scales the weights. At 1, sums of whole numbers are exact, so ties fall as the rule says.
     rule, rates = Sgd(spec, unit=spec.rate), rates / spec.rate
     design.limits.check_memory(8 * rule.size(design.width, design.outputs), "Fitting this many weights")
@@ -128,7 +128,7 @@ def _overlap(design: Design, spec: PerceptronSpec) -> bool:
     if not len(sample.y) or not np.ptp(sample.y):
         return False
     logistic = LogisticRegressionSpec.model_validate({"algorithm": "logistic_regression", "bias": spec.bias})
-    solution = irls.solve(design_of(sample, design.outputs, design.limits), logistic, Penalty())
+    solution = Irls(design_of(sample, design.outputs, design.limits), logistic).solve(Penalty())
     return solution.converged and bool(_tally(sample, solution.predictor.scores(sample.x))[1])
 
 

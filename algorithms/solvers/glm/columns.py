@@ -7,13 +7,15 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg
 
-from algorithms.numerics.arrays import Array, Floats, Indices, Matrix, OutVector, Vector, dense
-from algorithms.numerics.compiled import compiled_lean
+from algorithms.numerics import moments
+from algorithms.numerics.arrays import Array, Floats
 from algorithms.numerics.limits import MAX_MAGNITUDE
 from algorithms.solvers.design import Block, Design
 from algorithms.solvers.glm.cholesky import Elimination, columns_apart
 from algorithms.solvers.grams import Frame, half_grams, mirrored
+from algorithms.solvers.summaries import typical_row
 
+_CENTRING_ROWS = 63
 _DEPENDENT = 1e-13
 """A column is collinear when the others leave less than this share of its variance."""
 _FEW_COLUMNS = 8
@@ -31,50 +33,16 @@ class Span(NamedTuple):
     """(1 + width) × the rest: weights on z that change no score."""
 
 
-@compiled_lean
-def _extend_ranges(x: Matrix, low: OutVector, high: OutVector) -> None:
-    """From four places at once, as in `sweep`."""
-    stride = len(x) >> 2
-    for a in range(len(x) - 3 * stride):
-        b, c, d = a + stride, a + 2 * stride, a + 3 * stride
-        for j in range(len(low)):
-            low[j] = min(low[j], min(x[a, j], x[b, j]), min(x[c, j], x[d, j]))
-            high[j] = max(high[j], max(x[a, j], x[b, j]), max(x[c, j], x[d, j]))
-
-
-@compiled_lean
-def _extend_stored_ranges(values: Vector, indices: Indices, low: OutVector, high: OutVector, stored: OutVector) -> None:
-    for p in range(len(values)):
-        j = np.uint64(indices[p])
-        stored[j] += 1
-        if not low[j] <= values[p] <= high[j]:
-            low[j], high[j] = min(low[j], values[p]), max(high[j], values[p])
-
-
-def _ranges(block: Block) -> Floats:
-    """Each term's least and greatest value, and the rows that store one."""
-    ranges = np.repeat([[np.inf], [-np.inf], [0.0]], block.x.shape[1], axis=1)
-    if isinstance(block.x, np.ndarray):
-        _extend_ranges(block.x, *ranges[:2])
-        ranges[2] = len(block.x)
-    else:
-        _extend_stored_ranges(block.x.data, block.x.indices, *ranges)
-    return ranges
-
-
-def _widest(left: Floats, right: Floats) -> Floats:
-    return np.array([np.minimum(left[0], right[0]), np.maximum(left[1], right[1]), left[2] + right[2]])
-
-
-def survey(design: Design, bias: bool) -> Frame:
-    """Only columns that every row stores are centred, so sparse rows stay sparse; the rest reach zero anyway."""
-    low, high, stored = design.reduce(_ranges, _widest)
-    center = np.zeros(design.width)
-    full = np.flatnonzero(stored == design.rows)
-    if bias and len(full):
+def frame_of(design: Design, table: Floats, bias: bool) -> Frame:
+    """From the design's `moments`. Every z lies within ±1, so a change in a weight bounds the change in a score."""
+    columns, center = moments.fields(table), np.zeros(design.width)
+    if bias:
         # A median, since one outlier would drag a mean away from all the other rows.
-        center[full] = np.median(dense(design.sample(63).x[:, full]), axis=0)
-    reach = np.maximum(high - center, center - low)
+        center = typical_row(design.sample(_CENTRING_ROWS))[: design.width]
+    if design.sparse:
+        # Only columns that every row stores can be centred. Those that reach zero have no need of it.
+        center = np.where((columns.low > 0) | (columns.high < 0), center, 0.0)
+    reach = np.maximum(columns.high - center, center - columns.low)
     return Frame(center, 1 / np.where(reach > 0, np.maximum(reach, 1 / MAX_MAGNITUDE), 1.0))
 
 
@@ -84,8 +52,9 @@ def _gram(frame: Frame, block: Block) -> Floats:
 
 def mean_gram(design: Design, frame: Frame) -> Floats:
     """The weighted mean of zzᵀ."""
-    gram: Floats = design.reduce(functools.partial(_gram, frame), operator.iadd)
-    return np.asarray(mirrored(gram / (2 * gram.flat[0]))[0])
+    gram = mirrored(design.reduce(functools.partial(_gram, frame), operator.iadd)[0])
+    gram /= gram[0, 0]
+    return gram
 
 
 def everything(width: int, bias: bool) -> Span:

@@ -7,7 +7,7 @@ scaled coordinates; this module reports it in the caller's.
 
 import functools
 import operator
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -22,7 +22,7 @@ from algorithms.solvers.glm import robust
 from algorithms.solvers.glm.lasso import LassoProblem
 from algorithms.solvers.glm.leave_one_out import leave_one_out
 from algorithms.solvers.glm.newton import Outcome
-from algorithms.solvers.glm.problem import Problem
+from algorithms.solvers.glm.problem import Problem, Start
 from algorithms.solvers.glm.targets import rows_above_zero
 from algorithms.solvers.glm.uncertainty import assess
 from algorithms.solvers.loan import Loan
@@ -33,6 +33,8 @@ _PRECISION, _WIDE_PRECISION, _ROUGH_PRECISION = 1e-7, 1e-2, 0.3
 """Of a robust loss's scale. Without a Hessian, a sharper corner takes thousands of passes."""
 _ROUGH, _ROUGH_BY_VALUE = 0.03, 3e-3
 """The tolerance of fits that only serve to choose a penalty: on θ, or as the root of what is left to gain."""
+_FOLD = 1e-4
+"""On θ, for a fold of cross-validation, which owes only its held-out loss."""
 _CHOSEN_BY_VALUE = 1e-4
 """A chosen penalty is known only roughly, so its optimum is not worth ten times the passes for the last digits."""
 _MAX_LEFT_OUT = 1_024
@@ -48,8 +50,12 @@ _LEAST_ROWS_WORTH = 1e-3
 """The least penalty, in rows. Classes with a clear gap between them would have it fall for ever."""
 
 
-def solve(design: Design, spec: Spec, penalty: Penalty) -> Solution:
-    return Irls(design, spec).solve(penalty)
+class _Earlier(NamedTuple):
+    """A fit for the next to start from."""
+
+    line: Linear
+    pairs: Floats | None
+    l2: float
 
 
 class Irls:
@@ -59,15 +65,11 @@ class Irls:
         self.design, self.spec, self.rough, self._loan = design, spec, rough, loan
         several = design.outputs > 1 and not spec.loss_family.classifies
         self._outputs = [Irls(design.output(k), spec, rough) for k in range(design.outputs)] if several else []
-        self._last: Linear | None = None
-        self._pairs: Floats | None = None
-        self._l2 = 0.0
+        self._last: _Earlier | None = None
 
     @functools.cached_property
     def _problem(self) -> Problem:
-        if self.spec.lasso:
-            return LassoProblem(self.design, self.spec)
-        return Problem(self.design, self.spec, rehearses=self._loan is None or self._loan.line is None)
+        return (LassoProblem if self.spec.lasso else Problem)(self.design, self.spec)
 
     def solve(self, penalty: Penalty) -> Solution:
         if self._outputs:
@@ -77,7 +79,7 @@ class Irls:
             return Solution(linear, outcome.trace)
         solution = _solution(self._problem, penalty, outcome, linear, noise)
         if self._loan is None:
-            linear.spread, information = assess(self._problem, outcome, noise)
+            linear.spread, information = assess(self._problem.objective, outcome, noise)
             solution.carry |= {} if information is None else {"curvature": information}
         return solution
 
@@ -91,26 +93,24 @@ class Irls:
             curvature = max(each._problem.objective.typical_curvature for each in self._outputs or [self])
             return cross_validation.l2_curve(roughly, design, spec, penalty, curvature)
         problem, objective = self._problem, self._problem.objective
-        one_row = objective.typical_curvature / design.rows
-        exact, unpenalised = self._last is not None and not self._l2, np.inf
-        l2 = self._l2 or one_row * max(1.0, design.width**0.5)
+        one_row, unpenalised = objective.typical_curvature / design.rows, np.inf
+        l2 = (self._last and self._last.l2) or one_row * max(1.0, design.width**0.5)
         for turn in range(_MAX_ROUNDS):
             design.announce("Choosing the penalty")
+            exact = self._last is not None and not self._last.l2
             if turn or self._last is None or spec.loss_family.robust:
-                self._descend(penalty._replace(l2=l2), rough=True, keep=True)
-            problem.penalise(penalty._replace(l2=l2))
-            assert self._last is not None
-            point = objective.at(problem.theta(self._last), hessian=True)
-            held_out, evidence, thetas = leave_one_out(objective, point, _FACTORS)
+                line = self._descend(penalty._replace(l2=l2), rough=True)[1]
+            else:
+                line = self._last.line
+                problem.penalise(penalty._replace(l2=l2))
+            point = objective.at(objective.theta(line), hessian=True)
+            loss, evidence, thetas = leave_one_out(objective, point, _FACTORS)
+            unpenalised = float(loss[0]) if exact else unpenalised
             least = _FACTORS[1 + evidence[1:].argmax()] * _BELOW_EVIDENCE if spec.loss_family.classifies else 0.0
-            # Where the evidence alone calls for another round, it shows the way.
-            loss = -evidence if least >= _NEAR and not (turn or exact) else held_out()
-            if exact and not turn:
-                unpenalised = float(loss[0])
             allowed = np.clip(max(least, _LEAST_ROWS_WORTH * one_row / l2), *_FACTORS[[1, -1]]) <= _FACTORS
             curve = Curve(l2 * _FACTORS[allowed], loss[allowed], unpenalised)
             factor, l2 = curve.best / l2, curve.best
-            self._last, self._pairs = problem.linear(thetas[np.abs(_FACTORS / factor - 1).argmin()]), point.pairs
+            self._last = _Earlier(objective.linear(thetas[np.abs(_FACTORS / factor - 1).argmin()]), point.pairs, l2)
             if 1 / _NEAR < factor < _NEAR:
                 break
         return curve
@@ -127,25 +127,34 @@ class Irls:
         roughly = functools.partial(Irls, spec=self.spec, rough=True)
         return cross_validation.l1_curve(roughly, self.design, self.spec, penalty, largest)
 
-    def _descend(self, penalty: Penalty, rough: bool, keep: bool = False) -> tuple[Outcome, Linear, float]:
+    def _descend(self, penalty: Penalty, rough: bool) -> tuple[Outcome, Linear, float]:
         """With the outcome comes the noise's scale, for a robust loss."""
-        problem = self._problem
+        problem, objective, last = self._problem, self._problem.objective, self._last
         problem.penalise(penalty)
-        theta = problem.theta(self._last) if self._last is not None and (penalty.l2 or penalty.l1) else None
-        if problem.objective.targets.family.robust:
+        start = Start(objective.theta(last.line), last.pairs) if last and (penalty.l2 or penalty.l1) else None
+        if objective.targets.family.robust:
             precision = _ROUGH_PRECISION if rough else _PRECISION if problem.has_hessian else _WIDE_PRECISION
-            outcome, noise = robust.settle(problem.objective, problem.descend, theta, precision)
+            outcome, noise = robust.settle(problem, start, precision)
         else:
-            by_value = self.spec.lasso or not problem.has_hessian
-            tol = (_ROUGH_BY_VALUE if by_value else _ROUGH) if rough else problem.tol
-            if tol is None and not problem.has_hessian and penalty.l2 and penalty.chosen:
-                tol = _CHOSEN_BY_VALUE
-            lent = None if rough or self._loan is None else problem.from_loan(self._loan)
-            outcome, noise = lent or problem.descend(theta, tol, self._pairs, rough), 0.0
-        linear, usable = problem.linear(outcome.point.theta), keep or outcome.ending == "optimum"
-        self._last, self._l2 = (linear, penalty.l2) if usable else (None, 0.0)
-        self._pairs = outcome.point.pairs
-        return outcome, linear, noise
+            tol = self._tolerance(penalty, rough)
+            outcome, noise = (None if rough else self._from_loan(tol)) or problem.descend(start, tol, rough), 0.0
+        line = objective.linear(outcome.point.theta)
+        self._last = _Earlier(line, outcome.point.pairs, penalty.l2) if outcome.ending == "optimum" else None
+        return outcome, line, noise
+
+    def _tolerance(self, penalty: Penalty, rough: bool) -> float | None:
+        """None leaves it to the problem."""
+        wide = not self._problem.has_hessian
+        if rough:
+            return _ROUGH_BY_VALUE if wide or self.spec.lasso else _ROUGH
+        return getattr(self.spec, "tol", None) or (_CHOSEN_BY_VALUE if wide and penalty.l2 and penalty.chosen else None)
+
+    def _from_loan(self, tol: float | None) -> Outcome | None:
+        """None where there is no optimum, since the weights would then show where they started."""
+        if self._loan is None or (start := self._problem.lent(self._loan)) is None:
+            return None
+        outcome = self._problem.descend(start, tol**0.5 if tol else _FOLD, rough=True)
+        return outcome if outcome.ending == "optimum" else None
 
 
 def _solution(problem: Problem, penalty: Penalty, outcome: Outcome, linear: Linear, noise: float) -> Solution:
@@ -176,7 +185,7 @@ def _best_likelihood(family: Family, block: Block) -> float:
 
 def _notices(problem: Problem, outcome: Outcome) -> list[Notice]:
     notices, width = [], problem.objective.design.width
-    if redundant := problem.span.null.shape[1]:
+    if redundant := problem.objective.span.null.shape[1]:
         notices.append(rank_notice(f"The rows determine only {width - redundant} of {width} weights"))
     if outcome.ending == "separable":
         whole = problem.objective.targets.family.classifies and not outcome.point.unsure

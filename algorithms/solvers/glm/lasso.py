@@ -13,16 +13,16 @@ import operator
 import numpy as np
 import scipy.sparse
 
-from algorithms.numerics.arrays import Array, Floats, Terms, dense
+from algorithms.numerics.arrays import NO_FLOATS, Array, Floats, Terms, dense
 from algorithms.numerics.partitions import CORES
 from algorithms.objectives.logistic import probabilities
 from algorithms.objectives.penalty import Penalty
 from algorithms.solvers.design import Block, Design
 from algorithms.solvers.glm import coordinates
-from algorithms.solvers.glm.columns import everything, survey
+from algorithms.solvers.glm.columns import everything, frame_of
 from algorithms.solvers.glm.newton import Outcome, backtrack
 from algorithms.solvers.glm.objective import Neuron, Objective, Point, curvatures
-from algorithms.solvers.glm.problem import Problem
+from algorithms.solvers.glm.problem import Problem, Start
 from algorithms.solvers.glm.targets import read_targets
 from algorithms.solvers.grams import Frame, half_grams, mirrored
 from algorithms.solvers.summaries import shifted
@@ -48,14 +48,17 @@ class _ByClass(Objective):
 
 
 class LassoProblem(Problem):
-    has_hessian, knows_rank, _large = True, False, False
+    has_hessian, knows_rank = True, False
 
     def __init__(self, design: Design, spec: Spec) -> None:
-        self.bias, self.tol, self.max_iter = spec.bias, getattr(spec, "tol", None), getattr(spec, "max_iter", None)
+        self.bias, self.max_iter = spec.bias, getattr(spec, "max_iter", None)
         design.limits.check_memory(160 * (design.width + 1) * design.outputs, "Fitting this many weights")
-        design, self.span = design.kept(), everything(design.width, spec.bias)
-        targets, free = read_targets(design, spec.loss_family, spec.bias), self.span.free
-        self.objective = _ByClass(design, survey(design, spec.bias), targets, free, np.zeros(len(free)))
+        design = design.kept()
+        frame, targets = (
+            frame_of(design, design.measure(), spec.bias),
+            read_targets(design, spec.loss_family, spec.bias),
+        )
+        self.objective = _ByClass(design, frame, targets, everything(design.width, spec.bias), NO_FLOATS)
         self.size = self.objective.size
         self._constant = targets.family.quadratic
         self._working, self._hessian = np.empty(0, np.intp), np.empty((0, 0))
@@ -63,8 +66,8 @@ class LassoProblem(Problem):
         """The latest point of a quadratic loss, without its penalty."""
 
     def penalise(self, penalty: Penalty) -> None:
-        objective = self.objective
-        objective.ridge, count = objective.ridge_of(penalty), objective.targets.outputs
+        objective, count = self.objective, self.objective.targets.outputs
+        objective.penalise(penalty)
         units = penalty.scales * objective.frame.shrink * (objective.targets.reach / objective.worth)
         self._units = np.tile(np.r_[0.0, units][objective.free], count)
         self._l1, self._ridge = penalty.l1 * self._units, np.tile(objective.ridge, count)
@@ -75,12 +78,10 @@ class LassoProblem(Problem):
         slopes, held = self.objective.at(self.objective.origin()[0]).gradient, self._units > 0
         return float((np.abs(slopes[held]) / self._units[held]).max(initial=0.0))
 
-    def descend(
-        self, theta: Floats | None, tol: float | None, pairs: Floats | None = None, rough: bool = False
-    ) -> Outcome:
+    def descend(self, start: Start | None, tol: float | None, rough: bool = False) -> Outcome:
         """Until a step promises less than tol²."""
-        gap = _EXACT if self._constant else max((tol or self.tol or _TOLERANCE) ** 2, _VISIBLE)
-        point = self._at(self.objective.origin()[0] if theta is None else theta)
+        gap = _EXACT if self._constant else max((tol or _TOLERANCE) ** 2, _VISIBLE)
+        point = self._at(self.objective.origin()[0] if start is None else start.theta)
         trace = [point.value]
         for turn in range(self.max_iter or _MAX_ITER):
             self.objective.design.poll()

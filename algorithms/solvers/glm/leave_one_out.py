@@ -11,13 +11,13 @@ decomposition gives Laplace's approximation to the evidence for each penalty (Ma
 
 import functools
 import operator
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from algorithms.numerics.arrays import Floats
 from algorithms.objectives.losses import expanded_loss, losses
+from algorithms.predictors.linear import Linear
 from algorithms.solvers.design import Block, scatter
 from algorithms.solvers.glm.cholesky import inverse_of
 from algorithms.solvers.glm.objective import Neuron, Objective, Point, curvatures
@@ -30,8 +30,8 @@ _PIECE_VALUES = 1 << 20
 
 
 class Path(NamedTuple):
-    held_out: Callable[[], Floats]
-    """The mean loss, which takes a pass."""
+    held_out: Floats
+    """The mean loss."""
     evidence: Floats
     """Its logarithm, less a constant, for a family with no dispersion."""
     thetas: Floats
@@ -41,8 +41,8 @@ class _Axes(NamedTuple):
     neuron: Neuron
     contrasts: Floats
     mixing: Floats
-    axes: Floats
-    """V on [1, φ − center]: (1 + width) × (contrasts × size)."""
+    axes: Linear
+    """V, with an output for each of contrasts × size."""
     gains: Floats
     steps: Floats
     """Both size × penalties: the inverse Hessian and the step, along each axis."""
@@ -71,11 +71,17 @@ def leave_one_out(objective: Objective, point: Point, factors: Floats) -> Path:
     on_terms = on_terms.reshape(design.width + 1, -1) * np.r_[1.0, objective.frame.shrink][:, None]
     judged = min(1.0, max(_JUDGED_SHARE, _LEAST_JUDGED / design.rows) / max(1, count / _FEW_CONTRASTS))
     shape = objective.neuron(point.theta), objective.contrasts, objective.mixing
-    found = _Axes(*shape, on_terms, gains, steps, design.rows, judged, max(mean_loss, 1e-300))
-
-    def held_out() -> Floats:
-        excess = design.reduce(functools.partial(_excess, found), operator.add)
-        return np.asarray(objective.worth * np.fmin(fitted + excess / design.rows, 1e290))
+    found = _Axes(
+        *shape,
+        Linear(objective.frame.center, on_terms[1:], on_terms[0]),
+        gains,
+        steps,
+        design.rows,
+        judged,
+        max(mean_loss, 1e-300),
+    )
+    excess = design.reduce(functools.partial(_excess, found), operator.add)
+    held_out = objective.worth * np.fmin(fitted + excess / design.rows, 1e290)
 
     thetas = point.theta + (axes @ steps).T
     value = objective.worth * (fitted + factors * (np.square(thetas) @ ridge) / 2)
@@ -91,7 +97,7 @@ def _excess(found: _Axes, block: Block) -> Floats:
     surprise = losses(targets.family, targets.of(block), scores) * targets.importance(block) / found.mean_loss
     chance = np.minimum(found.judged * np.maximum(surprise, 1.0), 1.0)
     rows = np.flatnonzero(scatter(block.start, len(chance)) < chance)
-    step, total = max(1, _PIECE_VALUES // (len(found.contrasts) * found.axes.shape[1])), np.zeros(found.gains.shape[1])
+    step, total = max(1, _PIECE_VALUES // (len(found.contrasts) * len(found.axes.bias))), np.zeros(found.gains.shape[1])
     for some in np.split(rows, range(step, len(rows), step)) if len(rows) else ():
         total += (1 / chance[some]) @ _row_excess(found, block.take(some), scores[some])
     return total
@@ -100,14 +106,10 @@ def _excess(found: _Axes, block: Block) -> Floats:
 @np.errstate(over="ignore", invalid="ignore")
 def _row_excess(found: _Axes, block: Block, scores: Floats) -> Floats:
     """Rows × penalties. Below, arrays are rows × penalties × contrasts × (contrasts or 1), in the units of θ."""
-    targets, center = found.neuron.targets, found.neuron.frame.center
+    targets = found.neuron.targets
     (rows, outputs), (size, penalties), count = scores.shape, found.gains.shape, len(found.contrasts)
     y, importance = targets.of(block), targets.importance(block)
-    if isinstance(block.x, np.ndarray):
-        along = (block.x - center) @ found.axes[1:] + found.axes[0]
-    else:
-        along = block.x @ found.axes[1:] + (found.axes[0] - center @ found.axes[1:])
-    along = along.reshape(rows, count, size)
+    along = found.axes.scores(block.x).reshape(rows, count, size)
     moved = (along.reshape(-1, size) @ found.steps).reshape(rows, count, penalties).mT[..., None]
     products = (along[:, :, None] * along[:, None]).reshape(-1, size) @ (found.gains / found.rows)
     leverage = products.reshape(rows, count, count, penalties).transpose(0, 3, 1, 2)

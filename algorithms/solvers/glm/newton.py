@@ -35,18 +35,14 @@ _CHEAP = 1.0
 """In passes, a Hessian that is worth taking at every step."""
 _SLOW = 0.3
 """Steps that shrink by less than this factor show that the Hessian is out of date."""
-_SAME_MISFIT = 1e-6
-"""Of the value. The scores have then moved by about a thousandth of the noise."""
 
 
 class Outcome(NamedTuple):
     point: Point
-    """Its `pairs` and `pearson` are those of the last Hessian."""
+    """Its `pairs` are those of the last Hessian."""
     trace: list[float]
     ending: Ending
     hessian: Cholesky | None = None
-    fisher: bool = False
-    """Whether that Hessian is the expected one."""
 
 
 class _Secants:
@@ -104,25 +100,23 @@ def _hessian_cost(objective: Objective) -> float:
 
 
 def newton(
-    objective: Objective,
-    point: Point,
-    hessian: Cholesky,
-    *,
-    tol: float,
-    slack: float | None,
-    max_iter: int,
-    borrowed: bool,
+    objective: Objective, point: Point, nearby: Floats | None, tol: float, slack: float | None, max_iter: int
 ) -> Outcome:
     """Minimise until θ is within about `tol` of the optimum, with an exact Hessian from within any `slack` of it.
 
-    `hessian` is exact at `point` if that has its `pairs`, and `borrowed` if it is a sample's, which is nearly as good.
-    A new one is taken where that is cheap, where progress is slow, and at the point that should be the last.
+    The first Hessian is the point's own, or else is made from `nearby` pairs. A new one is taken where that is cheap,
+    where progress is slow, and at the point that should be the last.
     """
+    if nearby is None:
+        point, hessian = factored(objective, point)
+    else:
+        hessian = inverse_of(objective.hessian(nearby))
+    objective.single = objective.large and not objective.design.sparse and hessian.suits_float32()
     cost = _hessian_cost(objective)
-    secants, runaway = _Secants(hessian, rescale=point.pairs is None and not borrowed), Runaway(objective)
+    secants, runaway = _Secants(hessian, rescale=nearby is not None), Runaway(objective)
     trace: list[float] = []
     # `drift` is how far θ has moved since the last exact Hessian, and `age` in how many steps.
-    taken, drift, age = point, math.inf if point.pairs is None else 0.0, 0
+    pairs, drift, age = point.pairs, math.inf if point.pairs is None else 0.0, 0
     last_size = last_decrement = math.inf
     for _ in range(max_iter):
         step = secants.step(point.gradient)
@@ -139,12 +133,12 @@ def newton(
             arrived = drift + size <= slack and size * (drift + size) <= 5 * tol
         if stalled or arrived:
             # The quadratic model is now better than the tolerance, so the last step needs no pass.
-            point = with_hessian_of(taken, point._replace(theta=point.theta + step, value=point.value - decrement / 2))
+            point = point._replace(theta=point.theta + step, value=point.value - decrement / 2, pairs=pairs)
             return Outcome(point, [*trace, point.value], "optimum", hessian)
 
         # A Hessian that comes too soon must be taken again, so the dearer it is, the longer it waits.
         nearly_there = size * min(rate, 1.0) * min(max(cost / 2, 1.0), 3.0) < (slack or 0) < drift + size * (1 + rate)
-        renew = (cost < _CHEAP and not borrowed) or (rate > _SLOW and age >= cost) or suspect or nearly_there
+        renew = (cost < _CHEAP and not objective.large) or (rate > _SLOW and age >= cost) or suspect or nearly_there
         if (found := _search(objective, point, step, renew)) is None:
             break
         secants.add(point, found[0])
@@ -153,17 +147,11 @@ def newton(
         drift, age, last_size, last_decrement = drift + length * size, age + 1, max(length * size, 1e-300), decrement
         if point.pairs is not None:
             point, hessian = factored(objective, point)
-            secants, taken, drift, age = _Secants(hessian, rescale=False), point, 0.0, 0
+            secants, pairs, drift, age = _Secants(hessian, rescale=False), point.pairs, 0.0, 0
     return Outcome(point, trace or [point.value], "separable" if separates(objective, point) else "unfinished")
 
 
-def with_hessian_of(taken: Point, point: Point) -> Point:
-    """Pearson's sum comes too, unless the noise is so slight that the steps since then have changed it."""
-    alike = taken.value - point.value <= _SAME_MISFIT * point.value
-    return point._replace(pairs=taken.pairs, pearson=taken.pearson if alike else None)
-
-
-def factored(objective: Objective, point: Point, fisher: bool = False) -> tuple[Point, Cholesky]:
+def factored(objective: Objective, point: Point) -> tuple[Point, Cholesky]:
     """Factor the point's Hessian; first take it again in float64 if float32 turns out too coarse."""
     assert point.pairs is not None
     if not objective.single:
@@ -171,10 +159,10 @@ def factored(objective: Objective, point: Point, fisher: bool = False) -> tuple[
     if np.isfinite(point.pairs).all() and (hessian := inverse_of(objective.hessian(point.pairs))).suits_float32():
         return point, hessian
     objective.single = False
-    return factored(objective, objective.at(point.theta, hessian=True, fisher=fisher))
+    return factored(objective, objective.at(point.theta, hessian=True))
 
 
-def lbfgs(objective: Objective, point: Point, inverse: Inverse, *, gap: float, max_iter: int) -> Outcome:
+def lbfgs(objective: Objective, point: Point, inverse: Inverse, gap: float, max_iter: int) -> Outcome:
     """Minimise by gradients alone, until a step promises less than `gap` of the value. `inverse` preconditions."""
     secants = _Secants(inverse, rescale=True)
     trace: list[float] = []

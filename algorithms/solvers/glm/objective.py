@@ -17,13 +17,15 @@ import scipy.linalg
 
 from algorithms.numerics.arrays import Array, Floats
 from algorithms.numerics.limits import MAX_MAGNITUDE
-from algorithms.objectives.family import Family, Link
+from algorithms.objectives.family import Family
 from algorithms.objectives.logistic import probabilities
 from algorithms.objectives.losses import expanded_loss
 from algorithms.objectives.penalty import Penalty
+from algorithms.predictors.linear import Linear
 from algorithms.solvers.design import Block, Design, summed
+from algorithms.solvers.glm.columns import Span, as_sent
 from algorithms.solvers.glm.sweep import gradient_of, scores_of
-from algorithms.solvers.glm.targets import Targets
+from algorithms.solvers.glm.targets import ABSENT_SCORE, Targets
 from algorithms.solvers.grams import Frame, half_grams, mirrored
 
 _EVEN_ODDS = math.log(2) - 1e-9
@@ -38,8 +40,6 @@ class Point(NamedTuple):
     """Rows whose own class has a probability of a half or less."""
     pairs: Floats | None
     """The mean of h·zzᵀ for each set of `curvatures`, where the Hessian was asked for."""
-    pearson: float | None = None
-    """With them comes `pearson`, under a log link."""
 
 
 class Neuron(NamedTuple):
@@ -69,26 +69,17 @@ def curvatures(family: Family, y: Floats, scores: Floats) -> Floats:
     return np.asarray(p[first] * p[second])
 
 
-def pearson(block: Block, slopes: Floats, expected: Floats) -> float:
-    """The weighted sum of g²/h̄, for the curvature h̄ that each row is expected to have."""
-    return float(block.weights @ (np.square(slopes) / np.maximum(expected, 1e-100))[:, 0])
-
-
-def _sums(neuron: Neuron, hessian: bool, fisher: bool, single: bool, block: Block) -> list[Any]:
-    """[loss, unsure rows, bias gradient, gradient], and if asked the `grams` and any `pearson`."""
+def _sums(neuron: Neuron, hessian: bool, single: bool, block: Block) -> list[Any]:
+    """[loss, unsure rows, bias gradient, gradient], and if asked the `half_grams`."""
     targets, scores = neuron.targets, neuron.scores(block)
     values, pushes, own = expanded_loss(targets.family, targets.of(block), scores)
     importance = targets.importance(block)
     sums = [float(importance @ values), np.count_nonzero(values > _EVEN_ODDS), importance @ pushes]
     sums.append(gradient_of(block.x, neuron.frame.center, pushes * importance[:, None]))
     if hessian:
-        misfit = []
-        if targets.family.link is Link.LOG:
-            expected = targets.family.expected_curvatures(pushes, own)
-            misfit, own = [pearson(block, pushes, expected)], expected if fisher else own
         weights = own.T if targets.outputs == 1 else curvatures(targets.family, block.y, scores)
         weights *= importance * targets.reach * targets.reach
-        sums += [half_grams(block.x, neuron.frame, weights, single), *misfit]
+        sums.append(half_grams(block.x, neuron.frame, weights, single))
     return sums
 
 
@@ -97,9 +88,11 @@ class Objective:
     design: Design
     frame: Frame
     targets: Targets
-    free: Array
+    span: Span
     ridge: Floats
     """The penalty on θ, by free column."""
+    large: bool = False
+    """Whether passes are long, so that Hessians are to be spared."""
     single: bool = False
     """Whether Hessians are summed in float32."""
 
@@ -107,6 +100,10 @@ class Objective:
     def contrasts(self) -> Floats:
         """Contrasts × outputs."""
         return np.ones((1, 1)) if self.targets.outputs == 1 else scipy.linalg.helmert(self.targets.outputs)
+
+    @property
+    def free(self) -> Array:
+        return self.span.free
 
     @property
     def size(self) -> int:
@@ -126,11 +123,11 @@ class Objective:
         """Of a row's loss by its score, about. It has the units of a ridge on scaled terms."""
         return self.worth / self.targets.reach / self.targets.reach
 
-    def ridge_of(self, penalty: Penalty) -> Floats:
-        if not penalty.l2:
-            return np.zeros(len(self.free))
-        scales = penalty.scales * self.frame.shrink * (self.targets.reach * math.sqrt(penalty.l2 / self.worth))
-        return np.asarray(np.r_[0.0, np.minimum(scales, MAX_MAGNITUDE) ** 2][self.free])
+    def penalise(self, penalty: Penalty) -> None:
+        root = self.targets.reach * math.sqrt(penalty.l2 / self.worth) if penalty.l2 else 0.0
+        self.ridge = np.append(0.0, np.minimum(penalty.scales * self.frame.shrink * root, MAX_MAGNITUDE) ** 2)[
+            self.free
+        ]
 
     def by_contrast(self, theta: Floats) -> Floats:
         return theta.reshape(len(self.contrasts), len(self.free))
@@ -140,19 +137,37 @@ class Objective:
         weights[:, self.free] = np.dot(self.contrasts.T * self.targets.reach, self.by_contrast(theta))
         return Neuron(self.frame, self.targets, weights[:, 0].copy(), weights[:, 1:] * self.frame.shrink)
 
+    def linear(self, theta: Floats) -> Linear:
+        """The weights in the units sent."""
+        targets, scaled = self.targets, self.by_contrast(theta).T @ self.contrasts
+        weights = np.zeros((self.design.width + 1, self.design.outputs))
+        weights[0] = ABSENT_SCORE
+        weights[:, targets.fitted] = as_sent(scaled * targets.reach, self.frame, self.span)
+        return Linear(self.frame.center, weights[1:], weights[0])
+
+    def theta(self, line: Linear) -> Floats:
+        """The inverse of `linear`, for a line about any centre."""
+        bias = line.bias + (self.frame.center - line.center) @ line.weights
+        weights = np.vstack([bias, line.weights / self.frame.shrink[:, None]])
+        if (null := self.span.null).size:
+            # What the redundant columns carry passes to the others.
+            redundant = np.setdiff1d(np.arange(1, len(weights)), self.free)
+            weights -= null @ np.linalg.solve(null[redundant], weights[redundant])
+        chosen = weights[np.ix_(self.free, self.targets.fitted)]
+        return np.asarray(self.contrasts @ chosen.T / self.targets.reach).ravel()
+
     def cost(self, theta: Floats) -> float:
         """The penalty's part of the value."""
         return float(np.vdot(self.by_contrast(theta) * self.ridge, theta)) / 2
 
-    def at(self, theta: Floats, hessian: bool = False, fisher: bool = False) -> Point:
-        """`fisher` takes the expected curvature in place of the observed."""
+    def at(self, theta: Floats, hessian: bool = False) -> Point:
         rows = self.design.rows
-        sums = functools.partial(_sums, self.neuron(theta), hessian, fisher, self.single)
+        sums = functools.partial(_sums, self.neuron(theta), hessian, self.single)
         loss, unsure, bias_gradient, gradient, *more = self.design.reduce(sums, summed)
         gradient = np.hstack([bias_gradient[:, None], gradient * self.frame.shrink]).take(self.free, axis=1)
         gradient = np.dot(self.contrasts * (self.targets.reach / rows), gradient) + self.ridge * self.by_contrast(theta)
         value = loss / rows + self.cost(theta)
-        return Point(theta, value, gradient.ravel(), unsure, mirrored(more[0] / rows) if hessian else None, *more[1:])
+        return Point(theta, value, gradient.ravel(), unsure, mirrored(more[0]) / rows if hessian else None)
 
     def origin(self) -> tuple[Floats, Floats]:
         """The best θ that has only a bias, and a row's typical `curvatures` there."""

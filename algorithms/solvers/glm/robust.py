@@ -5,13 +5,11 @@ loss stops at the noise in its own residuals (Huber, 1964). One with a true corn
 barrier method for its linear programme (Portnoy and Koenker, 1997).
 """
 
-from collections.abc import Callable
-
 import numpy as np
 
 from algorithms.numerics.arrays import Floats
 from algorithms.solvers.glm.newton import Outcome
-from algorithms.solvers.glm.objective import Objective
+from algorithms.solvers.glm.problem import Problem, Start
 from algorithms.solvers.glm.targets import noise_scale
 
 _FALL = 0.2
@@ -27,13 +25,9 @@ _SAMPLE_BLOCKS = 8
 """The noise is measured on this many blocks' worth of rows, at most."""
 
 
-def settle(
-    objective: Objective,
-    descend: Callable[[Floats | None, float], Outcome],
-    theta: Floats | None,
-    precision: float,
-) -> tuple[Outcome, float]:
+def settle(problem: Problem, start: Start | None, precision: float) -> tuple[Outcome, float]:
     """The optimum and the noise there. The scale is left within `precision` of its goal, as a share of the noise."""
+    objective = problem.objective
     design, family, reach = objective.design, objective.targets.family, objective.targets.reach
     sample = design.sample(_SAMPLE_BLOCKS * design.block_rows)
 
@@ -41,13 +35,14 @@ def settle(
         errors = sample.y - objective.neuron(theta).scores(sample)
         return max(noise_scale(errors, sample.weight) or float(np.abs(errors).mean()), _NEGLIGIBLE * reach)
 
-    scale, trace = reach if theta is None else noise_at(theta) * (1.0 if family.smooth else _FALL), []
+    scale, trace = reach if start is None else noise_at(start.theta) * (1.0 if family.smooth else _FALL), []
     for _ in range(_MAX_ROUNDS):
         objective.targets = objective.targets._replace(family=family.with_scale(scale))
-        outcome = descend(theta, scale / reach * min(precision if family.smooth else 1.0, _WITHIN))
+        outcome = problem.descend(
+            start and Start(start.theta), scale / reach * min(precision if family.smooth else 1.0, _WITHIN)
+        )
         trace += outcome.trace
-        theta = outcome.point.theta
-        noise = noise_at(theta)
+        start, noise = Start(outcome.point.theta), noise_at(outcome.point.theta)
         settled = abs(scale - family.smooth * noise) <= precision * max(noise, _FAINT * reach)
         if settled or outcome.ending == "unfinished":
             break

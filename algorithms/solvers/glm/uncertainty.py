@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from algorithms.numerics.arrays import Array, Floats
+from algorithms.numerics.arrays import Floats
 from algorithms.objectives.losses import expanded_loss
 from algorithms.predictors.linear import Spread
 from algorithms.rules.auto.learner import Learner
@@ -20,8 +20,7 @@ from algorithms.solvers.design import Block, Design, summed
 from algorithms.solvers.glm.cholesky import Cholesky, inverse_of
 from algorithms.solvers.glm.columns import as_sent
 from algorithms.solvers.glm.newton import Outcome
-from algorithms.solvers.glm.objective import Neuron, Objective, pearson
-from algorithms.solvers.glm.problem import Problem
+from algorithms.solvers.glm.objective import Neuron, Objective
 from algorithms.solvers.grams import half_grams, mirrored
 
 _SAMPLE_ROWS = 5_000
@@ -29,47 +28,41 @@ _TINY = 1e-12
 """A `Spread` states the covariance relative to the noise, so counts without any need a trace of it."""
 
 
-def assess(problem: Problem, outcome: Outcome, noise: float) -> tuple[Spread | None, Floats | None]:
+def assess(objective: Objective, outcome: Outcome, noise: float) -> tuple[Spread | None, Floats | None]:
     """The spread, and I for each output as `rules.rule.Fitted` has it. `noise` is the scale of a robust loss."""
-    objective, hessian, pairs = problem.objective, outcome.hessian, outcome.point.pairs
-    design, targets = objective.design, objective.targets
+    design, targets, family = objective.design, objective.targets, objective.targets.family
     # `learn` has no use for more information than it would hold itself.
-    family, values = targets.family, design.outputs * math.comb(design.width + 2, 2)
+    values = design.outputs * math.comb(design.width + 2, 2)
     carried = values <= Learner.most_sums and 8 * 24 * values <= design.limits.max_memory
-    known = hessian is not None and family.smooth
-    information = None if pairs is None else objective.by_output(pairs)
+    hessian, pairs = outcome.hessian if family.smooth else None, outcome.point.pairs
+    # Unless the family is dispersed, the last Hessian's curvatures are the expected ones.
+    information = None if pairs is None or family.dispersed else objective.by_output(pairs)
+    lacking = information is None and (carried or hessian is not None)
+    neuron = objective.neuron(outcome.point.theta)._replace(targets=targets._replace(family=family.with_scale(noise)))
+    if lacking or not family.classifies:
+        misfit, curvature, *halves = design.reduce(functools.partial(_sums, neuron, lacking, objective.single), summed)
+        typical = curvature / targets.total if family.robust else 1.0
+    if lacking:
+        information = mirrored(halves[0]) * (typical * targets.reach / targets.unit * targets.reach / design.rows)
+        hessian = hessian and inverse_of(objective.hessian(information))
+
     dispersion, deviation, dof = 1.0, 1.0, targets.total
-    if not family.classifies or (information is None and carried):
-        neuron = objective.neuron(outcome.point.theta)
-        neuron = neuron._replace(targets=targets._replace(family=family.with_scale(noise)))
-        again = (carried or known) and (information is None or (family.dispersed and not outcome.fisher))
-        misfit, typical = outcome.point.pearson, 1.0
-        if again or misfit is None:
-            misfit, curvature, *found = design.reduce(functools.partial(_sums, neuron, again, objective.single), summed)
-            typical = curvature / targets.total if family.robust else 1.0
-        if again:
-            information = mirrored(found[0] * (typical * targets.reach / targets.unit * targets.reach / design.rows))
-            hessian = inverse_of(objective.hessian(information)) if known else None
-        if not family.classifies:
-            dof = design.rows - _spent(objective, outcome.point.theta, hessian)
-            misfit = misfit / typical / max(dof, 1)
-            dispersion = misfit if family.dispersed else 1.0
-            deviation = _reaching(neuron, design) if family.robust else math.sqrt(max(misfit, _TINY * dispersion))
+    if not family.classifies:
+        dof = design.rows - _spent(objective, outcome.point.theta, hessian)
+        misfit = misfit / typical / max(dof, 1)
+        dispersion = misfit if family.dispersed else 1.0
+        deviation = _reaching(neuron, design) if family.robust else math.sqrt(max(misfit, _TINY * dispersion))
 
     # From the objective's own units to a sum over rows, in the units of the scores.
     size = targets.unit / targets.reach * design.rows / targets.reach
-    spread = None
-    if dof >= 1 or not family.dispersed:
-        factor = np.zeros((design.outputs, design.width + 1, 0))
-        if known and hessian is not None:
-            factor = _factors(problem, hessian)
-            factor *= math.sqrt(dispersion / size) / (deviation or 1.0)
-        if factor.size or not family.classifies:
-            spread = Spread(factor, np.full(design.outputs, deviation), max(dof, 1.0))
+    factor = np.zeros((design.outputs, design.width + 1, 0)) if hessian is None else _factors(objective, hessian)
+    factor *= math.sqrt(dispersion / size) / (deviation or 1.0)
+    spread = Spread(factor, np.full(design.outputs, deviation), max(dof, 1.0))
+    known = factor.size > 0 if family.classifies else dof >= 1 or not family.dispersed
     if information is None or not carried:
-        return spread, None
-    scale = np.r_[float(problem.bias), 1 / objective.frame.shrink]
-    return spread, _padded(information * np.outer(size * scale, scale), targets.fitted, design.outputs)
+        return spread if known else None, None
+    scale = np.append(0 in objective.free[:1], 1 / objective.frame.shrink)
+    return spread if known else None, _padded(information * np.outer(size * scale, scale), objective)
 
 
 def _sums(neuron: Neuron, gram: bool, single: bool, block: Block) -> list[Any]:
@@ -77,7 +70,7 @@ def _sums(neuron: Neuron, gram: bool, single: bool, block: Block) -> list[Any]:
     family, scores, weight = neuron.targets.family, neuron.scores(block), block.weights
     _, slopes, observed = expanded_loss(family, neuron.targets.of(block), scores)
     expected = np.ones_like(scores) if family.robust else family.expected_curvatures(slopes, observed)
-    sums: list[Any] = [pearson(block, slopes, expected), float(weight @ observed[:, 0])]
+    sums: list[Any] = [weight @ (np.square(slopes) / np.maximum(expected, 1e-100))[:, 0], weight @ observed[:, 0]]
     if gram:
         unit = float(weight @ expected[:, 0]) / len(weight) or 1.0
         sums.append(half_grams(block.x, neuron.frame, np.ascontiguousarray(expected.T * weight / unit), single) * unit)
@@ -102,22 +95,17 @@ def _spent(objective: Objective, theta: Floats, hessian: Cholesky | None) -> flo
     return objective.size - float(objective.ridge @ np.square(hessian.root).sum(axis=1))
 
 
-def _factors(problem: Problem, hessian: Cholesky) -> Floats:
+def _factors(objective: Objective, hessian: Cholesky) -> Floats:
     """For each output, a square root of its own block of the inverse Hessian."""
-    objective = problem.objective
-    root = hessian.root.reshape(len(objective.contrasts), len(objective.free), objective.size)
-    roots = root if objective.targets.outputs == 1 else np.tensordot(objective.contrasts.T, root, 1)
-    if len(root) > 1:
-        roots = np.asarray(np.linalg.qr(roots.mT, mode="r")).mT
-    sent = [as_sent(each, objective.frame, problem.span) for each in roots]
-    factors = sent[0][None] if len(sent) == 1 else np.stack(sent)
-    return _padded(factors, objective.targets.fitted, objective.design.outputs)
+    roots = hessian.root.reshape(len(objective.contrasts), len(objective.free), objective.size)
+    if objective.targets.outputs > 1:
+        roots = np.asarray(np.linalg.qr(np.tensordot(objective.contrasts.T, roots, 1).mT, mode="r")).mT
+    return _padded([as_sent(each, objective.frame, objective.span) for each in roots], objective)
 
 
-def _padded(fitted: Floats, outputs: Array, count: int) -> Floats:
+def _padded(fitted: Floats | list[Floats], objective: Objective) -> Floats:
     """With zeros for the classes that were not fitted."""
-    if len(outputs) == count:
-        return fitted
-    full = np.zeros((count, *fitted.shape[1:]))
-    full[outputs] = fitted
+    full = np.zeros((objective.design.outputs, *fitted[0].shape))
+    for output, each in zip(objective.targets.fitted, fitted, strict=True):
+        full[output] = each
     return full

@@ -69,7 +69,8 @@ def _gradient(center: Floats, theta: Floats, block: Block) -> tuple[Floats, Floa
     rows = *flat(block.x), NO_FLOATS if block.low is None else block.low.reshape(-1), block.weights
     accumulate = without_waiting(_accumulate) if block.x.size * len(rss) + block.y.size < _FEW_VALUES else _accumulate
     for k, y in enumerate(np.ascontiguousarray(block.y.T)):
-        rss[k] = accumulate(*rows, y, center, *theta[:, k], *gradient[:, k], np.zeros((3, len(center))))
+        pairs = theta[0, k], theta[1, k], gradient[0, k], gradient[1, k]
+        rss[k] = accumulate(*rows, y, center, *pairs, np.zeros((3, len(center))))
     return gradient, rss
 
 

@@ -139,5 +139,5 @@ def test_approximate_leave_one_out_is_near_the_real_one(classes):
     point = problem.objective.at(problem.descend(None, None).point.theta, hessian=True)
     oracle, left_out = LogisticRegression(C=1 / (70 * 0.05)), np.eye(70, dtype=bool)
     chances = [oracle.fit(x[~row], y[~row]).predict_proba(x[row])[0] for row in left_out]
-    found = leave_one_out(problem.objective, point, np.ones(1)).held_out()
+    found = leave_one_out(problem.objective, point, np.ones(1)).held_out
     assert found == pytest.approx([log_loss(y, chances)], rel=0.01)

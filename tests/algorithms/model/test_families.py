@@ -62,7 +62,7 @@ def test_a_log_link_matches_statsmodels(family, unit):
 def test_many_rows_start_from_a_sample_and_end_at_the_same_optimum(family):
     x, y = draw(family, 50_000)
     spec = create(family=family).spec
-    line = irls.solve(design_of(Block(x, 1e3 * y[:, None]), 1), spec, Penalty()).predictor
+    line = irls.Irls(design_of(Block(x, 1e3 * y[:, None]), 1), spec).solve(Penalty()).predictor
     oracle = sm.GLM(1e3 * y, sm.add_constant(x), LOG_LINKS[family]).fit(rtol=1e-12)
     assert_allclose(line.weights[:, 0], oracle.params[1:], rtol=1e-5)
     assert_allclose(np.linalg.norm(line.spread.factor[0, 1:], axis=1) * line.spread.noise, oracle.bse[1:], rtol=5e-4)
@@ -72,9 +72,8 @@ def test_many_rows_start_from_a_sample_and_end_at_the_same_optimum(family):
 def test_a_large_gamma_fit_has_the_right_errors_whether_its_noise_is_faint_or_wild(noise):
     x = np.random.default_rng(0).normal(size=(50_000, 3))
     y = np.exp(x[:, 0] + noise * x[:, 2])
-    line = irls.solve(
-        design_of(Block(x[:, :2].copy(), y[:, None]), 1), create(family="gamma").spec, Penalty()
-    ).predictor
+    solver = irls.Irls(design_of(Block(x[:, :2].copy(), y[:, None]), 1), create(family="gamma").spec)
+    line = solver.solve(Penalty()).predictor
     terms, misses = sm.add_constant(x[:, :2]), y / np.exp(line.scores(x[:, :2])[:, 0]) - 1
     assert_allclose(misses @ terms / len(y), 0, atol=1e-7)
     errors = np.sqrt(misses.var() * np.linalg.inv(terms.T @ terms).diagonal())

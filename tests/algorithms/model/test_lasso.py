@@ -27,7 +27,7 @@ def draw(rows, width):
 
 def solve(x, y, penalty, outputs=1, weight=None, algorithm="linear_regression", **options):
     spec = SPECS.validate_python({"algorithm": algorithm, "l1": penalty.l1, **options})
-    solution = irls.solve(design_of(Block(x, y.astype(float)[:, None], weight), outputs), spec, penalty)
+    solution = irls.Irls(design_of(Block(x, y.astype(float)[:, None], weight), outputs), spec).solve(penalty)
     assert solution.converged
     return solution.predictor, spec.loss_family
 

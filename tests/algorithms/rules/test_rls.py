@@ -97,7 +97,8 @@ def test_carrying_on_from_a_fit_equals_one_fit(first, rows, bias, l2):
     x[:, 1] = x[:, 0] + x[:, 2]
     options = spec(bias=bias, l2=l2)
     start, whole = (
-        least_squares.solve(design_of(Block(x[:n], y[:n], weight[:n]), 2), options, Penalty(l2)) for n in (first, rows)
+        least_squares.LeastSquares(design_of(Block(x[:n], y[:n], weight[:n]), 2), options).solve(Penalty(l2))
+        for n in (first, rows)
     )
     unused = NO_FLOATS, NO_FLOATS, NO_INDICES, NO_FLOATS, NO_FLOATS, 0.0
     rule = Rls(options)

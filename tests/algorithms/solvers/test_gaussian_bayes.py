@@ -45,7 +45,7 @@ def fit(covariance, x, y, weight=None, outputs=3):
     block = Block(x, y, weight)
     parts = LocalPartitions([block.take(slice(start, start + 37)) for start in range(0, len(y), 37)])
     design = dataclasses.replace(design_of(block, outputs), parts=parts)
-    return pickle.loads(pickle.dumps(gaussian_bayes.solve(design, spec(covariance), 0.0)))
+    return pickle.loads(pickle.dumps(gaussian_bayes.solve(design, spec(covariance))))
 
 
 def chances(solution, x):

@@ -32,7 +32,7 @@ def design(x, y, weight=None, classes=None):
 
 
 def solve(problem, l2=0.0, **options):
-    return irls.solve(problem, LogisticRegressionSpec(algorithm="logistic_regression", **options), Penalty(l2))
+    return irls.Irls(problem, LogisticRegressionSpec(algorithm="logistic_regression", **options)).solve(Penalty(l2))
 
 
 def fit(x, y, l2=0.0, weight=None, classes=None, **options):

@@ -46,7 +46,7 @@ def design(x, y, weight=None, parts=3):
 
 
 def fit(x, y, weight=None, bias=True, l2=0.0):
-    return least_squares.solve(design(x, y, weight), spec(bias), Penalty(l2))
+    return least_squares.LeastSquares(design(x, y, weight), spec(bias)).solve(Penalty(l2))
 
 
 def sample(rows, width=5, outputs=1):
@@ -80,7 +80,7 @@ def test_nist_certified_values(data, name):
         basis = PolynomialOptions(type="polynomial", degree=certified["degree"]).build(context)
         problem = dataclasses.replace(problem, width=basis.width, expand=basis.expand, expand_low=basis.expand_low)
         convert = basis.to_sent
-    solution = least_squares.solve(problem, spec(bias), Penalty())
+    solution = least_squares.LeastSquares(problem, spec(bias)).solve(Penalty())
     theta, factor = (convert(each)[0 if bias else 1 :] for each in sent(solution.predictor))
     assert_allclose(theta[:, 0].astype(float), np.array(certified["coefficients"], float), rtol=1e-13)
     errors = np.array(certified["coefficient_sd"], float)
@@ -253,9 +253,9 @@ def test_choosing_l2_matches_ridge_cv(rows, width, bias):
 
 def test_too_little_memory_is_refused():
     with pytest.raises(LimitExceeded):
-        least_squares.solve(
-            dataclasses.replace(design(*sample(9, 99)), limits=Limits(max_memory=1 << 16)), spec(), Penalty()
-        )
+        least_squares.LeastSquares(
+            dataclasses.replace(design(*sample(9, 99)), limits=Limits(max_memory=1 << 16)), spec()
+        ).solve(Penalty())
 
 
 @pytest.mark.parametrize("odd", ["none", "constant", "repeated row", "large units"])

@@ -15,7 +15,7 @@ CORNERS = np.array(list(itertools.product([0.0, 1.0], repeat=2)))
 
 def fit(x, y, weight=None, **options):
     design = design_of(Block(x, np.array(y, float)[:, None], weight), 1 if max(y) == 1 else max(y) + 1)
-    return perceptron.solve(design, PerceptronSpec(algorithm="perceptron", **options), 0.0)
+    return perceptron.solve(design, PerceptronSpec(algorithm="perceptron", **options))
 
 
 def wrong(solution, x, y):
