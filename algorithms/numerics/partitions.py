@@ -19,6 +19,8 @@ Listener: TypeAlias = Callable[[str, float | None], None]
 
 CORES: int = joblib.cpu_count()
 """Within the process's affinity and its container's quota."""
+_RUNS = 8
+"""A fixed number of runs holds few results at once, and sums in the same order on every machine."""
 _pool = ThreadPoolExecutor(max(CORES - 1, 1), thread_name_prefix="vermis-fit")
 give_way: ContextVar[Callable[[], None] | None] = ContextVar("give_way", default=None)
 """Called wherever long work asks whether it is still wanted. The service sets it, to share the cores fairly."""
@@ -96,9 +98,10 @@ class LocalPartitions(Partitions[P]):
         return LocalPartitions(mapped, self._stop, self._listener)
 
     def reduce(self, function: Callable[[P], T], combine: Callable[[T, T], T]) -> T:
-        # A fixed number of runs holds few results at once, and sums in the same order on every machine.
         count = len(self.parts)
-        runs = min(count, 8)
+        runs = min(count, _RUNS)
+        if count == 1:
+            return self._run(function, 0)
 
         def fold(run: int) -> T:
             indices = range(run * count // runs, (run + 1) * count // runs)

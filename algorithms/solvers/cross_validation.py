@@ -10,6 +10,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from algorithms.numerics import moments
 from algorithms.numerics.arrays import Array, Floats, Terms
 from algorithms.objectives.losses import losses
 from algorithms.objectives.penalty import Penalty
@@ -120,15 +121,9 @@ def _search(loss_at: Callable[[int], float], start: float, narrowest: float) -> 
 
 def _variances(x: Terms, scales: Floats) -> tuple[float, float]:
     """The narrowest term's variance, and the sum of them all. A sparse column's width is that of its entries."""
-    if isinstance(x, np.ndarray):
-        x = x[:: 1 + x.size // (1 << 20)]
-        variances = widths = np.var((x - x[:1]) / scales, axis=0) if len(x) else np.zeros(0)
-    else:
-        counts, means = np.bincount(x.indices, minlength=len(scales)), x.mean(axis=0)
-        # Columns that every row stores are centred, as the solvers centre them.
-        values = (x.data - (means * (counts == x.shape[0]))[x.indices]) / scales[x.indices]
-        squares = np.bincount(x.indices, values**2, len(scales))
-        variances, widths = squares / max(1, x.shape[0]), squares / np.maximum(1, counts)
+    variances = widths = np.square(moments.deviation(moments.measure(x)) / scales)
+    if not isinstance(x, np.ndarray):
+        widths = variances * x.shape[0] / np.maximum(1, np.bincount(x.indices, minlength=len(scales)))
     return (float(widths[widths > 0].min()), float(variances.sum())) if variances.any() else (1.0, 1.0)
 
 

@@ -10,8 +10,8 @@ import scipy.linalg
 from algorithms.numerics import moments
 from algorithms.numerics.arrays import Array, Floats
 from algorithms.numerics.limits import MAX_MAGNITUDE
+from algorithms.solvers.cholesky import Elimination, columns_apart
 from algorithms.solvers.design import Block, Design
-from algorithms.solvers.glm.cholesky import Elimination, columns_apart
 from algorithms.solvers.grams import Frame, half_grams, mirrored
 from algorithms.solvers.summaries import typical_row
 

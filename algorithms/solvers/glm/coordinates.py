@@ -8,7 +8,7 @@ import numpy as np
 
 from algorithms.numerics.arrays import Floats, Matrix, OutVector, Vector
 from algorithms.numerics.compiled import compiled
-from algorithms.solvers.glm.cholesky import Cholesky
+from algorithms.solvers.cholesky import Cholesky
 
 _MAX_ROUNDS = 100
 _LEAST_SWEEPS, _TERMS_A_SWEEP = 2, 50

@@ -18,8 +18,8 @@ import numpy as np
 from algorithms.numerics.arrays import Floats
 from algorithms.objectives.losses import expanded_loss, losses
 from algorithms.predictors.linear import Linear
+from algorithms.solvers.cholesky import inverse_of
 from algorithms.solvers.design import Block, scatter
-from algorithms.solvers.glm.cholesky import inverse_of
 from algorithms.solvers.glm.objective import Neuron, Objective, Point, curvatures
 
 _JUDGED_SHARE, _LEAST_JUDGED = 0.15, 2_000

@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from algorithms.numerics.arrays import Floats
-from algorithms.solvers.glm.cholesky import Cholesky, inverse_of
+from algorithms.solvers.cholesky import Cholesky, inverse_of
 from algorithms.solvers.glm.objective import Objective, Point
 from algorithms.solvers.glm.separation import Runaway, separates
 

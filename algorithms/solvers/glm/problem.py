@@ -16,8 +16,8 @@ from algorithms.numerics import moments
 from algorithms.numerics.arrays import NO_FLOATS, Floats
 from algorithms.numerics.partitions import CORES
 from algorithms.objectives.penalty import Penalty
+from algorithms.solvers.cholesky import Cholesky, inverse_of
 from algorithms.solvers.design import Design, design_of
-from algorithms.solvers.glm.cholesky import Cholesky, inverse_of
 from algorithms.solvers.glm.columns import Span, everything, frame_of, independent, mean_gram
 from algorithms.solvers.glm.newton import HISTORY, Inverse, Outcome, factored, lbfgs, newton
 from algorithms.solvers.glm.objective import Objective

@@ -16,8 +16,8 @@ from algorithms.numerics.arrays import Floats
 from algorithms.objectives.losses import expanded_loss
 from algorithms.predictors.linear import Spread
 from algorithms.rules.auto.learner import Learner
+from algorithms.solvers.cholesky import Cholesky, inverse_of
 from algorithms.solvers.design import Block, Design, summed
-from algorithms.solvers.glm.cholesky import Cholesky, inverse_of
 from algorithms.solvers.glm.columns import as_sent
 from algorithms.solvers.glm.newton import Outcome
 from algorithms.solvers.glm.objective import Neuron, Objective

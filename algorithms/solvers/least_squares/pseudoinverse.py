@@ -12,6 +12,8 @@ import scipy.linalg
 from algorithms.numerics.arrays import Array, Floats
 from algorithms.numerics.triangular import RANK_TOLERANCE, column_squares, inverse, resolution
 
+_WELL_APART = 1e16
+"""Below this squared norm of their inverse, columns are independent in any order, so none need be pivoted."""
 _LARGEST_SHARE = 1e3
 """The most of a kept term, in the units sent, that may go into a dropped one: three digits cancel."""
 
@@ -37,7 +39,8 @@ def invert(root: Floats, means: Floats, weight: float) -> Pseudoinverse:
     rows = scaled[kept]
     with np.errstate(over="ignore", invalid="ignore"):
         factor = inverse(rows[:, kept] if len(dropped) else rows[:, :width])
-        evident = np.vdot(factor, factor) < 1e16 and not scaled[~live[: len(scaled)], :width].any()
+        left_out = np.abs(scaled[~live[: len(scaled)], :width]).max(initial=0.0)
+        evident = np.vdot(factor, factor) < _WELL_APART and left_out <= RANK_TOLERANCE
     if not evident:
         kept, dropped, rows = _pivoted(scaled, width)
         factor = inverse(rows[:, kept])

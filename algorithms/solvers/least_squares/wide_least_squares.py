@@ -5,7 +5,6 @@ pass of O(non-zeros + terms).
 """
 
 import functools
-from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
@@ -31,15 +30,7 @@ is left by then is to tell rows apart that are nearly alike, which takes thousan
 _FAR = 100
 """A term whose mean is more deviations than this from 0 is shifted in every row, or its digits would cancel."""
 _OUTSIZED = 1e3
-
-
-class _Centring(NamedTuple):
-    """The terms' mean is far + near. Only `far` is taken from the values: `near` costs no digits afterwards."""
-
-    far: Floats
-    near: Floats
-    height: Floats
-    weight: float
+"""Times the median, the size past which a term is scaled even where the rows are few."""
 
 
 class WideLeastSquares:
@@ -54,9 +45,9 @@ class WideLeastSquares:
         if not bias:
             deviation = np.hypot(deviation, mean)
         self.origin, self.offset = summary.origin * bias, summary.offset * bias
-        far = np.where(np.abs(mean) > _FAR * deviation, mean, 0.0)
-        near = self.origin[:width] - far + self.offset[:width]
-        self.centring = _Centring(far, near, self.origin[width:], summary.weight)
+        # The terms' mean is far + near. Only `far` is taken from the values: `near` costs no digits afterwards.
+        self.far = np.where(np.abs(mean) > _FAR * deviation, mean, 0.0)
+        self.near = self.origin[:width] - self.far + self.offset[:width]
         self.deviation = np.where(deviation > resolution(deviation, mean, 1.0), deviation, 0.0)
         self.weights = np.zeros((width, design.outputs))
         self.underdetermined = design.rows < width + bias
@@ -126,10 +117,10 @@ class WideLeastSquares:
 
     def _pass(self, weights: Floats, targets: bool) -> tuple[Floats, Floats]:
         """(Aᵀr, ‖r‖²) for r = A·weights, less the targets if asked."""
-        far, near, height, weight = self.centring
-        sums = functools.partial(_sums, far, weights, near @ weights, height if targets else None)
+        height = self.origin[self.design.width :] if targets else None
+        sums = functools.partial(_sums, self.far, weights, self.near @ weights, height)
         product, total, squares = self.design.reduce(sums, summed)
-        return (product - np.outer(near, total)) / weight, squares / weight
+        return (product - np.outer(self.near, total)) / self.summary.weight, squares / self.summary.weight
 
 
 def _sums(far: Floats, weights: Floats, constant: Floats, height: Floats | None, block: Block) -> list[Floats]:

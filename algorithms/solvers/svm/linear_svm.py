@@ -9,7 +9,7 @@ import numpy as np
 
 from algorithms.numerics.arrays import Floats
 from algorithms.predictors.linear import Linear
-from algorithms.solvers.design import Design
+from algorithms.solvers.design import BLOCK_VALUES, Design
 from algorithms.solvers.solution import Solution
 from algorithms.solvers.svm import coordinates, newton
 from algorithms.solvers.svm.machines import Machine, costs_of, one_against_rest, report
@@ -32,7 +32,7 @@ def default_l2(rows: float) -> float:
 def solve(design: Design, spec: SvmSpec, l2: float) -> Solution:
     needed = 8 * (design.outputs + 8) * 2 * (design.rows + design.width)
     design.limits.check_memory(needed, "The SVM's weights and multipliers")
-    blocks = design.blocks()
+    blocks = design.blocks() if design.entries > BLOCK_VALUES else [design.whole()]
     labels = np.concatenate([block.y[:, 0] for block in blocks])
     weights = [block.weight for block in blocks if block.weight is not None]
     costs = costs_of(np.concatenate(weights) if weights else None, design.rows, l2)
@@ -41,7 +41,7 @@ def solve(design: Design, spec: SvmSpec, l2: float) -> Solution:
     scales, used = table.scales(), np.arange(design.width)
     if design.sparse and 2 * np.count_nonzero(scales) < design.width:
         used = np.flatnonzero(scales)
-        table, scales = table.only(used), scales[used]
+        table, scales = Table([x[:, used] for x in table.blocks]), scales[used]
     wide = table.width > _WIDE
     tol = spec.tol or (_WIDE_TOL if wide else _TOL)
 

@@ -33,9 +33,9 @@ def descend(problem: Problem, machine: Machine, max_iter: int) -> None:
 
 
 def _start(problem: Problem) -> tuple[Floats, float]:
-    """A point and a band. The wide bands, where every row has curvature, are run on a sample if there are many."""
+    """A point, which is [bias; weights], and a band. Wide bands, where every row has curvature, are run on a sample."""
     table = problem.table
-    point = np.zeros(table.width + problem.biased)
+    point = np.zeros(1 + table.width)
     # A start no stiffer than this keeps the digits of α when the cost is huge and the classes are separable.
     band = max(_WIDEST, min(1e-6 * float(problem.costs.sum() * (problem.scales @ problem.scales)), 1e300))
     share = max(2_000, 30 * table.width, table.rows // 16) / table.rows
@@ -52,16 +52,15 @@ def _run_stages(
     problem: Problem, machine: Machine, point: Floats, band: float, max_iter: int, until: float = 0.0
 ) -> tuple[Floats, float]:
     table, signs, costs = problem.table, problem.signs, problem.costs
-    width = table.width
     anchors, shares, change = np.zeros((3, table.rows))
-    pull = np.zeros(width)
-    margins = problem.margins(point[:width], point[width:].sum())
+    pull = np.zeros(table.width)
+    margins = problem.margins(point[1:], point[0])
     stalls, steps, decrement = 0, 0, math.inf
     while len(machine.trace) < max_iter and stalls < _MAX_STALLS:
         problem.poll()
-        weights = point[:width]
+        weights = point[1:]
         smoothing, imbalance = _respond(margins, anchors, band, signs, costs, shares, change)
-        machine.offer(weights, float(point[width:].sum()), float(weights @ weights), margins, costs)
+        machine.offer(weights, float(point[0]), float(weights @ weights), margins, costs)
         # What smoothing adds to the gap; the rest of it goes as the stage is solved.
         smoothing = min(smoothing, machine.primal - float(costs @ (shares * (1 - margins)) + 0.5 * weights @ weights))
         closing = smoothing <= 0.7 * problem.tol * machine.primal
@@ -89,10 +88,10 @@ def _run_stages(
         steps += 1
         step = newton_step(problem, curved, costs[curved] / band, aim) if len(curved) else -aim
         if not len(curved):
-            step[width:] *= band / costs.mean()
-        moves = problem.margins(step[:width], step[width:].sum())
+            step[0] *= band / costs.mean()
+        moves = problem.margins(step[1:], step[0])
         slope = float(gradient @ step)
-        length = _line_search(margins, anchors, band, costs, moves, slope, float(step[:width] @ step[:width]))
+        length = _line_search(margins, anchors, band, costs, moves, slope, float(step[1:] @ step[1:]))
         decrement = math.inf if aim is not gradient else -slope * max(length, 1) if length else 0.0
         if length:
             point = point + length * step
@@ -102,7 +101,7 @@ def _run_stages(
 
 
 def _gradient(problem: Problem, weights: Floats, pull: Floats, imbalance: float) -> Floats:
-    return np.append(weights - pull, [-imbalance] * problem.biased)
+    return np.concatenate([[-imbalance * problem.biased], weights - pull])
 
 
 @compiled

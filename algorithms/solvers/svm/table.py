@@ -1,18 +1,15 @@
 """The linear SVM's terms: the design's blocks where they lie, with far offsets taken out."""
 
-from collections.abc import Callable
 from itertools import pairwise
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
 from algorithms.numerics.arrays import Array, Floats, Indices, OutVector, Terms, Vector, dense, flat
 from algorithms.numerics.compiled import compiled, jitable
-from algorithms.numerics.partitions import CORES, in_parallel
+from algorithms.numerics.partitions import in_parallel
 from algorithms.predictors.kernels import squared_norms
-from algorithms.solvers.design import BLOCK_VALUES, joined
-
-T = TypeVar("T")
+from algorithms.solvers.design import joined
 
 
 @jitable
@@ -48,37 +45,24 @@ def _add_rows(values: Vector, indices: Indices, indptr: Indices, factors: Vector
 
 
 class Table:
-    """A matrix in blocks of rows, multiplied on all threads if it is large."""
+    """A matrix in blocks of rows, multiplied on all threads."""
 
     def __init__(self, blocks: list[Terms]) -> None:
         self.blocks = blocks
         self.edges = np.cumsum([0] + [block.shape[0] for block in blocks]).tolist()
         self.rows: int = self.edges[-1]
         self.width: int = blocks[0].shape[1]
-        self.entries = sum(block.size for block in blocks)
-
-    def _over_runs(self, function: Callable[[list[tuple[Terms, slice]]], T]) -> list[T]:
-        parts = [(block, slice(*edges)) for block, edges in zip(self.blocks, pairwise(self.edges), strict=True)]
-        runs = min(len(parts), CORES) if self.entries > BLOCK_VALUES else 1
-        return in_parallel(lambda run: function(parts[run::runs]), runs)
 
     def times(self, vector: Floats) -> Floats:
-        out = np.empty(self.rows)
-
         @np.errstate(all="ignore")
-        def fill(parts: list[tuple[Terms, slice]]) -> None:
-            for block, rows in parts:
-                out[rows] = block @ vector
+        def product(at: int) -> Floats:
+            return self.blocks[at] @ vector
 
-        self._over_runs(fill)
-        return out
+        return np.concatenate(in_parallel(product, len(self.blocks)))
 
     def scales(self) -> Floats:
         """Each column's root mean square."""
         return np.sqrt(sum(squared_norms(x.T) for x in self.blocks) / self.rows)
-
-    def only(self, columns: Array) -> "Table":
-        return Table([x[:, columns] for x in self.blocks])
 
     def combination(self, factors: Floats) -> Floats:
         """Σ factorᵢ·rowᵢ. Rows whose factor is 0 cost nothing."""

@@ -7,7 +7,7 @@ A category's levels never meet in a row, so their block of the Hessian is a diag
 import functools
 
 import numpy as np
-from scipy.linalg import blas, lapack
+from scipy.linalg import lapack
 
 from algorithms.numerics.arrays import Array, Floats
 
@@ -33,10 +33,9 @@ class Cholesky:
                 return
 
     def __call__(self, gradient: Floats) -> Floats:
-        if not len(gradient):
-            return gradient
-        half = blas.dtrsv(self.lower, self.unit * gradient, lower=True)
-        return np.asarray(self.unit * blas.dtrsv(self.lower, half, lower=True, trans=True))
+        """For a vector, or for each column of a matrix."""
+        solved = lapack.dpotrs(self.lower, (gradient.T * self.unit).T, lower=True)[0] if gradient.size else gradient
+        return np.asarray(solved.T * self.unit).T
 
     @functools.cached_property
     def root(self) -> Floats:
