@@ -33,7 +33,7 @@ class Vocabulary:
 
     def __init__(self, names: Sequence[str] = (), owner_names: Sequence[str] = (), owners: Ints | None = None) -> None:
         if owners is not None and (
-            owners.shape != (len(names),) or not np.isin(owners, range(-1, len(owner_names))).all()
+            owners.shape != (len(names),) or ((owners < -1) | (owners >= len(owner_names))).any()
         ):
             raise ValueError("the columns' owners do not fit their names")
         self._shared = _Shared(list(names), owner_names, owners)

@@ -64,4 +64,5 @@ _in_use: WeakValueDictionary[tuple[str, Limits, float | None], Config] = WeakVal
 
 def shared_config(spec: Spec, limits: Limits, l2: float | None = None) -> Config:
     """Thousands of models often have one spec, and a copy for each would be a tenth of their memory."""
-    return _in_use.setdefault((spec.model_dump_json(), limits, l2), Config(spec, limits, l2))
+    key = spec.model_dump_json(), limits, l2
+    return _in_use.get(key) or _in_use.setdefault(key, Config(spec, limits, l2))

@@ -1,6 +1,5 @@
 """CSR terms from arrays that a kernel has filled."""
 
-import copy
 import functools
 
 from scipy.sparse import csr_array
@@ -10,8 +9,8 @@ from algorithms.numerics.arrays import Floats, Ints
 
 def sparse_terms(values: Floats, indices: Ints, indptr: Ints, width: int) -> csr_array:
     # SciPy's constructor checks its arguments, which for one row costs several times the expansion.
-    terms = copy.copy(_empty(len(indptr) - 1, width))
-    terms.data, terms.indices, terms.indptr = values, indices, indptr
+    terms = csr_array.__new__(csr_array)
+    vars(terms).update(vars(_empty(len(indptr) - 1, width)), data=values, indices=indices, indptr=indptr)
     return terms
 
 
