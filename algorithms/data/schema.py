@@ -151,8 +151,10 @@ class Schema(Struct):
 
     def column_moments(self) -> tuple[Floats, Floats]:
         """Every column's mean and deviation over the rows so far."""
-        table = moments.of_sums(self.sums.weight, 0.0, *self.sums.totals(self.columns.size).T)
-        table[:, self.numeric] = self.usual_moments()
+        table = numeric = self.usual_moments()
+        if not self.plain:
+            table = moments.of_sums(self.sums.weight, 0.0, *self.sums.totals(self.columns.size).T)
+            table[:, self.numeric] = numeric
         return moments.mean(table), moments.deviation(table)
 
     def has_level(self, feature: Feature) -> Callable[[str], bool]:

@@ -49,7 +49,8 @@ def survey(parts: Partitions[Part], spec: ColumnOptions, limits: Limits, notices
         growth.add_features(features | {name: Feature("ignored") for name in empty})
     schema = growth.schema
     schema.moments, schema.array_length = table, outline.array_length
-    growth.add_columns(_newcomers(growth, found))
+    if found or spec.sparse:
+        growth.add_columns(_newcomers(growth, found))
     if spec.interactions:
         # These need the reference levels and the means, which are known only now.
         crosses = parts.reduce(partial(on_rows, partial(_crosses, schema, spec)), _merged)

@@ -1,13 +1,14 @@
 """Progressive validation in bounded memory: overall and recent metrics, the loss trace, and drift."""
 
-from typing import Annotated, Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from msgspec import Struct
 
 from algorithms.metrics import drift, histogram, tallies
 from algorithms.metrics.report import Scoring
-from algorithms.numerics.arrays import Array, Floats, Layout, Matrix, OutCube, OutMatrix, OutVector, Vector
+from algorithms.numerics import moments
+from algorithms.numerics.arrays import Floats, Matrix, OutCube, OutMatrix, OutVector, Vector
 from algorithms.numerics.compiled import compiled, lean
 from algorithms.numerics.errors import require
 from algorithms.objectives.family import Family
@@ -19,7 +20,6 @@ POINTS = 256
 
 _HISTORY = np.dtype([("rows", "f8"), ("span", "f8"), ("watch", drift.WATCH), ("trace", "f8", POINTS)])
 """The rows so far; the rows that a point of the trace covers; the test for drift; and each point's summed loss."""
-_History: TypeAlias = Annotated[Array, Layout(_HISTORY, 1, writable=True)]
 
 
 class Progress(Struct):
@@ -49,20 +49,9 @@ class Progress(Struct):
 
     def record(self, family: Family, y: Floats, scores: Floats, weight: Floats) -> tuple["Progress", Floats]:
         """A new version with these rows, and their outcomes (see `tallies.judge`)."""
-        tally, history, recent, bins = self.tally.copy(), self.history.copy(), self.recent.copy(), self.bins.copy()
-        outcomes, gradient = np.empty((len(y), 1 + y.shape[1])), np.empty(scores.shape[1])
-        _record(
-            loss_of(family),
-            y,
-            scores,
-            weight,
-            gradient,
-            outcomes,
-            tally,
-            np.frombuffer(history, _HISTORY),
-            recent,
-            bins,
-        )
+        tally, history, recent = self.tally.copy(), self.history.copy(), self.recent.copy()
+        bins, outcomes = self.bins.copy() if len(self.bins) else self.bins, np.empty((len(y), 1 + y.shape[1]))
+        _record(loss_of(family), y, scores, weight, outcomes, tally, history, recent, bins)
         return Progress(tally, history, recent, bins), outcomes
 
     def latest(self) -> tuple[Floats, Floats, Floats]:
@@ -73,7 +62,8 @@ class Progress(Struct):
         return ring[:, split:].copy(), ring[:, 1:split].copy(), ring[:, 0].copy()
 
     def metrics(self, scoring: Scoring) -> dict[str, Any]:
-        recent = tallies.blank(scoring.family, tallies.size_of(scoring.family, self.tally))
+        size = self.tally.shape[1] if scoring.classes is None else len(scoring.classes.labels)
+        recent = tallies.blank(scoring.family, size)
         tallies.add(scoring.family, *self.latest(), recent)
         overall = scoring.report(self.tally, histogram.rankings(scoring.family, self.bins))
         return overall | {"recent": scoring.report(recent)}
@@ -95,7 +85,8 @@ class Progress(Struct):
         history = self._history
         rows, span, drifts = history["rows"], history["span"], history["watch"]["drifts"]
         require(0 <= drifts <= rows <= span * POINTS < 2**62 and span >= 1 and rows % 1 == span % 1 == 0, "the trace")
-        require(np.isfinite(self.history[:-POINTS]).all() and 0 <= tallies.totals(self.tally).rows < 2**62, "the trace")
+        tallied, _, _ = tallies.fields(self.tally).totals
+        require(np.isfinite(self.history[:-POINTS]).all() and 0 <= tallied < 2**62, "the trace")
         require(np.isfinite(self.bins).all() and (self.bins >= 0).all(), "the scores' histogram")
         numbers = self.recent[:, 2:]
         require(not family.classifies or ((numbers >= 0) & (numbers[:, 1:] < max(size, 1))).all(), "the recent classes")
@@ -119,13 +110,13 @@ def _extend_trace(history: Any, outcomes: Floats) -> None:
 
 @compiled
 def _record(
-    loss: Loss, y: Matrix, scores: Matrix, weight: Vector, gradient: OutVector, outcomes: OutMatrix,
-    tally: OutMatrix, histories: _History, recent: OutMatrix, bins: OutCube,
+    loss: Loss, y: Matrix, scores: Matrix, weight: Vector, outcomes: OutMatrix,
+    tally: OutMatrix, histories: OutVector, recent: OutMatrix, bins: OutCube,
 ) -> None:  # fmt: skip
-    history = histories[0]
-    tallies.judge(loss, y, scores, weight, gradient, outcomes, bins)
+    history = histories.view(_HISTORY)[0]
+    tallies.judge(loss, y, scores, weight, np.empty(scores.shape[1]), outcomes, bins)
     tallies.count(loss, y, outcomes, weight, tally)
-    origin = 0.0 if loss.classifies else tallies.first_target(tally)
+    origin = 0.0 if loss.classifies else moments.fields(tallies.fields(tally).targets).origin[0]
     drift.follow(history.watch, history.rows, outcomes, y, origin, loss.classifies)
     _extend_trace(history, outcomes)
     outputs = y.shape[1]

@@ -1,9 +1,8 @@
 """The metrics by name, from a tally and rankings. Those that the rows leave undefined are None."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from algorithms.data.classes import Classes
 from algorithms.data.rows import Label
@@ -33,13 +32,18 @@ class Scoring(NamedTuple):
 
     def report(self, tally: Floats, rankings: Sequence[Ranking] = ()) -> dict[str, Any]:
         """`rankings` are by class number, as far as there are any."""
-        totals = tallies.totals(tally)
-        loss = _ratio(totals.loss, totals.weight)
-        found: dict[str, Any] = {"n": int(totals.rows), "loss": loss} | self.family.metrics(loss)
-        return found | (_errors(tally) if self.classes is None else self._of_classes(self.classes, tally, rankings))
+        sums = tallies.fields(tally)
+        rows, weight, summed_loss = sums.totals.tolist()
+        loss = _ratio(summed_loss, weight)
+        found: dict[str, Any] = {"n": int(rows), "loss": loss} | self.family.metrics(loss)
+        if self.classes is None:
+            return found | _errors(sums, weight)
+        return found | self._of_classes(self.classes, sums.confusion, weight, rankings)
 
-    def _of_classes(self, classes: Classes, tally: Floats, rankings: Sequence[Ranking]) -> dict[str, Any]:
-        order, weight, confusion = classes.order, tallies.totals(tally).weight, tallies.confusion(tally)
+    def _of_classes(
+        self, classes: Classes, confusion: Floats, weight: float, rankings: Sequence[Ranking]
+    ) -> dict[str, Any]:
+        order = classes.order
         if (confusion % 1 == 0).all() and weight < 2**53:
             confusion = confusion.astype(int)
         counts = zip(confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0), strict=True)
@@ -58,15 +62,14 @@ class Scoring(NamedTuple):
         return {
             "accuracy": _ratio(confusion.trace(), weight),
             **headline,
-            "confusion": confusion[np.ix_(order, order)].tolist(),
+            "confusion": confusion[order][:, order].tolist(),
             "by_class": [each[k] for k in order],
             "calibration": calibration(judged) if judged and self.family.link is Link.LOGIT else None,
         }
 
 
-def _errors(tally: Floats) -> dict[str, Any]:
-    weight, (absolute, errors) = tallies.totals(tally).weight, tallies.errors(tally)
-    spreads = weight * np.square(moments.deviation(tallies.target_moments(tally)))
+def _errors(sums: tallies.Fields, weight: float) -> dict[str, Any]:
+    (absolute, errors), spreads = sums.errors, moments.fields(sums.targets).squares
     unexplained = [_ratio(error, spread) for error, spread in zip(errors, spreads, strict=True)]
     return {
         "mse": _ratio(errors.sum(), weight * len(errors)),
@@ -96,8 +99,8 @@ def _averaged(each: list[dict[str, Any]]) -> dict[str, float | None]:
 
 
 def _ratio(part: float, whole: float) -> float | None:
-    ratio = float(part) / float(whole) if whole > 0 else np.nan
-    return ratio if np.isfinite(ratio) else None
+    ratio = float(part) / float(whole) if whole > 0 else math.nan
+    return ratio if math.isfinite(ratio) else None
 
 
 def _mean(values: list[float]) -> float | None:

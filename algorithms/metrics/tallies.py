@@ -7,62 +7,44 @@ import numpy as np
 from algorithms.metrics import histogram
 from algorithms.numerics import moments
 from algorithms.numerics.arrays import NO_FLOATS, Floats, Matrix, OutCube, OutMatrix, OutVector, Vector
-from algorithms.numerics.compiled import compiled, lean
+from algorithms.numerics.compiled import compiled, jitable, lean
 from algorithms.objectives.decisions import top_class
 from algorithms.objectives.family import Family
 from algorithms.objectives.losses import Loss, loss_of, mean_of, row_loss
 
-# A tally is a matrix with a column for each output or class. Its first rows begin with the `Totals`. Below them a
-# classifier has its confusion matrix, and a regression has its errors and then its targets' table of `moments`.
-_ROWS, _WEIGHT, _LOSS, _BELOW = range(4)
-_ABSOLUTE_ERROR, _SQUARED_ERROR, _TARGETS = range(_BELOW, _BELOW + 3)
+_TOTALS, _ERRORS = 3, 2
+"""The rows of a tally that these take."""
 _NO_BINS = np.empty((0, histogram.BINS, 3))
 
 
-class Totals(NamedTuple):
-    rows: float
-    weight: float
-    loss: float
-    """Summed, by weight."""
+class Fields(NamedTuple):
+    """Views of a tally, which is one matrix so that a row costs one copy. It has a column for each output or class."""
+
+    totals: Floats
+    """The rows, their weight, and their loss summed by weight."""
+    confusion: Floats
+    """A classifier's weight of rows, true class × predicted class."""
+    errors: Floats
+    """In its place, a regression has its summed errors, (absolute, squared) × outputs, and its targets' `moments`."""
+    targets: Floats
+
+
+@jitable
+def fields(tally: Floats) -> Fields:
+    below = tally[_TOTALS:]
+    return Fields(tally[:_TOTALS, 0], below[:, : len(below)], below[:_ERRORS], below[_ERRORS:])
 
 
 def blank(family: Family, size: int) -> Floats:
     """A tally for `size` outputs or classes."""
     columns = max(size, 1)
     if family.classifies:
-        return np.zeros((_BELOW + size, columns))
-    return np.vstack([np.zeros((_TARGETS, columns)), moments.blank(columns)])
+        return np.zeros((_TOTALS + size, columns))
+    return np.concatenate([np.zeros((_TOTALS + _ERRORS, columns)), moments.blank(columns)])
 
 
 def widened(tally: Floats, classes: int) -> Floats:
-    return np.pad(tally, ((0, _BELOW + classes - len(tally)), (0, classes - tally.shape[1])))
-
-
-def size_of(family: Family, tally: Floats) -> int:
-    return len(confusion(tally)) if family.classifies else len(errors(tally).T)
-
-
-def totals(tally: Floats) -> Totals:
-    return Totals(*tally[:_BELOW, 0].tolist())
-
-
-def confusion(tally: Floats) -> Floats:
-    """A classifier's weight of rows, true class × predicted class."""
-    return tally[_BELOW:, : len(tally) - _BELOW]
-
-
-def errors(tally: Floats) -> Floats:
-    """A regression's summed errors, (absolute, squared) × outputs."""
-    return tally[_BELOW:_TARGETS]
-
-
-def target_moments(tally: Floats) -> Floats:
-    return tally[_TARGETS:]
-
-
-@lean
-def first_target(tally: Floats) -> float:
-    return float(moments.fields(tally[_TARGETS:]).origin[0])
+    return np.pad(tally, ((0, _TOTALS + classes - len(tally)), (0, classes - tally.shape[1])))
 
 
 @lean
@@ -79,20 +61,21 @@ def judge(
 
 @lean
 def count(loss: Loss, y: Floats, outcomes: Floats, weight: Floats, tally: Floats) -> None:
-    targets = tally[_TARGETS:]
+    totals, confusion, errors, targets = fields(tally)
+    rows, total_weight, total_loss = totals[0], totals[1], totals[2]
     for i in range(len(y)):
         share = weight[i] if len(weight) else 1.0
         if loss.classifies:
-            tally[_BELOW + int(y[i, 0]), min(int(outcomes[i, 1]), tally.shape[1] - 1)] += share
+            confusion[int(y[i, 0]), min(int(outcomes[i, 1]), len(confusion) - 1)] += share
         else:
+            absolute, squared = errors[0], errors[1]
             for k in range(y.shape[1]):
                 error = y[i, k] - outcomes[i, 1 + k]
-                tally[_ABSOLUTE_ERROR, k] += share * abs(error)
-                tally[_SQUARED_ERROR, k] += share * error * error
+                absolute[k] += share * abs(error)
+                squared[k] += share * error * error
             moments.add_row(targets, y[i], share)
-        tally[_ROWS, 0] += 1.0
-        tally[_WEIGHT, 0] += share
-        tally[_LOSS, 0] += share * outcomes[i, 0]
+        rows, total_weight, total_loss = rows + 1, total_weight + share, total_loss + share * outcomes[i, 0]
+    totals[0], totals[1], totals[2] = rows, total_weight, total_loss
 
 
 @compiled
@@ -131,4 +114,5 @@ def of_scores(family: Family, size: int, y: Floats, scores: Floats, weight: Floa
 def merge(family: Family, left: Floats, right: Floats) -> Floats:
     if family.classifies:
         return left + right
-    return np.vstack([left[:_TARGETS] + right[:_TARGETS], moments.merge(left[_TARGETS:], right[_TARGETS:])])
+    sums = left[: _TOTALS + _ERRORS] + right[: _TOTALS + _ERRORS]
+    return np.concatenate([sums, moments.merge(fields(left).targets, fields(right).targets)])

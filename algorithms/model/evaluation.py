@@ -77,7 +77,8 @@ class Evaluation:
 
     def _keep(self, y: Floats, weight: Floats | None, evidence: Floats) -> None:
         self._scored.append(np.column_stack([y, np.ones(len(y)) if weight is None else weight, evidence]))
-        self.check_size(int(tallies.totals(self._tally).rows) + len(y))
+        rows, _, _ = tallies.fields(self._tally).totals
+        self.check_size(int(rows) + len(y))
 
     def _rankings(self) -> list[Ranking]:
         if not self._scored:

@@ -111,8 +111,8 @@ def fit(config: Config, parts: Partitions[Part], fold: Fold | None = None) -> Mo
         partial(_assess, config.family, state.size, predictor, not known), partial(_merge, config.family)
     )
     mean, deviation = state.schema.column_moments() if known else (moments.mean(table), moments.deviation(table))
-    targets = tallies.target_moments(tally) if state.classes is None else moments.blank(0)
-    _, weight, loss = tallies.totals(tally)
+    targets = tallies.fields(tally).targets if state.classes is None else moments.blank(0)
+    _, weight, loss = tallies.fields(tally).totals.tolist()
     solution.carry |= penalties.carried(penalty, state, weight) if spec.is_glm else {}
     state.fitted = StoredFitted(
         predictor,

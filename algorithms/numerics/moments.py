@@ -56,9 +56,9 @@ def shares(before: Any, weight: Any, constant: float = 1.0) -> tuple[Any, Any]:
     return share * constant, before * share
 
 
-@lean
+@jitable
 def fields(table: Floats) -> Moments:
-    """Views of the table's rows."""
+    """Views of the table's rows. It cannot be `lean`: a caller that counts references would free the table."""
     return Moments(table[0], table[1], table[2], table[3], table[4], table[5])
 
 
