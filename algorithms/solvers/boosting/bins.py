@@ -4,8 +4,7 @@ from typing import Annotated, Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
-from algorithms.numerics.arrays import Array, Floats, Layout, Matrix, OutIndices, OutMatrix
-from algorithms.numerics.compiled import compiled_lean
+from algorithms.numerics.arrays import Array, Floats, Layout, OutIndices, OutMatrix
 
 BITS = 8
 MAX_BINS, MAX_COARSE_BINS = 1 << BITS, 32
@@ -40,8 +39,7 @@ def binned(u: Floats) -> Binned:
     own = [_borders(column) for column in u[:: -(-len(u) // _BORDER_ROWS)].T]
     borders, bins = np.full((len(own), MAX_BINS), np.finfo(np.float64).max), np.empty(u.shape[::-1], np.uint8)
     for at, each in enumerate(own):
-        borders[at, : len(each)] = each
-    _place(np.ascontiguousarray(u), borders, bins)
+        borders[at, : len(each)], bins[at] = each, np.searchsorted(each, u[:, at])
     last = [len(each) for each in own]
     shifts = [0 if each < MAX_COARSE_BINS else each.bit_length() - _COARSE_BITS for each in last]
     return Binned(bins, borders, np.array(last, np.int32), np.array(shifts, np.int32))
@@ -57,14 +55,3 @@ def _borders(column: Floats) -> Floats:
         after = after[np.unique(np.searchsorted(shares, np.linspace(shares[0], shares[-1], MAX_BINS - 1)))]
     borders: Floats = values[after] / 2 + values[after + 1] / 2
     return borders
-
-
-@compiled_lean
-def _place(u: Matrix, borders: Matrix, bins: Bins) -> None:
-    """A binary search without branches, which on rows in random order is several times quicker than numpy's."""
-    for i in range(len(u)):
-        for j in range(len(borders)):
-            at = 0
-            for bit in range(BITS - 1, -1, -1):
-                at += (u[i, j] > borders[j, np.uint32(at + (1 << bit) - 1)]) << bit
-            bins[j, i] = at

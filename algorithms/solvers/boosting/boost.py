@@ -38,8 +38,6 @@ _LEAST_SHARE, _FEWEST_SAMPLED, _MOST_SAMPLED = 0.35, 2_000, 32_768
 _CURVATURE_SHARE = 0.05
 """What a row's curvature counts for in its chance of being sampled, beside its gradient."""
 MAX_VALUES = 1 << 23
-_THREADED_WORK = 20_000
-"""With fewer rows × inputs, handing a run to another thread costs more than it saves."""
 
 
 class Pace(NamedTuple):
@@ -160,11 +158,7 @@ def boost(task: Task, binned: Binned, start: Floats, pace: Pace, rng: np.random.
     while len(trace) <= min(most, kept + _PATIENCE):
         task.poll()
         task.announce("Growing cells", None)
-        if binned.bins.size < _THREADED_WORK:
-            for fit, own in zip(fits, rngs, strict=True):
-                fit.grow(own)
-        else:
-            in_parallel(lambda at: fits[at].grow(rngs[at]), len(fits))
+        in_parallel(lambda at: fits[at].grow(rngs[at]), len(fits))
         trace.append(sum(fit.held_loss for fit in fits) / held_weight)
         if trace[-1] < trace[kept] * (1 - _GAIN):
             kept, held_scores = len(trace) - 1, np.concatenate([fit.held_scores() for fit in fits])

@@ -7,7 +7,6 @@
 4. For a regression, boost a few cells on the size of the held-out errors.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
 from typing import NamedTuple
@@ -26,12 +25,11 @@ from algorithms.solvers.boosting.mixing import best_shares, mixed
 from algorithms.solvers.boosting.noise import fit_noise
 from algorithms.solvers.boosting.surface import Size, Surface, fit_surface
 from algorithms.solvers.boosting.task import Task
-from algorithms.terms.auto.cells import Cells
 from algorithms.terms.auto.generation import Generation
 from algorithms.terms.auto.inputs import Line
 
-_FEWEST_ROWS = 20
-"""Fewer cannot tell a bend from noise."""
+_FEWEST_ROWS, _LEAST_DEVIANCE = 20, 30.0
+"""Fewer rows cannot tell a bend from noise. Nor can classes on which the line has made so few mistakes."""
 _ROUGH_PACE = Pace(depth=6, rate=0.4, most=16)
 _ROUGH_ROWS = 8_192
 _HEAD_START = 0.8
@@ -83,17 +81,13 @@ def grow(task: Task, x: Terms, groups: Groups, effort: Effort, rng: np.random.Ge
         inputs = binned(chosen.u)
         return chosen, inputs, _trial(task, chosen.u, inputs, effort, rng) if bends and chosen.u.size else None
 
-    line, prepared = both(straight, prepare)
-    chosen, inputs, trial = prepared
+    line, (chosen, inputs, trial) = both(straight, prepare)
     line_scores = task.held_out(line.scores)
-    plain = Growth(_straight(task, chosen, line, 1.0), line_scores, [line.loss], line_scores, task.constant)
-    growth, finish = (trial and _bent(task, chosen, inputs, line, trial, effort.pace, rng)) or (plain, lambda: None)
-    generation = growth.generation
-    if task.family.classifies:
-        generation.cells = finish()
-    else:
-        noise = partial(fit_noise, task, inputs, growth.held_scores, rng)
-        (generation.noise, generation.errors), generation.cells = both(noise, finish)
+    growth = Growth(_straight(task, chosen, line, 1.0), line_scores, [line.loss], line_scores, task.constant)
+    if trial and (not task.family.classifies or 2 * line.loss * task.held >= _LEAST_DEVIANCE):
+        growth = _bent(task, chosen, inputs, line, trial, effort.pace, rng) or growth
+    if not task.family.classifies:
+        growth.generation.noise, growth.generation.errors = fit_noise(task, inputs, growth.held_scores, rng)
     return growth
 
 
@@ -120,8 +114,8 @@ def _trial(task: Task, u: Floats, inputs: Binned, effort: Effort, rng: np.random
 
 def _bent(
     task: Task, chosen: Chosen, inputs: Binned, line: Straight, trial: _Trial, pace: Pace, rng: np.random.Generator
-) -> tuple[Growth, Callable[[], Cells | None]] | None:
-    """The growth without its cells, and what gives those. None if it does not beat the line."""
+) -> Growth | None:
+    """The line, the surface and the cells together. None if it does not beat the line."""
     constant, (sample, rows), (rough, surface) = task.constant, task.thinned(_ROUGH_ROWS), trial
     smooth = np.array([line.scores, surface.scores])
     members = np.array([*(sample.held_out(each[rows]) for each in smooth), rough.held_scores])
@@ -139,17 +133,14 @@ def _bent(
     if of_surface:
         generation.bias += of_surface * (surface.bias - constant)
         generation.radial = structs.replace(surface.radial, weights=of_surface * surface.radial.weights)
+    if shares[2] and (cells := boosted.finish()):
+        generation.cells = structs.replace(cells, unit=float(shares[2] * cells.unit))
     if task.family.robust and not task.family.smooth:
         # Errors are smaller on rows that were fitted, so a quantile of theirs would cover too few new rows.
         shift = replace(task, y=task.y[: task.held] - held_scores, weight=task.weight[: task.held]).constant
         generation.bias += shift
         held_scores += shift
-
-    def finish() -> Cells | None:
-        cells = boosted.finish() if shares[2] else None
-        return cells and structs.replace(cells, unit=float(shares[2] * cells.unit))
-
-    return Growth(generation, held_scores, [*boosted.trace, loss], members[0], constant), finish
+    return Growth(generation, held_scores, [*boosted.trace, loss], members[0], constant)
 
 
 def _shares(task: Task, constant: Floats, members: Floats, prior: Floats) -> Floats:

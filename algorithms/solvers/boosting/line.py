@@ -13,6 +13,8 @@ _MOST_TURNED = 512
 """More numbers than this cost more to make orthogonal than that saves."""
 _PATIENCE = 4
 """A step is cheap, and a signal may lie in the small difference between two columns."""
+_CAUTION = 0.25
+"""Where a line nearly separates the classes, a few held rows would reward any confidence."""
 
 
 class Straight(NamedTuple):
@@ -59,7 +61,7 @@ class _Centred:
 
 def fit_line(task: Task, columns: Columns) -> Straight:
     basis = _Centred(columns)
-    found = ridge(task, basis, _PATIENCE)
+    found = ridge(task, basis, _PATIENCE, _CAUTION * task.family.classifies)
     first, rest = basis.parts(found.coefficients[:, -1])
     weights = np.empty((columns.width, task.outputs))
     weights[columns.numeric] = first[1:] / basis.deviation[:, None]

@@ -17,8 +17,8 @@ from algorithms.objectives.losses import Expanded
 from algorithms.solvers.boosting.task import Task, quadratic
 
 _FALL = 4.0
-_PENALTIES = 18
-"""So λ spans ten powers of ten."""
+_PENALTIES = 19
+"""So λ spans ten powers of ten, from one that halves the largest term's weight."""
 _GRADIENT_STEPS = 4
 """Enough from a warm start, on terms that are nearly orthogonal."""
 _SOLVED = 1e-3
@@ -45,10 +45,14 @@ class Ridge(NamedTuple):
     loss: float
 
 
-def ridge(task: Task, basis: Basis, patience: int) -> Ridge:
-    """`patience` is how many penalties in a row may fail to do better."""
+def ridge(task: Task, basis: Basis, patience: int, caution: float = 0.0) -> Ridge:
+    """`patience` is how many penalties in a row may fail to do better.
+
+    For classes, λ stays above the share `caution` of the one with the most evidence, which is the number of weights
+    that the rows determine over ‖a‖² (MacKay, 1992).
+    """
     rows, fits = task.trains.shape
-    shape = rows, fits, task.outputs
+    shape, whole = (rows, fits, task.outputs), slice(-task.outputs, None)
     y, trains = np.repeat(task.y, fits, axis=0), np.repeat(task.trains, task.outputs, axis=1)
 
     def about(scores: Floats) -> Expanded:
@@ -62,9 +66,8 @@ def ridge(task: Task, basis: Basis, patience: int) -> Ridge:
     now = about(scores)
     best, failures = Ridge(a, scores, task.loss(task.held_out(scores.reshape(shape)))), 0
     penalty = float(basis.squares.max() * now.curvatures.mean())
-    for _ in range(_PENALTIES):
+    for turn in range(_PENALTIES):
         task.poll()
-        penalty /= _FALL
         descent = -basis.transposed_times(now.gradients * trains) - penalty * a
         step, change = _newton_step(basis, now.curvatures * trains, penalty, descent)
         for _ in range(_HALVINGS):
@@ -72,11 +75,16 @@ def ridge(task: Task, basis: Basis, patience: int) -> Ridge:
                 a, scores, now = a + step, scores + change, then
                 break
             step, change = step / 2, change / 2
+        if turn and caution:
+            known = basis.squares[:, None] * now.curvatures[:, whole].mean(axis=0)
+            if penalty * np.square(a[:, whole]).sum() < caution * (known / (known + penalty)).sum():
+                break
         loss = float(np.average(task.held_out(now.losses), weights=task.weight[: task.held]))
         failures = 0 if loss < best.loss * (1 - _GAIN) else failures + 1
         best = Ridge(a, scores, loss) if loss < best.loss else best
         if failures == patience:
             break
+        penalty /= _FALL
     return Ridge(best.coefficients.reshape(-1, *shape[1:]), best.scores.reshape(shape), best.loss)
 
 

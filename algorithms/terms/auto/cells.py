@@ -19,8 +19,6 @@ MAX_DEPTH = 8
 """So that a cell's number fits a byte."""
 _BLOCK = 256
 """Rows that go through a tiling together: their inputs stay in the cache, and their tests run on vectors."""
-_FEW_ROWS = 8
-"""Fewer than this are about three times quicker one by one."""
 
 Singles: TypeAlias = np.ndarray[Any, np.dtype[np.float32]]
 _Tests: TypeAlias = Annotated[Ints, Layout("int32", 2)]
@@ -36,10 +34,6 @@ class Cells(Struct):
     unit: float
 
     def add_to(self, scores: Floats, u: Floats) -> None:
-        if len(u) < _FEW_ROWS:
-            cells = np.empty(len(self.tests), np.int32)
-            _add_by_row(u, self.tests, self.thresholds, self.values, self.unit, cells, scores)
-            return
         for start in range(0, len(u), _BLOCK):
             by_input = np.ascontiguousarray(u[start : start + _BLOCK].T)
             sums = np.zeros((len(self.values), by_input.shape[1]))
@@ -53,23 +47,6 @@ class Cells(Struct):
         check_finite("the cells' thresholds", self.thresholds, (tilings, depth))
         fits = self.values.dtype == np.float32 and self.values.shape == (outputs, tilings, 1 << depth)
         require(fits and (np.abs(self.values) <= 1).all(), "the cells' values")
-
-
-@compiled
-def _add_by_row(
-    u: Matrix, tests: _Tests, thresholds: Matrix, values: _Values, unit: float, cells: OutIndices, scores: OutMatrix
-) -> None:
-    for i in range(len(u)):
-        for t in range(len(tests)):
-            cell = 0
-            for d in range(tests.shape[1]):
-                cell = 2 * cell + (u[i, np.uint32(tests[t, d])] > thresholds[t, d])
-            cells[t] = cell
-        for k in range(len(values)):
-            total = 0.0
-            for t in range(len(tests)):
-                total += values[k, t, np.uint32(cells[t])]
-            scores[i, k] += unit * total
 
 
 @compiled

@@ -4,6 +4,7 @@ import functools
 
 import numpy as np
 import pytest
+import statsmodels.api as sm
 from msgspec.structs import replace
 from pydantic import ValidationError
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
@@ -54,6 +55,18 @@ def test_it_beats_gradient_boosting_and_reports_an_honest_held_out_loss():
     assert np.sqrt(held_out["auto"]["mse"]) == pytest.approx(error, rel=0.15)
     line = np.linalg.lstsq(np.c_[x, np.ones(len(x))][TRAIN], y[TRAIN])[0]
     assert held_out["linear"]["mse"] == pytest.approx(np.mean((x @ line[:-1] + line[-1] - y)[TEST] ** 2), rel=0.1)
+
+
+def test_on_a_handful_of_rows_it_does_as_well_as_a_penalised_line():
+    grades = sm.datasets.spector.load()
+    x, y, losses = np.array(grades.exog), np.array(grades.endog, bool), []
+    for seed in range(40):
+        train, test = np.split(np.random.default_rng(seed).permutation(len(y)), [22])
+        line = fit(create("logistic_regression", l2="auto"), named(x[train]), y[train].tolist())
+        models = fitted(x[train], y[train].tolist(), "logistic_regression"), line
+        losses.append([log_loss(y[test], answer(m, x[test], "probabilities"), labels=[False, True]) for m in models])
+    grown, straight = np.mean(losses, axis=0)
+    assert grown < 1.08 * straight
 
 
 @pytest.mark.parametrize("classes", [2, 5])
