@@ -23,7 +23,7 @@ from algorithms.model.model import Model, check_magnitude, regression_targets
 from algorithms.model.state import FitReport, ModelState, StoredFitted
 from algorithms.model.weights import standard_errors
 from algorithms.numerics import moments
-from algorithms.numerics.arrays import NO_FLOATS, Array, Floats, Ints
+from algorithms.numerics.arrays import NO_FLOATS, Array, Floats
 from algorithms.numerics.errors import InvalidInput, Notice, RowError
 from algorithms.numerics.partitions import Partitions
 from algorithms.objectives.family import Family
@@ -257,12 +257,8 @@ def _kept_rows(state: ModelState, importance: Floats, part: Part) -> list[Array]
     return [part[0] + (np.arange(len(y)) if weight is None else np.flatnonzero(weight))]
 
 
-def _extent(block: Block) -> Ints:
-    return np.array([len(block.y), block.x.size, block.weight is not None])
-
-
-def _place(block: Block) -> list[tuple[int, int]]:
-    return [(block.start, len(block.y))]
+def _extent(block: Block) -> list[tuple[int, int, int, bool]]:
+    return [(block.start, len(block.y), block.x.size, block.weight is not None)]
 
 
 def _weighted(starts: dict[int, int], block: Block) -> Block:
@@ -279,21 +275,16 @@ def _design(config: Config, state: ModelState, parts: Partitions[Part], importan
     if not dense and schema.is_narrow:
         dense = state.rows * width <= max(_SMALL_DESIGN, 2 * parts.reduce(_cells, operator.add))
     blocks = parts.map(partial(_block, config.spec, state, importance, dense))
-    rows, entries, weighted = blocks.reduce(_extent, operator.add).tolist()
-    if weighted:
-        starts, counts = zip(*blocks.reduce(_place, operator.add), strict=True)
+    starts, counts, entries, weighted = zip(*blocks.reduce(_extent, operator.add), strict=True)
+    if any(weighted):
         blocks = blocks.map(partial(_weighted, dict(zip(starts, accumulate(counts, initial=0), strict=False))))
-    return Design(blocks, rows, width, state.outputs, not dense, entries, config.limits)
-
-
-def _moments(block: Block) -> Floats:
-    return moments.measure(block.x, block.weight)
+    return Design(blocks, sum(counts), width, state.outputs, not dense, sum(entries), config.limits)
 
 
 def _expanded(config: Config, state: ModelState, columns: Design) -> Design:
     """Set the state's expansion. Returns the design of its terms."""
     composing.require_inputs(config.spec, state.schema)
-    sample, table = cache(lambda count: columns.sample(count).x), columns.reduce(_moments, moments.merge)
+    sample, table = cache(lambda count: columns.sample(count).x), columns.measure()
     built = state.expansion = composing.compose(config.spec, config.limits, state.schema, columns.rows, sample, table)
     assert built is not None
     bases, bypass = [block.basis for block in built.blocks], columns.width > len(built.taken)

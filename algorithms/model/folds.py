@@ -122,23 +122,11 @@ def _shares(model: Model, blocks: Sequence[Rows], folds: Array, count: int) -> l
     summed &= state.rows // count >= _ROWS_A_COLUMN * (state.width() + state.outputs)
 
     def share(fold: int) -> _Share:
-        rows = _gathered(blocks, folds == fold)
+        rows = merge(list(_chosen(blocks, folds == fold)))
         block = Block(rows.numbers, rows.y, rows.weight) if summed and rows.y is not None else None
         return _Share(rows, moments.measure(rows.numbers, rows.weight), block and summarise("scatter", block))
 
     return in_parallel(share, count)
-
-
-def _gathered(blocks: Sequence[Rows], wanted: Array) -> Rows:
-    """As one block. The numbers are copied only once."""
-    bare = merge(list(_chosen([replace(rows, numbers=rows.numbers[:, :0]) for rows in blocks], wanted)))
-    numbers, at = np.empty((len(bare), len(bare.names))), 0
-    for rows, own in zip(blocks, np.split(wanted, np.cumsum(list(map(len, blocks)))[:-1]), strict=True):
-        picked = np.flatnonzero(own)
-        # In its default mode, `take` fills a copy of `out`.
-        rows.numbers.take(picked, axis=0, out=numbers[at : at + len(picked)], mode="clip")
-        at += len(picked)
-    return replace(bare, numbers=numbers)
 
 
 def _known(model: Model, shares: list[_Share]) -> fitting.Fold:

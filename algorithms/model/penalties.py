@@ -2,30 +2,39 @@
 
 import numpy as np
 
+from algorithms.data.feature import INDICATOR_KINDS
 from algorithms.data.schema import Schema
 from algorithms.model.config import Config
 from algorithms.model.state import ModelState
 from algorithms.numerics import moments
-from algorithms.numerics.arrays import Floats, Ints
+from algorithms.numerics.arrays import Floats
 from algorithms.numerics.limits import MAX_MAGNITUDE
 from algorithms.objectives.penalty import Penalty
 from algorithms.solvers import by_block
-from algorithms.solvers.design import Block, Design
-from algorithms.terms.blocks import blocks_of
+from algorithms.solvers.design import Design
+from algorithms.specs.spec import Spec
 
 
 def penalty_of(config: Config, state: ModelState, columns: Design) -> Penalty:
     """What the service is to choose is 0 here. `columns` is the design before any basis."""
     spec = config.spec
     penalty = Penalty(spec.penalty or 0.0, spec.given_l1, chosen=spec.penalty is None)
-    if not spec.unit_free or state.scaler is not None:
+    if state.scaler is not None or not _is_unit_free(spec):
         return penalty
-    # Indicators and a basis's terms are near 1 as they are. So a rare level is shrunk more than a common one.
-    scales = np.ones(state.width())
-    for block in blocks_of(state.schema, state.expansion):
-        if block.kind == "numbers":
-            scales[block.terms] = _sizes(state.schema, columns, block.columns, spec.bias)
+    scales = _sizes(state.schema, columns, spec.bias)
+    if state.expansion is not None:
+        # A basis' terms are near 1 as they are.
+        scales = np.append(np.ones(state.expansion.basis_width), scales[state.expansion.bypass(columns.width)])
     return penalty._replace(scales=scales)
+
+
+def _is_unit_free(spec: Spec) -> bool:
+    """Whether all of the penalty is the service's to choose, and so must not depend on the columns' units."""
+    if not spec.is_glm or spec.penalty or spec.given_l1 or spec.standardize is False:
+        return False
+    # These rules take one number for all terms.
+    one_number = spec.textbook or spec.rule == "rls"
+    return spec.exact_if_possible or spec.lasso or (spec.penalty is None and not one_number)
 
 
 def carried(penalty: Penalty, state: ModelState, weight: float) -> dict[str, Floats]:
@@ -44,14 +53,14 @@ def implied_terms(config: Config, state: ModelState) -> int:
     return sum(feature.levels > 0 and feature.omitted is None for feature in features)
 
 
-def _sizes(schema: Schema, columns: Design, wanted: Ints, centred: bool) -> Floats:
-    """As `standardize` has them: a numeric column's deviation, and a sparse one's largest value."""
+def _sizes(schema: Schema, columns: Design, centred: bool) -> Floats:
+    """As `standardize` has them: a numeric column's deviation, and a sparse one's largest value.
+
+    That is 1 for a level or a word, so a rare one is shrunk more than a common one.
+    """
     sizes = np.ones(columns.width)
-    if len(schema.numeric) < columns.width and not np.isin(wanted, schema.numeric).all():
-        sizes = moments.largest(columns.reduce(_measure, moments.merge))
+    if schema.loose or len(schema.derived()):
+        sizes = moments.largest(columns.measure())
+        sizes[schema.columns.owned_by([name for name, f in schema.features.items() if f.kind in INDICATOR_KINDS])] = 1.0
     sizes[schema.numeric] = np.hypot(moments.deviation(schema.moments), moments.mean(schema.moments) * (not centred))
-    return np.where(sizes > 1 / MAX_MAGNITUDE, sizes, 1.0)[wanted]
-
-
-def _measure(block: Block) -> Floats:
-    return moments.measure(block.x)
+    return np.where(sizes > 1 / MAX_MAGNITUDE, sizes, 1.0)

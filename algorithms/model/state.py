@@ -129,19 +129,15 @@ class ModelState(Struct):
         rates[columns[columns >= 0]] = np.array(list(named.values()))[columns >= 0]
         if self.expansion is None:
             return rates
-        names, own = self.term_names(), self.expansion.own_terms(len(rates))
+        names, bypass = self.term_names(), self.expansion.bypass(len(rates))
         for name in named.keys() - set(names):
-            if (
-                name in schema
-                and (own[schema.columns_of(name) if name in wholes else schema.columns.find([name])] < 0).all()
-            ):
+            own = schema.columns_of(name) if name in wholes else schema.columns.find([name])
+            if name in schema and not np.isin(own, bypass).any():
                 raise InvalidInput(
                     f"The basis takes in {name!r:.80}, so it has no weight of its own to give a rate. "
                     f"Give one rate for all, or name the basis's terms: {listed(names)}."
                 )
-        by_term = np.full(len(names), default)
-        by_term[own[own >= 0]] = rates[own >= 0]
-        return np.array([named.get(name, rate) for name, rate in zip(names, by_term.tolist(), strict=True)])
+        return np.append([named.get(name, default) for name in names[: self.expansion.basis_width]], rates[bypass])
 
     def keep(self, notices: list[Notice]) -> None:
         """Keep for the summary those of a request's notices that go on being true."""

@@ -10,7 +10,6 @@ from algorithms.model import significance
 from algorithms.model.explain.importance import term_importance
 from algorithms.model.model import Model
 from algorithms.numerics.arrays import NO_FLOATS, Array, Floats
-from algorithms.numerics.limits import MAX_MAGNITUDE
 from algorithms.predictors.kernels import KernelExpansion
 from algorithms.predictors.linear import Linear, Spread
 
@@ -69,16 +68,8 @@ def standard_errors(model: Model, predictor: Linear, spread: Spread) -> Floats |
         return spread.errors
     references = _named_terms(model)[1]
     factors = (_to_sent(model, predictor, factor.copy(), references) for factor in spread.factor)
-    return np.column_stack(list(map(_row_norms, factors))) * spread.noise
-
-
-@np.errstate(over="ignore", invalid="ignore")
-def _row_norms(matrix: Floats) -> Floats:
-    norms: Floats = np.sqrt(np.einsum("ij,ij->i", matrix, matrix))
-    # Only squares that may have left a float's range need `hypot`, which is far slower.
-    extreme = ~((norms > 1 / MAX_MAGNITUDE) & (norms < MAX_MAGNITUDE))
-    norms[extreme] = np.hypot.reduce(matrix[extreme], axis=1, initial=0)
-    return norms
+    norms: Floats = np.column_stack([np.hypot.reduce(factor, axis=1, initial=0) for factor in factors])
+    return norms * spread.noise
 
 
 def _to_float(value: Fraction) -> float:

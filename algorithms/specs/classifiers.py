@@ -8,8 +8,7 @@ from algorithms.numerics.options import NonNegative, Options, Positive
 from algorithms.objectives.hinge import Hinge
 from algorithms.objectives.logistic import Logistic
 from algorithms.objectives.perceptron import Perceptron
-from algorithms.specs.horizon import DEFAULT_HORIZON, Horizon
-from algorithms.specs.spec import L1, L2, ClassifierSpec, MaxIter, Rate, Tolerance
+from algorithms.specs.spec import DEFAULT_HORIZON, L1, L2, ClassifierSpec, Horizon, MaxIter, Rate, Tolerance
 
 
 class LogisticRegressionSpec(ClassifierSpec):

@@ -8,8 +8,7 @@ from algorithms.numerics.options import NonNegative
 from algorithms.objectives.catalog import REGRESSIONS
 from algorithms.objectives.family import Family
 from algorithms.objectives.gaussian import Gaussian
-from algorithms.specs.horizon import DEFAULT_HORIZON, Horizon
-from algorithms.specs.spec import L1, L2, MaxIter, Rate, Spec, Tolerance
+from algorithms.specs.spec import DEFAULT_HORIZON, L1, L2, Horizon, MaxIter, Rate, Spec, Tolerance
 
 if TYPE_CHECKING:
     FamilyName = str

@@ -8,7 +8,6 @@ from pydantic import Field, model_validator
 from algorithms.data.options import ClassOptions, ColumnOptions
 from algorithms.numerics.options import NonNegative, Options, Positive, Seed
 from algorithms.objectives.family import Family
-from algorithms.specs.fleets import check_fleet
 from algorithms.specs.labels import LabelWindow
 from algorithms.terms.bases.basis import BasisOptions
 from algorithms.terms.bases.catalog import BasisSpec
@@ -33,9 +32,22 @@ MaxIter = Annotated[
     Field(description="The most iterations of `fit`; by default the solver chooses."),
 ]
 Tolerance = Annotated[Positive | None, Field(description="When `fit` has converged; by default the solver chooses.")]
+Horizon = Annotated[
+    int,
+    Field(
+        ge=1,
+        le=10**9,
+        description="How many rows ahead `auto` and `adaptive` should be good at. The default suits labels that come "
+        "late; 1 is for a stream in which each label comes before the next prediction.",
+    ),
+]
 
+DEFAULT_HORIZON = 400
+"""Long enough that copying the last label gains nothing, and short enough that a drift is seen within a few hundred."""
 TEXTBOOK_RULES = frozenset({"sgd", "perceptron", "pegasos", "rescorla_wagner"})
 PEGASOS_L2 = 0.01
+_UNSET_IN_FLEETS = {"rule": "auto", "basis": None, "l2": None, "l1": 0.0, "standardize": None, "bias": True}
+"""A fleet's own rule learns its penalty from how its members differ, and gives each a bias."""
 
 
 class _Method(Options):
@@ -103,13 +115,6 @@ class Spec(ColumnOptions, _Method):
         return 0.0 if l1 == "auto" else float(l1)
 
     @property
-    def unit_free(self) -> bool:
-        """Whether all of the penalty is the service's to choose, and so must not depend on the columns' units."""
-        one_number = self.textbook or self.rule == "rls"
-        chosen = self.exact_if_possible or self.lasso or (self.is_glm and self.penalty is None and not one_number)
-        return chosen and self.standardize is not False and not (self.penalty or self.given_l1)
-
-    @property
     def levels_are_terms(self) -> bool:
         return self.is_glm and not self.sparse and all(basis.numbers_only or basis.columns for basis in self.bases)
 
@@ -145,8 +150,21 @@ class Spec(ColumnOptions, _Method):
 
     @model_validator(mode="after")
     def _suits_a_fleet(self) -> Self:
-        if self.by is not None:
-            check_fleet(self, self.by, self.is_glm and not self.loss_family.robust)
+        if (by := self.by) is None:
+            return self
+        if not self.is_glm or self.loss_family.robust:
+            raise ValueError(
+                "`by` needs `logistic_regression`, or `linear_regression` of any family but huber and quantile"
+            )
+        for name, usual in _UNSET_IN_FLEETS.items():
+            if getattr(self, name) != usual:
+                raise ValueError(
+                    f"a fleet learns a line for each member, and its own penalty, so with `by` leave out `{name}`"
+                )
+        if by != by.strip() or self.wants(by) or by in (self.features or ()):
+            raise ValueError(
+                "`by` names a column that is no feature: keep it out of `features`, `kinds` and `interactions`"
+            )
         return self
 
     @model_validator(mode="after")

@@ -102,12 +102,6 @@ class Expansion(Struct, dict=True):
                 low[:, terms[0] : terms[-1] + 1] = block.basis.expand_low(select(x, block.inputs))
         return low
 
-    def own_terms(self, columns: int) -> Ints:
-        """The term that each column is as it stands; −1 for those that a basis takes in."""
-        terms, rest = np.full(columns, -1, np.int32), self.bypass(columns)
-        terms[rest] = self.basis_width + np.arange(len(rest))
-        return terms
-
     def bypass(self, columns: int) -> Ints:
         return np.delete(np.arange(columns, dtype=np.int32), self.taken)
 

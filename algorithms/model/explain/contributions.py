@@ -10,6 +10,7 @@ from scipy.sparse import csr_array
 from algorithms.data.rows import Rows
 from algorithms.model.explain.parts import Shares, column_weights, parts_of
 from algorithms.model.explain.sources import Sources
+from algorithms.model.inference import by_row
 from algorithms.model.model import Model
 from algorithms.numerics.arrays import Floats
 from algorithms.numerics.errors import InvalidInput
@@ -52,9 +53,7 @@ class Explainer:
     def reported(self, values: Floats) -> list[Any]:
         """Any × outputs, as `scores` are in a reply."""
         classes = self.model.state.classes
-        values = values if classes is None else classes.in_order(values)
-        found: list[Any] = (values[:, 0] if values.shape[1] == 1 else values).tolist()
-        return found
+        return by_row(values if classes is None else classes.in_order(values))
 
     def _by_feature(self, shares: Shares) -> tuple[list[str], Shares]:
         """An interaction's share goes to its features in equal parts."""

@@ -6,7 +6,7 @@ another, and a predictor that is not linear is one part as a whole. Those are ex
 
 from collections.abc import Callable
 from itertools import combinations
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import coo_array, csr_array
@@ -35,20 +35,6 @@ class Shares(NamedTuple):
     """Entries × outputs."""
 
 
-class Part(Protocol):
-    def shares(self, x: Terms) -> Shares:
-        """They sum to this part's score on each row, less its score on the reference row."""
-        ...
-
-    def effects(self, columns: Ints, settings: csr_array) -> Floats:
-        """Settings × outputs: how the score differs from its usual value when these columns take each setting."""
-        ...
-
-    def variances(self) -> Floats:
-        """Sources × outputs: the variance of each one's share over the rows."""
-        ...
-
-
 class Weighted:
     """Columns times their weights."""
 
@@ -56,6 +42,7 @@ class Weighted:
         self._sources, self._weights = sources, weights
 
     def shares(self, x: Terms) -> Shares:
+        """They sum to this part's score on each row, less its score on the reference row."""
         sources, weights, count = self._sources, self._weights, x.shape[0]
         # Numbers are centred first, so that a column far from 0 keeps its digits. The others stay sparse.
         numeric = sources.schema.numeric
@@ -72,10 +59,12 @@ class Weighted:
         )
 
     def effects(self, columns: Ints, settings: csr_array) -> Floats:
+        """Settings × outputs: how the score differs from its usual value when these columns take each setting."""
         found: Floats = settings @ self._weights[columns] - self._sources.reference[columns] @ self._weights[columns]
         return found
 
     def variances(self) -> Floats:
+        """Sources × outputs: the variance of each one's share over the rows."""
         sources, columns = self._sources, np.arange(len(self._weights))
         variances = _by_source(sources, columns, np.square(sources.deviation[:, None] * self._weights))
         for source, name in enumerate(sources.names):
@@ -88,7 +77,7 @@ class Weighted:
 
 
 class Probed:
-    """Any function of some columns.
+    """Any function of some columns. It answers what `Weighted` does.
 
     Its sources go one at a time from the reference row to the row itself, and each is given the change that it makes.
     The mean over that order and its reverse is the Shapley value, exactly so where no more than two sources interact.
@@ -164,12 +153,12 @@ class Probed:
         return shares
 
 
-def parts_of(model: Model, sources: Sources) -> list[Part]:
+def parts_of(model: Model, sources: Sources) -> list[Weighted | Probed]:
     state, predictor, count = model.state, model.predictor, model.state.schema.columns.size
     # The generations of a grown basis and the columns beside it all read the same columns, so they vary together.
     if not isinstance(predictor, Linear) or (model.spec.grows and state.expansion is not None):
         return [Probed(sources, np.arange(count, dtype=np.int32), model.column_scores, state.width())] if count else []
-    parts: list[Part] = [Weighted(sources, column_weights(model, predictor))]
+    parts: list[Weighted | Probed] = [Weighted(sources, column_weights(model, predictor))]
     for block, terms in () if state.expansion is None else state.expansion.spans():
         if not isinstance(block.basis, Plain):
             own = Linear(predictor.center[terms], predictor.weights[terms], 0 * predictor.bias)
@@ -180,21 +169,19 @@ def parts_of(model: Model, sources: Sources) -> list[Part]:
 def column_weights(model: Model, predictor: Linear) -> Floats:
     """Columns × outputs, in the units sent: 0 for a column that is not a term itself."""
     state = model.state
-    if state.expansion is not None:
-        terms = state.expansion.own_terms(state.schema.columns.size)
-        weights = np.where(terms[:, None] >= 0, predictor.weights[terms], 0.0)
-        for block, own in state.expansion.spans():
-            if isinstance(block.basis, Plain):
-                weights[block.inputs] = predictor.weights[own] * block.basis.gain[:, None]
-        return weights
-    return (
-        predictor.weights
-        if state.scaler is None
-        else predictor.weights / state.scaler.by_column(state.schema)[1][:, None]
-    )
+    if state.scaler is not None:
+        return predictor.weights / state.scaler.by_column(state.schema)[1][:, None]
+    if state.expansion is None:
+        return predictor.weights
+    weights = np.zeros((state.schema.columns.size, state.outputs))
+    weights[state.expansion.bypass(len(weights))] = predictor.weights[state.expansion.basis_width :]
+    for block, terms in state.expansion.spans():
+        if isinstance(block.basis, Plain):
+            weights[block.inputs] = predictor.weights[terms] * block.basis.gain[:, None]
+    return weights
 
 
-def _basis_part(sources: Sources, block: BasisBlock, own: Linear) -> Part:
+def _basis_part(sources: Sources, block: BasisBlock, own: Linear) -> Probed:
     return Probed(sources, block.inputs, lambda x: own.scores(block.basis.expand(x)), block.basis.active)
 
 

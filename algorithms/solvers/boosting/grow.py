@@ -81,7 +81,8 @@ def grow(task: Task, x: Terms, groups: Groups, effort: Effort, rng: np.random.Ge
         inputs = binned(chosen.u)
         return chosen, inputs, _trial(task, chosen.u, inputs, effort, rng) if bends and chosen.u.size else None
 
-    line, (chosen, inputs, trial) = both(straight, prepare)
+    line, prepared = both(straight, prepare)
+    chosen, inputs, trial = prepared
     line_scores = task.held_out(line.scores)
     growth = Growth(_straight(task, chosen, line, 1.0), line_scores, [line.loss], line_scores, task.constant)
     if trial and (not task.family.classifies or 2 * line.loss * task.held >= _LEAST_DEVIANCE):

@@ -5,10 +5,10 @@ better conditioned. `to_sent` multiplies them out.
 """
 
 import functools
-import itertools
 import math
 from collections.abc import Callable, Sequence
 from fractions import Fraction
+from itertools import combinations_with_replacement
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -86,11 +86,8 @@ class Polynomial(Basis, tag="polynomial"):
     def names(self, inputs: Sequence[str]) -> list[str]:
         inputs = operands(inputs)
         return [
-            "*".join(
-                inputs[i] + (f"^{factors.count(i)}" if factors.count(i) > 1 else "") for i in dict.fromkeys(factors)
-            )
-            for degree in range(1, self.degree + 1)
-            for factors in itertools.combinations_with_replacement(range(len(inputs)), degree)
+            "*".join(inputs[i] + (f"^{each.count(i)}" if each.count(i) > 1 else "") for i in dict.fromkeys(each))
+            for each in _factors(len(inputs), self.degree)[1:]
         ]
 
     def check(self, inputs: int) -> None:
@@ -148,20 +145,25 @@ def _last_factors(inputs: int, degree: int) -> Ints:
     return np.concatenate(levels).astype(np.int32)
 
 
+def _factors(inputs: int, degree: int) -> list[tuple[int, ...]]:
+    """The inputs that each monomial multiplies, the constant first."""
+    return [each for size in range(degree + 1) for each in combinations_with_replacement(range(inputs), size)]
+
+
+@functools.lru_cache(maxsize=8)
+def _products(inputs: int, degree: int) -> Ints:
+    """Inputs × monomials below `degree`: the position of the two multiplied."""
+    position = {factors: at for at, factors in enumerate(_factors(inputs, degree))}
+    lower = _factors(inputs, degree - 1)
+    return np.array([[position[tuple(sorted((*each, i)))] for each in lower] for i in range(inputs)], np.int32)
+
+
 def _by_power(inputs: int, degree: int, i: int) -> list[Array]:
     """The monomials' positions, by their power of input i. Each list is input i times the start of the one before."""
-    last = _last_factors(inputs, degree)
-    counts = inputs - last
-    origin = np.cumsum(counts) + 1 - inputs  # Monomial k times a later input j is at origin[k] + j.
-    times = origin + i
-    for level in range(1, degree):
-        parents = np.arange(_count(inputs, level - 2) + 1 if level > 1 else 0, _count(inputs, level - 1) + 1)
-        here = np.arange(parents[-1] + 1, _count(inputs, level) + 1)
-        through_parent = origin[np.repeat(times[parents], counts[parents])] + last[here]
-        times[here] = np.where(i < last[here], through_parent, times[here])
-    powers = [np.setdiff1d(np.arange(len(last)), times, assume_unique=True)]
+    times = _products(inputs, degree)[i]
+    powers = [np.delete(np.arange(len(times)), times[times < len(times)])]
     for _ in range(degree):
-        powers.append(times[powers[-1][powers[-1] < len(last)]])
+        powers.append(times[powers[-1][powers[-1] < len(times)]])
     return powers
 
 
