@@ -29,6 +29,8 @@ _HANDFUL, _FEW = 5, 12
 handful of weights whenever they are determined, and for a few given the rows below."""
 _ROWS_FOR_FEW, _DEVIANCE_FOR_FEW = 2, 10
 """For each weight. The second is near the usual rule of events per variable (Peduzzi et al., 1996)."""
+_TRUTH_TABLE = 8
+"""Rows, as for three inputs. Leaving one of so few out changes the problem, and would have the fit ignore them all."""
 _NOISE_FREE = 1e-12
 """A loss below this share of the targets' own is rounding."""
 _WEAK = 0.1
@@ -80,12 +82,15 @@ def by_default(fitter: Fitter, design: Design, family: Family, bias: bool, penal
         if _evidence(solution, design, family) >= _AMPLE * terms * outputs:
             return _explained(Chosen(solution, light), design, separable)
     curve = fitter.curve(penalty)
+    if design.rows < _ROWS_FOR_FEW * terms:
+        # A fit that can nearly match the rows predicts those left out well by luck too often.
+        curve = curve.credible()
+        exact = exact if curve.loss[0] <= _WORTHWHILE * curve.unpenalised else None
     if exact is not None and curve.unpenalised <= _WORTHWHILE * curve.loss.min():
         comparable = _evidence(exact, design, family) >= _COMPARABLE * rank * outputs
         if comparable or not family.classifies:
             return Chosen(exact, penalty)
-    # Leaving one of a handful of rows out changes the problem, and would have the fit ignore them all.
-    tiny = family.classifies and separable and terms <= _FEW and design.rows < _AMPLE
+    tiny = family.classifies and separable and terms <= _FEW and design.rows <= _TRUTH_TABLE
     penalty = penalty._replace(l2=min(curve.best, _WEAK / design.rows if tiny else np.inf))
     return _explained(Chosen(fitter.solve(penalty), penalty, curve), design, separable)
 

@@ -10,6 +10,9 @@ from algorithms.numerics.errors import Notice
 from algorithms.objectives.penalty import Penalty
 from algorithms.predictors.linear import Linear, Predictor, Spread
 
+_BELOW_LIKELIEST = 0.5
+"""The likeliest penalty runs a little high, so this share of it is still credible."""
+
 
 @dataclass
 class Solution:
@@ -35,6 +38,13 @@ class Curve(NamedTuple):
     loss: Floats
     unpenalised: float = np.inf
     """The loss with no penalty, where it is known."""
+    likeliest: float = 0.0
+    """The penalty of greatest Bayesian evidence (MacKay, 1992), where it is known."""
+
+    def credible(self) -> "Curve":
+        """Without the penalties far below the likeliest, which leave-one-out flatters."""
+        kept = self.values >= min(_BELOW_LIKELIEST * self.likeliest, self.values[-1])
+        return self._replace(values=self.values[kept], loss=self.loss[kept])
 
     @property
     def best(self) -> float:

@@ -43,8 +43,6 @@ _FACTORS = np.r_[1e-4, np.logspace(-1.5, 1.5, 13)]
 """The first stands for no penalty. The rest go as far from a fit as its quadratic model is a guide."""
 _NEAR = 6.0
 """Within this factor of a fit's own penalty, the guide is good enough to end on."""
-_BELOW_EVIDENCE = 0.5
-"""A classifier's penalty is at least this share of the one with the most evidence, which runs a little high."""
 _MAX_ROUNDS = 8
 _LEAST_ROWS_WORTH = 1e-3
 """The least penalty, in rows. Classes with a clear gap between them would have it fall for ever."""
@@ -106,9 +104,9 @@ class Irls:
             point = objective.at(objective.theta(line), hessian=True)
             loss, evidence, thetas = leave_one_out(objective, point, _FACTORS)
             unpenalised = float(loss[0]) if exact else unpenalised
-            least = _FACTORS[1 + evidence[1:].argmax()] * _BELOW_EVIDENCE if spec.loss_family.classifies else 0.0
-            allowed = np.clip(max(least, _LEAST_ROWS_WORTH * one_row / l2), *_FACTORS[[1, -1]]) <= _FACTORS
-            curve = Curve(l2 * _FACTORS[allowed], loss[allowed], unpenalised)
+            likeliest = l2 * _FACTORS[1 + evidence[1:].argmax()] if spec.loss_family.classifies else 0.0
+            allowed = np.clip(_LEAST_ROWS_WORTH * one_row / l2, *_FACTORS[[1, -1]]) <= _FACTORS
+            curve = Curve(l2 * _FACTORS[allowed], loss[allowed], unpenalised, likeliest).credible()
             factor, l2 = curve.best / l2, curve.best
             self._last = _Earlier(objective.linear(thetas[np.abs(_FACTORS / factor - 1).argmin()]), point.pairs, l2)
             if 1 / _NEAR < factor < _NEAR:

@@ -89,8 +89,7 @@ class LeastSquares:
             roughly = functools.partial(WideLeastSquares, bias=bias, tolerance=_COMPARED)
             return cross_validation.l2_curve(roughly, design, self.spec, penalty)
         summary, solved, *_ = self._factor(Penalty())
-        l2, loss = leave_one_out(design, summary, penalty.scale_by_term(design.width), solved.factor.shape[1], bias)
-        return Curve(l2, loss, float(loss[0]))
+        return leave_one_out(design, summary, penalty.scale_by_term(design.width), solved.factor.shape[1], bias)
 
     def _factor(self, penalty: Penalty) -> _Factored:
         design, bias = self.design, self.spec.bias

@@ -3,6 +3,8 @@
 Let the centred terms, over their scales, have the covariance V·diag(s²)·Vᵀ, and u = (φ − mean)·V. Under l2 a row's
 leverage is h = share·(1 + Σ u²/(s² + l2)), for its share of the weight, and its residual when left out is residual/(1 −
 h). The training loss needs no rows, so on large data only what leaving out adds to it comes from a sample.
+
+The evidence for a penalty needs no rows either. Its logarithm is half of Σ log(l2/(s² + l2)) − dof·log(the objective).
 """
 
 import functools
@@ -15,8 +17,10 @@ from algorithms.numerics.limits import MAX_MAGNITUDE
 from algorithms.numerics.triangular import column_squares
 from algorithms.predictors.linear import Linear
 from algorithms.solvers.design import Block, Design, scatter
+from algorithms.solvers.solution import Curve
 from algorithms.solvers.summaries import Summary
 
+_TINY = 1e-300
 _PER_DECADE, _MOST = 5, 80
 _PIECE_VALUES = 1 << 17
 """Rows go in pieces that stay in the cache."""
@@ -24,8 +28,8 @@ _JUDGED_SHARE, _LEAST_JUDGED = 0.2, 5_000
 """The sample, which then costs less than the scatter matrix did."""
 
 
-def leave_one_out(design: Design, summary: Summary, scales: Floats, rank: int, bias: bool) -> tuple[Floats, Floats]:
-    """Values of l2, and the mean loss at each. `summary` holds a root; without a bias, an uncentred one."""
+def leave_one_out(design: Design, summary: Summary, scales: Floats, rank: int, bias: bool) -> Curve:
+    """`summary` holds a root; without a bias, an uncentred one."""
     width, root = design.width, summary.scatter / np.sqrt(summary.weight)
     terms, targets = root[:, :width] / scales, root[:, width:]
     # An SVD keeps the digits of columns in small units best when they come last.
@@ -42,12 +46,15 @@ def leave_one_out(design: Design, summary: Summary, scales: Floats, rank: int, b
     judged = min(1.0, max(_JUDGED_SHARE, _LEAST_JUDGED / design.rows))
     losses = functools.partial(_losses, project, gain, slopes, height, float(bias), summary.weight, judged)
     left_out, fitted = design.reduce(losses, operator.add)
+    explained, shrunk = np.square(along).sum(axis=1), l2 / norms / norms
+    unexplained = max(float(np.square(targets).sum() - explained.sum()), 0.0)
     if judged < 1:
-        explained = np.square(along).sum(axis=1)
-        unexplained = max(float(np.square(targets).sum() - explained.sum()), 0.0)
-        left_out = (unexplained + explained @ np.square(l2 / norms / norms)) * left_out / np.maximum(fitted, 1e-300)
+        left_out = (unexplained + explained @ np.square(shrunk)) * left_out / np.maximum(fitted, _TINY)
+    misfit = np.maximum(unexplained + explained @ shrunk, _TINY)
+    evidence = np.log(np.maximum(shrunk, _TINY)).sum(axis=0) - (design.rows - bias) * np.log(misfit)
     # Only row weights hundreds of orders apart overflow.
-    return l2, np.fmin(left_out / 2, 1e290)
+    loss = np.fmin(left_out / 2, 1e290)
+    return Curve(l2, loss, float(loss[0]), float(l2[evidence.argmax()]))
 
 
 def _grid(values: Floats) -> Floats:

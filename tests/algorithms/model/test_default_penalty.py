@@ -141,3 +141,25 @@ def test_approximate_leave_one_out_is_near_the_real_one(classes):
     chances = [oracle.fit(x[~row], y[~row]).predict_proba(x[row])[0] for row in left_out]
     found = leave_one_out(problem.objective, point, np.ones(1)).held_out
     assert found == pytest.approx([log_loss(y, chances)], rel=0.01)
+
+
+@pytest.mark.parametrize(("algorithm", "width"), [("linear_regression", 13), ("logistic_regression", 10)])
+def test_fifteen_rows_that_tell_little_are_not_much_worse_than_the_constant(algorithm, width):
+    ratios = []
+    for seed in range(30):
+        rng = np.random.default_rng(seed)
+        x = rng.normal(size=(315, width))
+        y = x[:, 0] + rng.logistic(size=len(x))
+        if algorithm == "linear_regression":
+            found = scores(fit(create(), records(x[:15]), y[:15]), records(x[15:]))[:, 0]
+            ratios.append(np.mean((found - y[15:]) ** 2) / np.mean((y[:15].mean() - y[15:]) ** 2))
+        else:
+            found = scores(fit(create(algorithm), records(x[:15]), (y[:15] > 0).tolist()), records(x[15:]))
+            ratios.append(log_loss(y[15:] > 0, probabilities(found)) / np.log(2))
+    assert np.mean(ratios) < 1.3
+
+
+def test_few_rows_with_slight_noise_stay_exact():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(30, 20))
+    assert codes(fit(create(), records(x), x.sum(axis=1) + 1e-3 * rng.normal(size=30))) == []
