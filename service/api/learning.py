@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from msgspec.structs import astuple
 
 from algorithms.data.rows import Rows
 from algorithms.model.inference import predictions_in
@@ -84,9 +85,8 @@ async def learn_rows(
     call: Call, model_id: str, record: Record, rows: Rows, include: Sequence[str], notices: list[Notice]
 ) -> dict[str, Any]:
     """Learn a small block whole, in one commit with whatever else is waiting."""
-    record, version, n_samples, outcomes, more = await call.service.store.submit(
-        model_id, Learn(record, rows, "weights" in include)
-    )
+    taught = await call.service.store.submit(model_id, Learn(record, rows, "weights" in include))
+    record, version, n_samples, outcomes, more = astuple(taught)
     count = len(outcomes)
     call.service.telemetry.rows_learned += count
     loss = outcomes.item(0) if count == 1 else float(outcomes[:, 0].mean())

@@ -16,6 +16,8 @@ from service.store.record import Record
 from service.threads import is_long
 
 JSON = (b"content-type", b"application/json")
+BYTES = "application/octet-stream"
+"""The only type of file that most generated clients know."""
 MAX_WARNINGS = 32
 STEP_VALUES = 1 << 16
 """Making Python numbers holds the GIL, so it is done for about this many at a time."""

@@ -8,8 +8,6 @@ from typing import Generic, Protocol, TypeVar
 
 from msgspec.structs import replace
 
-from algorithms.data.rows import Rows
-from algorithms.model.learning import Learned
 from algorithms.model.model import Model
 from algorithms.numerics.errors import Conflict, LimitExceeded, NotFound
 from service.settings import Settings
@@ -93,11 +91,8 @@ class Draft:
         self.head = Head(record.uid, record)
         self.steps += steps
 
-    def step(self, step: Step, versions: int = 1) -> Learned | None:
-        record = self.record
-        record, learned = record.after(step, record.version + versions)
-        self.advance(record, (step,))
-        return learned
+    def step(self, step: Step) -> None:
+        self.advance(self.record.after(step, self.record.version + 1)[0], (step,))
 
     def replace(self, record: Record | None) -> None:
         if record is None:
@@ -138,34 +133,34 @@ class Draft:
 
     def write(self) -> tuple[Write, Head]:
         """What to journal, and the head once that is done."""
-        write, head = self._write()
         if self.fit_start >= 0 and (steps := self.taught()):
             taught = self.record.taught
             if taught - self.fit_start <= self.settings.max_during_fit:
                 self.put(DURING_FIT, str(taught), body=files.seal(steps))
+        base, head, record = self.base, self.head, self.head.record
+        version = record.version if record else -1
+        write = Write(self.id, base.uid, head.uid, version, None, None, self.items, self.keep, self.frees)
+        if record is not None and (self.whole or self.steps):
+            write.entry, entry_bytes = self._entry(record)
+            if write.entry is not None:
+                head = Head(record.uid, record, "", base.snapshot_bytes, entry_bytes)
+            else:
+                write.snapshot, record = snapshot(record)
+                head = Head(record.uid, record, "", len(write.snapshot))
         return write, head if head.fit_start == self.fit_start else replace(head, fit_start=self.fit_start)
 
-    def _write(self) -> tuple[Write, Head]:
-        base, record = self.base, self.head.record
-        follows = base.record.version if base.record else -1
-        version = record.version if record else -1
-        write = Write(self.id, base.uid, self.head.uid, version, None, None, self.items, self.keep, self.frees)
-        if record is None or not (self.whole or self.steps):
-            return write, self.head
-        room = math.inf if self.frees else max(base.snapshot_bytes, MIN_ENTRY_BYTES) - base.entry_bytes
-        blocks = [step.rows for step in self.steps if step.rows is not None]
+    def _entry(self, record: Record) -> tuple[bytes | None, int]:
+        """The steps as an entry, and the bytes that all entries then count for. None if it is time for a snapshot."""
+        base, before = self.base, self.base.record
+        if before is None or self.whole or base.inherited or not (self.frees or _is_repeatable(before, record)):
+            return None, 0
+        most = math.inf if self.frees else max(base.snapshot_bytes, MIN_ENTRY_BYTES)
         # Where a row is far more work than it is bytes, that counts too, so that a replay is never long.
-        work = 0 if base.snapshot_bytes < MIN_ENTRY_BYTES else _replay_bytes(record, blocks)
-        repeatable = base.record is not None and (self.frees or _is_repeatable(base.record, record))
-        if repeatable and not (self.whole or base.inherited) and work + sum([8 * rows.cells for rows in blocks]) < room:
-            write.entry = files.seal(files.Entry(follows, record.model.config.rule.revision, self.steps))
-            if len(write.entry) < room:
-                return write, Head(
-                    record.uid, record, "", base.snapshot_bytes, base.entry_bytes + work + len(write.entry)
-                )
-        write.entry = None
-        write.snapshot, record = snapshot(record)
-        return write, Head(record.uid, record, "", len(write.snapshot))
+        used = base.entry_bytes + (0 if base.snapshot_bytes < MIN_ENTRY_BYTES else _replay_bytes(record, self.steps))
+        if used + record.taught - before.taught >= most:
+            return None, 0
+        entry = files.seal(files.Entry(before.version, record.model.config.rule.revision, self.steps))
+        return entry if base.entry_bytes + len(entry) < most else None, used + len(entry)
 
 
 def _goes_on(seen: Record, record: Record) -> bool:
@@ -201,7 +196,8 @@ def _turns(model: Model) -> tuple[int, int]:
     return model.state.grown, model.state.schema.buckets
 
 
-def _replay_bytes(record: Record, blocks: list[Rows]) -> int:
+def _replay_bytes(record: Record, steps: list[Step]) -> int:
+    blocks = [step.rows for step in steps if step.rows is not None]
     work = sum(map(record.learning_work, blocks)) + _BLOCK_WORK * len(blocks)
     return int(work / _WORK_A_BYTE) if work < math.inf else 0
 

@@ -1,7 +1,9 @@
 """Learning a request's rows whole, and those of several waiting requests as one block."""
 
 from collections.abc import Hashable
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
+
+from msgspec import Struct
 
 from algorithms.data.merge import layout, merge
 from algorithms.data.rows import Rows
@@ -11,7 +13,7 @@ from service.store.draft import Change, Draft
 from service.store.record import Record, Step
 
 
-class Taught(NamedTuple):
+class Taught(Struct):
     record: Record
     """After the block that the rows were in."""
     version: int
@@ -36,10 +38,10 @@ class Learn(Change[Taught]):
         return shape and (shape, id(self.seen.model.config))
 
     def apply(self, draft: Draft) -> Taught:
-        draft.same_model(self.seen)
-        learned = draft.step(Step(self.rows))
+        before, step = draft.same_model(self.seen), Step(self.rows)
+        record, learned = before.after(step, before.version + 1)
         assert learned is not None
-        record = draft.record
+        draft.advance(record, (step,))
         return Taught(record, record.version, learned.model.state.rows, learned.outcomes, learned.notices)
 
 

@@ -14,9 +14,10 @@ import threading
 import time
 from collections.abc import Coroutine, Hashable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
-from msgspec.structs import replace
+from msgspec import Struct
+from msgspec.structs import astuple, replace
 
 from algorithms.numerics.errors import Conflict, LimitExceeded, Unavailable, VermisError
 from service import logs
@@ -71,14 +72,14 @@ class Slot:
         """Tells apart the head whose bytes `size` gives."""
 
 
-class _Prepared(NamedTuple):
+class _Prepared(Struct):
     slot: Slot
     waiting: _Waiting
     results: list[Any]
     """For each change, what it returned or raised."""
     write: Write
     head: Head
-    postponed: _Waiting = []  # noqa: RUF012
+    postponed: _Waiting = []
 
 
 class _Refresh(Change[None]):
@@ -231,8 +232,8 @@ class Store:
             else:
                 self._stage(self._prepare(slot, waiting))
         if self.cut_off:
-            for slot, waiting, *_ in self._prepared:
-                self._finish(slot, waiting, _for_each(cut_off(), waiting))
+            for each in self._prepared:
+                self._finish(each.slot, each.waiting, _for_each(cut_off(), each.waiting))
             self._prepared = []
         elif self._prepared and not self._committing:
             prepared, self._prepared, self._committing = self._prepared, [], True
@@ -280,7 +281,7 @@ class Store:
         if len(changes) > 1 and any(frees := [change.frees for change in changes]):
             count = max(frees.index(True), 1)
             first = self._prepare(slot, waiting[:count])
-            return first._replace(postponed=first.postponed + waiting[count:])
+            return replace(first, postponed=first.postponed + waiting[count:])
         draft = Draft(slot.id, slot.head, self)
         draft.frees = changes[0].frees
         try:
@@ -289,12 +290,12 @@ class Store:
         except Exception as error:
             if len(waiting) > 1:
                 # Whose fault it is shows only when they go one at a time.
-                return self._prepare(slot, waiting[:1])._replace(postponed=waiting[1:])
+                return replace(self._prepare(slot, waiting[:1]), postponed=waiting[1:])
             unchanged = Draft(slot.id, slot.head, self)
             return _Prepared(slot, waiting, _for_each(error, waiting), *unchanged.write())
 
     def _stage(self, prepared: _Prepared) -> None:
-        slot, waiting, results, write, head, postponed = prepared
+        slot, waiting, results, write, head, postponed = astuple(prepared)
         slot.queue[:0] = postponed
         changed = head is not slot.head or bool(write.items)
         if self._shared:
@@ -304,7 +305,7 @@ class Store:
             write.patience = min(_LEAST_PATIENCE + 2e-9 * max(now - slot.since, 0), _MOST_PATIENCE)
             write.stamp = slot.head.stamp
             write.new_stamp = write.stamp + changed if write.uid == write.new_uid else 0
-            self._prepared.append(prepared._replace(head=replace(head, stamp=write.new_stamp)))
+            self._prepared.append(replace(prepared, head=replace(head, stamp=write.new_stamp)))
         elif changed:
             self._prepared.append(prepared)
         else:
@@ -327,7 +328,7 @@ class Store:
             )
         else:
             self.commits += 1
-        for slot, waiting, results, write, head, _ in prepared:
+        for slot, waiting, results, write, head, _ in map(astuple, prepared):
             if isinstance(outcome, Exception):
                 # A commit that fails at its last step may yet have happened.
                 slot.behind = True

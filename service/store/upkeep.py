@@ -23,6 +23,8 @@ _LONGEST_FIT = 86_400.0
 """Seconds after which a mark is taken for that of a fit which died."""
 _OTHERS_FIRST = 2_000_000_000
 """Nanoseconds for which a replica leaves the windows of a model that it does not hold to those that do."""
+_PAUSE_A_MODEL, _PAUSE_A_CHANGE = 1e-4, 1e-3
+"""Seconds between rounds of measuring, so that those take about 1% of the time. Changes add a second at most."""
 _SLICE = 0.002
 """Seconds of measuring between turns of the event loop."""
 
@@ -35,10 +37,10 @@ async def run(store: Store) -> None:
 
 async def _keep_budget(store: Store) -> None:
     while True:
-        await measure(store)
+        changed = await measure(store)
         store.now = time.monotonic()
         evict(store)
-        await asyncio.sleep(max(_TICK, len(store.slots) / 10_000))
+        await asyncio.sleep(max(_TICK, _PAUSE_A_MODEL * len(store.slots), min(_PAUSE_A_CHANGE * changed, 1.0)))
 
 
 async def _keep_expiring(store: Store) -> None:
@@ -103,17 +105,20 @@ async def expire(store: Store) -> None:
                 await off_loop(store.journal.expire, kind, int(max(time.time_ns() - age * 1e9, 0)))
 
 
-async def measure(store: Store) -> None:
-    pause = time.monotonic() + _SLICE
+async def measure(store: Store) -> int:
+    """Bring the slots' sizes up to date, and count those that had changed."""
+    pause, changed = time.monotonic() + _SLICE, 0
     for slot in list(store.slots.values()):
         head = slot.head
         if (which := (head.uid, head.record and head.record.version, head.snapshot_bytes)) != slot.measured:
             if (shape := sizes.shape(head)) not in store.sizes:
                 store.sizes[shape] = sizes.measure(head)
             slot.measured, slot.size = which, store.sizes[shape]
+            changed += 1
         if time.monotonic() > pause:
             await asyncio.sleep(0)
             pause = time.monotonic() + _SLICE
+    return changed
 
 
 def resident_bytes(store: Store) -> int:

@@ -17,7 +17,7 @@ from service.api.call import Call
 from service.api.inference import request, tensors
 from service.api.inference.request import Output, OutputParameters, Parameters, Request
 from service.api.reading import reading_for
-from service.api.replies import Reply, encode, with_warnings
+from service.api.replies import BYTES, Reply, encode, with_warnings
 from service.formats.reading import quote
 from service.store.record import Record
 from service.threads import off_loop
@@ -25,7 +25,6 @@ from service.threads import off_loop
 T = TypeVar("T")
 
 JSON_LENGTH = b"inference-header-content-length"
-BINARY = "application/octet-stream"
 _FEW_BYTES, _FEW_VALUES = 1 << 16, 1 << 13
 """Up to these, reading a request stays on the event loop."""
 
@@ -103,6 +102,6 @@ def _reply(heading: dict[str, Any], answers: Answers, wanted: dict[str, bool]) -
     head = encode(content)
     if not any(wanted.values()):
         return Reply(head)
-    response = Reply(b"".join([head, *(data for _, data in written)]), 200, (b"content-type", BINARY.encode()))
+    response = Reply(b"".join([head, *(data for _, data in written)]), 200, (b"content-type", BYTES.encode()))
     response.raw_headers.append((JSON_LENGTH, b"%d" % len(head)))
     return response

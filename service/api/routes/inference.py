@@ -10,7 +10,7 @@ from service.api import documenting
 from service.api.call import Call, Reader
 from service.api.inference import schemas, serving
 from service.api.queries import ModelId
-from service.api.replies import Reply, reply
+from service.api.replies import BYTES, Reply, reply
 from service.api.routes import health
 from service.threads import off_loop
 
@@ -20,8 +20,8 @@ Version = Annotated[int, Path(ge=0, description="It must be the model's present 
 _MODEL, _VERSION = "/models/{model_id}", "/models/{model_id}/versions/{version}"
 _INFER: dict[str, Any] = {
     "response_model": schemas.Inference,
-    "responses": {200: {"content": {serving.BINARY: documenting.BINARY}}},
-    "openapi_extra": documenting.body({"application/json": schemas.REQUEST, serving.BINARY: documenting.BINARY}),
+    "responses": {200: {"content": {BYTES: documenting.BINARY}}},
+    "openapi_extra": documenting.body({"application/json": schemas.REQUEST, BYTES: documenting.BINARY}),
 }
 
 

@@ -13,7 +13,7 @@ from service.api import schemas
 from service.api.call import Call, Reader, Writer
 from service.api.documenting import BINARY, body, example
 from service.api.queries import NAME, CheckpointName, ExportQuery, ImportQuery, ModelId
-from service.api.replies import preferred, reply
+from service.api.replies import BYTES, preferred, reply
 from service.api.routes.models import placed
 from service.store import files, fits, versions
 from service.store.draft import Change, existing
@@ -22,8 +22,6 @@ from service.threads import off_loop
 
 router = APIRouter(prefix="/v1/models/{model_id}", tags=["Versions"])
 
-_BYTES = "application/octet-stream"
-"""The only type of file that most generated clients know."""
 _NewId = Annotated[str, Path(pattern=NAME, examples=["demo-imported"])]
 
 
@@ -97,7 +95,7 @@ async def clone(call: Writer, model_id: ModelId, request: Clone) -> Response:
 @router.get(
     "/export",
     response_class=Response,
-    responses={200: {"content": dict.fromkeys((files.MEDIA_TYPE, onnx_export.MEDIA_TYPE, _BYTES), BINARY)}},
+    responses={200: {"content": dict.fromkeys((files.MEDIA_TYPE, onnx_export.MEDIA_TYPE, BYTES), BINARY)}},
 )
 async def export(call: Writer, model_id: ModelId, query: Annotated[ExportQuery, Query()]) -> Response:
     """The whole model as one portable file, without pending rows and challengers; or as ONNX, for inference."""
@@ -107,7 +105,7 @@ async def export(call: Writer, model_id: ModelId, query: Annotated[ExportQuery, 
     else:
         alone = replace(record, challengers={})
         content, media_type = await off_loop(lambda: files.dump(alone, sample=query.sample)), files.MEDIA_TYPE
-    media_type = preferred(call.header(b"accept"), (media_type, _BYTES)) or media_type
+    media_type = preferred(call.header(b"accept"), (media_type, BYTES)) or media_type
     disposition = f'attachment; filename="{model_id}.{query.format}"'
     return Response(content, media_type=media_type, headers={"content-disposition": disposition})
 
@@ -117,7 +115,7 @@ async def export(call: Writer, model_id: ModelId, query: Annotated[ExportQuery, 
     status_code=201,
     response_model=schemas.Summary,
     responses={200: {"model": schemas.Summary, "description": "An existing model was replaced."}},
-    openapi_extra=body({_BYTES: BINARY}),
+    openapi_extra=body({BYTES: BINARY}),
 )
 async def import_model(call: Writer, model_id: _NewId, query: Annotated[ImportQuery, Query()]) -> Response:
     """Take in a file that `export` wrote. Learning goes on from it exactly."""
