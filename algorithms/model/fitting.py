@@ -102,46 +102,41 @@ def fit(config: Config, parts: Partitions[Part], fold: Fold | None = None) -> Mo
         return Model(config, state, solution.predictor)
     if "support" in solution.statistics:
         solution.statistics["support"] = as_sent(solution.statistics["support"])
-    predictor = solution.predictor
+    state.l2 = penalty.l2 if spec.penalty is None and not spec.grows else None
+    state.notices = notices + solution.notices
+    model = Model(shared_config(spec, limits, state.l2), state)
+    _record(model, design, solution, penalty)
+    if spec.keep_sample:
+        _keep_samples(model, columns, design)
+    return model
+
+
+def _record(model: Model, design: Design, solution: Solution, penalty: Penalty) -> None:
+    """From a last pass over the rows, set the fit's report and what `learn` will carry on from."""
+    state, family, predictor = model.state, model.config.family, solution.predictor
     assert isinstance(predictor, catalog.StoredPredictor)
-    # Where the terms are the numbers and indicators as they were surveyed, their moments are known already.
-    known = state.schema.plain or not (state.schema.loose or any(state.schema.gaps.values()))
-    known = known and not (state.scaler or state.expansion or len(importance))
+    # Where the terms are the numbers as they were surveyed, their moments are known already.
+    known = state.schema.plain and not (state.scaler or state.expansion or model.config.weighs_classes)
     tally, bins, table = design.reduce(
-        partial(_assess, config.family, state.size, predictor, not known), partial(_merge, config.family)
+        partial(_assess, family, state.size, predictor, not known), partial(_merge, family)
     )
-    mean, deviation = state.schema.column_moments() if known else (moments.mean(table), moments.deviation(table))
     targets = tallies.fields(tally).targets if state.classes is None else moments.blank(0)
     _, weight, loss = tallies.fields(tally).totals.tolist()
-    solution.carry |= penalties.carried(penalty, state, weight) if spec.is_glm else {}
-    state.fitted = StoredFitted(
-        predictor,
-        weight,
-        mean,
-        deviation,
-        state.numeric_terms(),
-        moments.mean(targets),
-        moments.deviation(targets),
-        solution.held_out_loss or loss / weight,
-        solution.carry,
-        weight / design.rows,
-    )
+    carry = solution.carry | (penalties.carried(penalty, state, weight) if model.spec.is_glm else {})
+    described = state.described(state.schema.moments if known else table, targets)
+    loss = solution.held_out_loss or loss / weight
+    state.fitted = StoredFitted(predictor, weight, *described, loss, carry, weight / design.rows)
+
     trace = [float(loss) for loss in solution.loss_trace]
     if len(trace) > MAX_TRACE:
         trace = [trace[index] for index in np.linspace(0, len(trace) - 1, MAX_TRACE, dtype=int)]
-    metrics = Model(config, state).scoring.report(tally, histogram.rankings(config.family, bins))
+    metrics = model.scoring.report(tally, histogram.rankings(family, bins))
     state.report = FitReport(trace, bool(solution.converged), solution.statistics, metrics)
-    state.notices = notices + solution.notices
-    state.l2 = penalty.l2 if spec.penalty is None and not spec.grows else None
-    if spec.keep_sample:
-        _keep_samples(spec, state, columns, design)
-    model = Model(shared_config(spec, limits, state.l2), state)
     if state.classes is not None and isinstance(predictor, Linear) and (spread := predictor.spread) is not None:
         # A classifier has no intervals, and its covariance would be nearly all that is stored of it.
         errors = standard_errors(model, predictor, spread)
         if errors is not None and np.isfinite(errors).all():
             predictor.spread = Spread(np.empty((1, design.width + 1, 0)), spread.noise, spread.dof, errors)
-    return model
 
 
 def _solve(config: Config, state: ModelState, columns: Design, fold: Fold | None) -> tuple[Solution, Penalty, Design]:
@@ -154,10 +149,8 @@ def _solve(config: Config, state: ModelState, columns: Design, fold: Fold | None
     rates = state.named_rates(config.rates, spec.rate) if config.rates else NO_FLOATS
     penalty, implied = penalties.penalty_of(config, state, columns), penalties.implied_terms(config, state)
     loan = fold and _loan(state, fold)
-    solution, penalty, *_ = catalog.solve(
-        spec, catalog.Job(design, penalty, rates, implied, loan, state.own_penalties())
-    )
-    return solution, penalty, design
+    chosen = catalog.solve(spec, catalog.Job(design, penalty, rates, implied, loan, state.own_penalties()))
+    return chosen.solution, chosen.penalty, design
 
 
 def _loan(state: ModelState, fold: Fold) -> Loan:
@@ -306,12 +299,12 @@ def _merge(family: Family, left: tuple[Floats, ...], right: tuple[Floats, ...]) 
     return tallies.merge(family, left[0], right[0]), left[1] + right[1], moments.merge(left[2], right[2])
 
 
-def _keep_samples(spec: Spec, state: ModelState, columns: Design, design: Design) -> None:
-    assert state.fitted is not None
+def _keep_samples(model: Model, columns: Design, design: Design) -> None:
+    spec, state = model.spec, model.state
     if sample.is_kept(spec, state.schema):
         block = columns.sample(sample.SIZE)
         shift, scale = state.scaler.by_column(state.schema) if state.scaler else (0, 1)
         state.sample = np.hstack([block.x * scale + shift, block.y])[: sample.SIZE]
     if state.classes is None:
         block = design.sample(sample.SIZE)
-        state.residuals = np.hstack([block.y, spec.loss_family.link.mean(state.fitted.predictor.scores(block.x))])
+        state.residuals = np.hstack([block.y, model.config.family.link.mean(model.predictor.scores(block.x))])

@@ -1,12 +1,12 @@
 """The `auto` basis under `fit`: it is grown from the rows in place of a solver's run, and its terms get weight 1."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from algorithms.data.schema import Schema
-from algorithms.metrics import histogram, tallies
 from algorithms.model import kept_rows
 from algorithms.model.config import Config
 from algorithms.model.kept_rows import KeptRows
@@ -58,11 +58,8 @@ def fit(config: Config, state: ModelState, columns: Design) -> tuple[Solution, D
     growth = grown(config, state, block, order, edges, plan.effort, rng, columns)
     state.expansion = Expansion([BasisBlock(growth.generation, np.arange(columns.width, dtype=np.int32))])
     weights = np.eye(state.width(), state.outputs)
-    judged = block.take(order[: edges[-1]])
-    held_out = {
-        "auto": _metrics(config, state, judged, growth.held_scores),
-        "linear": _metrics(config, state, judged, growth.line_scores),
-    }
+    judged = partial(Model(config, state).metrics, block.take(order[: edges[-1]]))
+    held_out = {"auto": judged(growth.held_scores), "linear": judged(growth.line_scores)}
     predictor = Linear(np.zeros(len(weights)), weights, np.zeros(state.outputs))
     entries = columns.entries + columns.rows * state.outputs
     design = replace(columns, width=len(weights), entries=entries, expand=state.expansion.expand)
@@ -90,11 +87,6 @@ def grown(
     growth = grow(task, block.x[order], _groups(state.schema), effort, rng)
     growth.generation.rows = state.rows
     return growth
-
-
-def _metrics(config: Config, state: ModelState, rows: Block, scores: Floats) -> dict[str, Any]:
-    tally, bins = tallies.of_scores(config.family, state.size, rows.y, scores, rows.weight)
-    return Model(config, state).scoring.report(tally, histogram.rankings(config.family, bins))
 
 
 def _groups(schema: Schema) -> Groups:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from algorithms.data import encoding
 from algorithms.data.classes import new_classes
 from algorithms.data.rows import Rows
 from algorithms.data.schema import declared_columns
+from algorithms.metrics import histogram, tallies
 from algorithms.metrics.report import Scoring
 from algorithms.model import composing
 from algorithms.model.config import Config, shared_config
@@ -23,7 +25,7 @@ from algorithms.objectives.family import Family
 from algorithms.predictors.linear import Linear, Predictor
 from algorithms.rules.fleet.state import Lines, Scored
 from algorithms.rules.online_state import check_size
-from algorithms.solvers.design import BLOCK_VALUES
+from algorithms.solvers.design import BLOCK_VALUES, Block
 from algorithms.specs.spec import Spec
 
 
@@ -60,6 +62,11 @@ class Model:
     def scoring(self) -> Scoring:
         classifier = self.config.classifier
         return Scoring(self.config.family, self.state.classes, classifier.positive if classifier else None)
+
+    def metrics(self, rows: Block, scores: Floats) -> dict[str, Any]:
+        """Of rows that have these scores."""
+        tally, bins = tallies.of_scores(self.config.family, self.state.size, rows.y, scores, rows.weight)
+        return self.scoring.report(tally, histogram.rankings(self.config.family, bins))
 
     @property
     def is_trained(self) -> bool:

@@ -204,5 +204,4 @@ def _fitted(state: ModelState, block: Block, predictor: Linear, rows: float, los
     own = [moments.measure(each.expand(some)) for each in state.expansion.blocks]
     table = np.hstack([*own, moments.measure(block.x)])
     targets = moments.measure(block.y, block.weight) if state.classes is None else moments.blank(0)
-    described = moments.mean(table), moments.deviation(table), state.numeric_terms()
-    return Fitted(predictor, rows, *described, moments.mean(targets), moments.deviation(targets), loss, {})
+    return Fitted(predictor, rows, *state.described(table, targets), loss, {})

@@ -17,6 +17,7 @@ from algorithms.metrics.progress import Progress
 from algorithms.model.catalog import StoredPredictor
 from algorithms.model.fleet.fleet import Fleet
 from algorithms.model.kept_rows import KeptRows, next_review
+from algorithms.numerics import moments
 from algorithms.numerics.arrays import NO_FLOATS, Floats, Ints
 from algorithms.numerics.errors import InvalidInput, Notice
 from algorithms.rules.online_state import OnlineState
@@ -104,6 +105,11 @@ class ModelState(Struct):
 
     def numeric_terms(self) -> Ints:
         return self.schema.numeric if self.expansion is None else self.expansion.numeric(self.schema.numeric)
+
+    def described(self, terms: Floats, targets: Floats) -> tuple[Floats, Floats, Ints, Floats, Floats]:
+        """The fields of a `Fitted` that follow from the `moments` of its terms and of its targets."""
+        of_targets = moments.mean(targets), moments.deviation(targets)
+        return moments.mean(terms), moments.deviation(terms), self.numeric_terms(), *of_targets
 
     def term_names(self) -> list[str]:
         columns = self.schema.columns.names()

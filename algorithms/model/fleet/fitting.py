@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from algorithms.data.rows import Coded
 from algorithms.data.survey import Part, on_rows
-from algorithms.metrics import histogram, tallies
 from algorithms.model.config import Config, shared_config
 from algorithms.model.fleet.fleet import Fleet
 from algorithms.model.fleet.keys import keyed
@@ -59,11 +58,7 @@ def fit(config: Config, state: ModelState, design: Design, keys: list[Coded], ke
         trace.append(total / float(whole.weights.sum()))
     members = fleet.find(column)
     fleet.lines, scores = fleet.lines.last_seen(members, np.add(kept, 1.0)), fleet.lines.score(members, whole.x).scores
-    tally, bins = tallies.of_scores(family, state.size, whole.y, scores, weight)
-    state.fleet, state.report = (
-        fleet,
-        FitReport(trace, True, {}, model.scoring.report(tally, histogram.rankings(family, bins))),
-    )
+    state.fleet, state.report = fleet, FitReport(trace, True, {}, model.metrics(whole, scores))
     return model
 
 
