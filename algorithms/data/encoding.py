@@ -20,19 +20,7 @@ from algorithms.data.rows import Coded, Rows, named
 from algorithms.data.schema import Schema
 from algorithms.data.sums import Cells
 from algorithms.numerics import moments
-from algorithms.numerics.arrays import (
-    NO_FLOATS,
-    NO_INDICES,
-    Array,
-    Floats,
-    Indices,
-    Ints,
-    OutIndices,
-    OutVector,
-    Terms,
-    Vector,
-)
-from algorithms.numerics.compiled import compiled_lean
+from algorithms.numerics.arrays import NO_FLOATS, NO_INDICES, Array, Floats, Ints, Terms
 from algorithms.numerics.errors import Notice, RowError
 from algorithms.numerics.limits import MAX_MAGNITUDE
 
@@ -61,32 +49,11 @@ class Encoded(NamedTuple):
             rows, columns, values = parts[0]
             indptr = np.searchsorted(rows, np.arange(count + 1, dtype=np.int32)).astype(np.int32)
             return csr_array((values, columns, indptr), (count, width))
-        # A counting sort by row, in which each row's start moves on until it is the next row's.
-        size, indptr = sum(len(part.rows) for part in parts), np.zeros(count + 2, np.int32)
-        columns, values = np.empty(size, np.int32), np.empty(size)
-        for part in parts:
-            _count(part.rows, indptr[2:])
-        np.cumsum(indptr, out=indptr)
-        for part in parts:
-            _place(*part, indptr[1:], columns, values)
-        return csr_array((values, columns, indptr[:-1]), (count, width))
-
-
-@compiled_lean
-def _count(rows: Indices, counts: OutIndices) -> None:
-    for at in range(len(rows)):
-        counts[np.uint64(rows[at])] += 1
-
-
-@compiled_lean
-def _place(
-    rows: Indices, columns: Indices, values: Vector, starts: OutIndices, out_columns: OutIndices, out_values: OutVector
-) -> None:
-    for at in range(len(rows)):
-        row = np.uint64(rows[at])
-        place = np.uint64(starts[row])
-        out_columns[place], out_values[place] = columns[at], values[at]
-        starts[row] += 1
+        rows, columns, values = map(np.concatenate, zip(*parts, strict=True))
+        cells = coo_array((values, (rows, columns)), (count, width))
+        # No two cells coincide, and this spares sorting each row to find out.
+        cells.has_canonical_format = True
+        return cells.tocsr()
 
 
 def encode(schema: Schema, spec: ColumnOptions, rows: Rows, notices: list[Notice] | None = None) -> Encoded:

@@ -5,6 +5,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.sparse import csr_array
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from algorithms.data import encoding, identifiers
@@ -39,6 +40,14 @@ def test_moments_merge_far_from_zero_and_pass_over_gaps():
     table = moments.merge(moments.measure(x[:70]), moments.measure(x[70:]))
     assert_allclose(moments.mean(table), np.nanmean(x, axis=0), rtol=1e-14)
     assert_allclose(moments.deviation(table), np.nanstd(x - 1e12, axis=0), rtol=1e-12)
+
+
+def test_sparse_terms_have_the_moments_of_their_dense_form():
+    x, weight = np.column_stack([X + 1e9, X * (NOISE > 1)[:, None], 0 * Y, 0 * Y + 0.1]), np.abs(NOISE)
+    sparse, dense = moments.measure(csr_array(x), weight), moments.measure(x, weight)
+    assert_allclose(moments.mean(sparse), np.average(x, axis=0, weights=weight), rtol=1e-12)
+    assert_allclose(moments.deviation(sparse), moments.deviation(dense), rtol=1e-12)
+    assert np.array_equal([moments.fields(sparse).low, moments.fields(sparse).high], [x.min(axis=0), x.max(axis=0)])
 
 
 @pytest.mark.parametrize("width", [1, 27])
