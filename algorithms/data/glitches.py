@@ -32,18 +32,20 @@ def is_code(value: float) -> bool:
 
 
 @compiled_lean
-def observe(x: Matrix, weight: Vector, before: Matrix, after: OutMatrix) -> tuple[bool, bool, bool]:
+def observe(x: Matrix, weight: Vector, before: Matrix, after: OutMatrix) -> tuple[bool, bool, bool, bool]:
     """Add the rows to `after`, which starts as a copy of `before`.
 
-    Returns whether they have a gap, a value that is far or too large, and a new extreme that `is_code`.
+    Returns whether they have a gap, a far value, one that is too large, and a new extreme that `is_code`.
     """
-    has_gaps, has_far, has_code = add_rows(after, x, weight) > 0, False, False
+    has_gaps = add_rows(after, x, weight) > 0
+    has_far = too_large = has_code = False
     old, new = fields(before), fields(after)
     for j in range(x.shape[1]):
-        has_far |= largest(after, j) > min(_FAR * largest(before, j), MAX_MAGNITUDE)
+        has_far |= largest(after, j) > _FAR * largest(before, j)
+        too_large |= largest(after, j) > MAX_MAGNITUDE
         has_code |= new.low[j] < old.low[j] and is_code(new.low[j])
         has_code |= new.high[j] > old.high[j] and is_code(new.high[j])
-    return has_gaps, has_far, has_code
+    return has_gaps, has_far, too_large, has_code
 
 
 def follow(

@@ -86,8 +86,8 @@ class Stream(Growth):
         """Add the numbers to the moments, and fill each gap with the mean before it. The same array, if it has none."""
         schema, before = self.schema, self.schema.moments
         schema.moments = before.copy()
-        has_gaps, has_far, has_code = glitches.observe(numbers, weight, before, schema.moments)
-        if has_far:
+        has_gaps, has_far, too_large, has_code = glitches.observe(numbers, weight, before, schema.moments)
+        if too_large:
             encoding.refuse_extremes(schema, numbers)
         if has_code:
             self.notices.extend(hints.code_notices(schema, hints.find_codes(numbers, schema.moments, before)))
