@@ -15,7 +15,13 @@ MAX_LISTED_FEATURES = 1_000
 
 def summary(model: Model) -> dict[str, Any]:
     state, progress = model.state, _progress(model)
-    report, found = state.report, progress.metrics(model.scoring)
+    report = state.report
+    if state.progress is None:
+        # Ranking no rows would be a tenth of a small fit.
+        found = model.scoring.report(progress.tally)
+        found |= {"recent": dict(found)}
+    else:
+        found = progress.metrics(model.scoring)
     fitted = {"fit": report and report.metrics, "cv": report and report.held_out}
     fitted["held_out"] = report and report.statistics.get("held_out")
     return {
