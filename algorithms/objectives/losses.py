@@ -103,7 +103,7 @@ def expanded_loss(family: Family, y: Floats, scores: Floats) -> Expanded:
     rows, outputs = scores.shape
     if family.classifies and outputs > 1:
         values, gradients = np.empty(rows), np.empty(scores.shape)
-        _BY_ROW[type(family)](y, scores, values, gradients)
+        _by_row(loss_of(family).code, y, scores, values, gradients)
         # |p − t| is p or 1 − p.
         misses = np.abs(gradients)
         return Expanded(values, gradients, misses * (1 - misses) if family.link is Link.LOGIT else 0 * misses)
@@ -129,16 +129,10 @@ def _by_score(family: type[Family]) -> Callable[..., None]:
     return compiled_lean(loop)
 
 
-def _by_row(family: type[ClassFamily]) -> Callable[..., None]:
-    function = family.among_classes
-
-    def loop(y: Matrix, scores: Matrix, values: OutVector, gradients: OutMatrix) -> None:
-        for i in range(len(scores)):
-            values[i] = function(int(y[i, 0]), scores, i, gradients[i])
-
-    loop.__qualname__ = f"by_row_{family.name}"
-    return compiled_lean(loop)
+@compiled_lean
+def _by_row(code: int, y: Matrix, scores: Matrix, values: OutVector, gradients: OutMatrix) -> None:
+    for i in range(len(scores)):
+        values[i] = _among_classes(code, (int(y[i, 0]), scores, i, gradients[i]))
 
 
 _BY_SCORE = {family: _by_score(family) for family in FAMILIES}
-_BY_ROW: dict[type, Callable[..., None]] = {each: _by_row(each) for each in FAMILIES if issubclass(each, ClassFamily)}

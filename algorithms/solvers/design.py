@@ -39,19 +39,13 @@ class Block(NamedTuple):
 
     def take(self, rows: slice | Array) -> "Block":
         start = self.start + (rows.start or 0) if isinstance(rows, slice) else self.start
-        return Block(_rows(self.x, rows), self.y[rows], None if self.weight is None else self.weight[rows], start)
-
-
-def _rows(x: Terms, rows: slice | Array) -> Terms:
-    if isinstance(x, np.ndarray) and not isinstance(rows, slice):
-        return x.take(rows, axis=0)
-    if isinstance(x, np.ndarray) or not isinstance(rows, slice) or rows.step:
-        return x[rows]
-    # SciPy's own slicing tests every entry's column.
-    first, last, _ = rows.indices(x.shape[0])
-    indptr = x.indptr[first : last + 1]
-    stored = slice(indptr[0], indptr[-1])
-    return scipy.sparse.csr_array((x.data[stored], x.indices[stored], indptr - indptr[0]), (last - first, x.shape[1]))
+        # On narrow rows, `take` is several times as fast as an index.
+        x = (
+            self.x.take(rows, axis=0)
+            if isinstance(self.x, np.ndarray) and not isinstance(rows, slice)
+            else self.x[rows]
+        )
+        return Block(x, self.y[rows], None if self.weight is None else self.weight[rows], start)
 
 
 @dataclass(frozen=True)

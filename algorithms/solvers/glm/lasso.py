@@ -34,7 +34,6 @@ _WHOLE = 1_024
 """A constant Hessian of up to this side is formed whole. It then gives every gradient too, with no more passes."""
 _INNER_SHARE = 1e-3
 """Each quadratic model is solved to this share of the gain that counts."""
-_ROUNDING = 1e-14
 _VISIBLE = 1e-15
 """A line search cannot see a smaller gain."""
 _EXACT = 1e-18
@@ -112,14 +111,11 @@ class LassoProblem(Problem):
     def _at(self, theta: Floats) -> Point:
         """The value has the whole penalty in it, and the gradient only the ridge."""
         known, pull = self._known, self._ridge * theta
-        if known is not None and (np.abs(theta - known.theta) <= _ROUNDING * np.abs(theta)).all():
-            plain = known
-        elif known is not None and len(self._working) == self.size:
+        if known is not None and len(self._working) == self.size:
             step = theta - known.theta
             gradient = known.gradient + self._hessian @ step
-            plain = Point(
-                theta, max(known.value + float(step @ (known.gradient + gradient)) / 2, 0.0), gradient, 0, None
-            )
+            value = max(known.value + float(step @ (known.gradient + gradient)) / 2, 0.0)
+            plain = Point(theta, value, gradient, 0, None)
         else:
             point = self.objective.at(theta)
             plain = point._replace(value=point.value - float(pull @ theta) / 2, gradient=point.gradient - pull)

@@ -29,7 +29,7 @@ from algorithms.solvers.least_squares.fit_statistics import statistics, total_sq
 from algorithms.solvers.least_squares.pseudoinverse import Pseudoinverse, invert
 from algorithms.solvers.least_squares.refinement import Refined, refine
 from algorithms.solvers.least_squares.ridge_path import leave_one_out
-from algorithms.solvers.least_squares.wide_least_squares import WideLeastSquares
+from algorithms.solvers.least_squares.wide import WideLeastSquares
 from algorithms.solvers.solution import Curve, Solution, rank_notice
 from algorithms.solvers.summaries import Form, Summary, combine, summarise
 from algorithms.specs.spec import Spec
@@ -58,6 +58,7 @@ class _Factored(NamedTuple):
     """With a root for its scatter, and zeros for its mean without a bias."""
     solved: Pseudoinverse
     total: Floats
+    """By output, the sum of squares with no weights."""
     method: str
     nudged: bool = False
     """Whether the root is that of the scatter matrix with a little added, which refinement takes out again."""
@@ -167,7 +168,7 @@ def _redundant(design: Design, summary: Summary, root: Floats) -> bool:
 
 def _squared_scores(predictor: Linear, block: Block) -> float:
     scores = predictor.scores(block.x)[:, 0]
-    return float(scores @ (scores if block.weight is None else scores * block.weight))
+    return float(block.weights @ np.square(scores))
 
 
 def _solved(summary: Summary, width: int, bias: bool, penalty: Penalty, method: str) -> _Factored:
@@ -176,9 +177,8 @@ def _solved(summary: Summary, width: int, bias: bool, penalty: Penalty, method: 
         root, zeros = merge(summary.scatter, np.sqrt(summary.weight) * means[None]), np.zeros_like(means)
         summary = summary._replace(scatter=root, origin=zeros, offset=zeros)
     ridge = penalty.l2_by_term(width) * summary.weight
-    return _Factored(
-        summary, invert(penalised(summary.scatter, width, ridge), means[:width], summary.weight), total, method
-    )
+    solved = invert(penalised(summary.scatter, width, ridge), means[:width], summary.weight)
+    return _Factored(summary, solved, total, method)
 
 
 def _polish(design: Design, factored: _Factored, start: Floats, spread: Floats, ridge: Floats) -> Refined:

@@ -23,7 +23,7 @@ _FEW_VALUES = 200
 """Python takes milliseconds over a block of this size, where a first start would take seconds to compile."""
 # These work on arrays as they do on floats.
 _add: Any = add
-_multiply: Any = multiply
+_add_product: Any = add_product
 
 
 class Refined(NamedTuple):
@@ -47,9 +47,9 @@ def refine(
     for _ in range(_MAX_STEPS):
         theta = np.array([high.T, low.T])
         (gradient, rest), rss = design.reduce(functools.partial(_gradient, center, theta), _sum, low=True)
-        pull = _multiply(high[1:], low[1:], -penalty[:, None], 0.0)
-        gradient[:, 1:] = _add(gradient[:, 1:], rest[:, 1:], pull[0].T, pull[1].T)[0]
-        whitened = factor.T @ gradient.T
+        if penalty.any():
+            gradient, rest = _add_product((gradient, rest), (high.T, low.T), (np.append(0.0, -penalty), 0.0))
+        whitened = factor.T @ (gradient + rest).T
         size = np.sqrt(column_squares(whitened))
         # Near singularity a step can do harm, so each output keeps its best.
         better = size < previous

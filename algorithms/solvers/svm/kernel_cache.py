@@ -48,7 +48,7 @@ class KernelCache:
             span = slice(part * step, (part + 1) * step)
             out[span] = factors @ self._rows[slots, span]
 
-        self._share(fill, -(-len(out) // step))
+        _on_threads(fill, -(-len(out) // step))
         return out
 
     def times(self, beta: Floats) -> Floats:
@@ -85,15 +85,16 @@ class KernelCache:
             span, tile = self._tiles[part]
             self._rows[slots, span] = self._kernel.between(points, tile)
 
-        self._share(fill, len(self._tiles))
+        _on_threads(fill, len(self._tiles))
 
-    @staticmethod
-    def _share(function: Callable[[int], None], count: int) -> None:
-        runs = max(1, min(CORES, count // 2))
 
-        @np.errstate(all="ignore")
-        def run(index: int) -> None:
-            for part in range(index * count // runs, (index + 1) * count // runs):
-                function(part)
+def _on_threads(function: Callable[[int], None], count: int) -> None:
+    """Each thread takes a run of at least two parts, since one is too little to hand over."""
+    runs = max(1, min(CORES, count // 2))
 
-        in_parallel(run, runs)
+    @np.errstate(all="ignore")
+    def run(index: int) -> None:
+        for part in range(index * count // runs, (index + 1) * count // runs):
+            function(part)
+
+    in_parallel(run, runs)

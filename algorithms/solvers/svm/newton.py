@@ -14,8 +14,8 @@ from algorithms.numerics.arrays import Floats, OutVector, Vector
 from algorithms.numerics.compiled import compiled
 from algorithms.solvers.design import scatter
 from algorithms.solvers.svm.machines import Machine
-from algorithms.solvers.svm.newton_system import newton_step
 from algorithms.solvers.svm.problem import Problem
+from algorithms.solvers.svm.step import newton_step
 from algorithms.solvers.svm.table import Table
 
 _WIDEST = 2.0

@@ -17,8 +17,8 @@ from algorithms.numerics.partitions import LocalPartitions
 from algorithms.objectives.penalty import Penalty
 from algorithms.solvers import cross_validation
 from algorithms.solvers.design import Block, design_of
-from algorithms.solvers.least_squares import least_squares, wide_least_squares
-from algorithms.solvers.least_squares.wide_least_squares import WideLeastSquares
+from algorithms.solvers.least_squares import least_squares, wide
+from algorithms.solvers.least_squares.wide import WideLeastSquares
 from algorithms.specs.regressions import LinearRegressionSpec
 from algorithms.terms.bases.basis import Context
 from algorithms.terms.bases.polynomial import PolynomialOptions
@@ -226,15 +226,15 @@ def test_wide_sparse_terms_need_no_matrix(l2, bias, offset, iterative):
 def test_past_a_matrix_l2_is_the_one_that_folds_of_exact_fits_choose():
     rng = np.random.default_rng(0)
     x = scipy.sparse.random_array((1_100, 2_100), density=0.02, format="csr", rng=rng)
-    wide = design(x, (x @ rng.normal(size=2_100) + rng.normal(size=1_100))[:, None])
-    curve = least_squares.LeastSquares(wide, spec()).curve(Penalty())
-    exact = cross_validation.l2_curve(lambda fold: WideLeastSquares(fold, True), wide, spec(), Penalty())
+    rows = design(x, (x @ rng.normal(size=2_100) + rng.normal(size=1_100))[:, None])
+    curve = least_squares.LeastSquares(rows, spec()).curve(Penalty())
+    exact = cross_validation.l2_curve(lambda fold: WideLeastSquares(fold, True), rows, spec(), Penalty())
     assert (curve.best, list(curve.values)) == (exact.best, list(exact.values))
     assert_allclose(curve.loss, exact.loss, rtol=1e-3)
 
 
 def test_running_out_of_passes_is_reported(monkeypatch):
-    monkeypatch.setattr(wide_least_squares, "_PASSES", (2, 2))
+    monkeypatch.setattr(wide, "_PASSES", (2, 2))
     solution = fit(*sample(20, 2_100)[:2])
     assert (solution.converged, codes(solution)) == (False, ["rank_deficient", "not_converged"])
 

@@ -15,7 +15,7 @@ from algorithms.numerics.partitions import LocalPartitions
 from algorithms.objectives.hinge import Hinge
 from algorithms.objectives.losses import losses
 from algorithms.solvers.design import Block, design_of
-from algorithms.solvers.svm import linear_svm, newton_system
+from algorithms.solvers.svm import linear_svm, step
 from algorithms.specs.classifiers import SvmSpec
 
 
@@ -135,7 +135,7 @@ def test_wide_sparse_rows_with_a_timestamp_agree_by_every_method(monkeypatch):
     x = scipy.sparse.hstack([words, csr_array(1.7e9 + 1e7 * random.random((400, 1)))], format="csr")
     y = words @ random.normal(size=10**6) + random.normal(size=400) > 0
     by_rows = reached(fit(x, y, 1e-2), x, y, 1e-2)
-    monkeypatch.setattr(newton_system, "MAX_FACTOR", 10)
+    monkeypatch.setattr(step, "MAX_FACTOR", 10)
     assert reached(fit(x, y, 1e-2), x, y, 1e-2) == pytest.approx(by_rows, rel=1e-4)
     assert 0.9 < by_rows / fit(words, y, 1e-2).loss_trace[-1] < 1.0001
 
