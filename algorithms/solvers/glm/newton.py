@@ -31,6 +31,8 @@ _ROUNDING = 1e-10
 """A rise of this share of the value may be the rounding of a long sum."""
 _NO_GAIN = 1e-17
 """A step that promises less than this cannot change a value near 1."""
+_NO_LOSS = 1e-15
+"""No loss is negative, so a value below this is the least to within rounding."""
 _CHEAP = 1.0
 """In passes, a Hessian that is worth taking at every step."""
 _SLOW = 0.3
@@ -168,7 +170,7 @@ def lbfgs(objective: Objective, point: Point, inverse: Inverse, gap: float, max_
     trace: list[float] = []
     for _ in range(max_iter):
         step = secants.step(point.gradient)
-        if -(point.gradient @ step) <= gap * point.value:
+        if -(point.gradient @ step) <= gap * point.value or point.value < _NO_LOSS:
             return Outcome(point, trace or [point.value], "optimum")
         if (found := _search(objective, point, step, hessian=False)) is None:
             break

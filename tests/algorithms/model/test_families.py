@@ -239,3 +239,12 @@ def test_a_few_targets_above_0_are_not_matched_exactly_in_any_unit(family, width
         x, y = rng.normal(size=(300, width)), rng.exponential(unit, 300) * (np.arange(300) % 8 == 0)
         model = fit(create(family=family), named(x[:32]), y[:32])
         assert np.exp(scores(model, named(x[32:]))).mean() < 10 * y.mean()
+
+
+@pytest.mark.parametrize("family", ["poisson", "tweedie"])
+def test_a_wide_fit_that_matches_every_target_has_converged(family):
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(60, 300)), rng.poisson(3, (60, 1)) + 1.0
+    solution = irls.Irls(design_of(Block(x, y), 1), create(family=family).spec).solve(Penalty())
+    assert (solution.converged, solution.notices) == (True, [])
+    assert_allclose(np.exp(solution.predictor.scores(x)), y, rtol=1e-6)
