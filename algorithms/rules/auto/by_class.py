@@ -18,11 +18,11 @@ from algorithms.rules.auto.state import (
     SETTLED,
     TINY,
     Settings,
-    gram_start,
     inverse_scale,
     l2_by_term,
     layers_of,
     outputs_of,
+    set_gram,
     tally_of,
     terms_of,
 )
@@ -109,9 +109,8 @@ def replace_sums(state: State, settings: Settings, family: Family) -> None:
     responses = curvatures * (points @ weights) - weight[:, None] * gradients
     points /= scales
     state["moment"][:, : len(scales)] = responses.T @ points
-    j, m = np.tril_indices(len(scales))
     for gram, curvature in zip(state["gram"], curvatures.T, strict=True):
-        gram[gram_start(j) + m] = ((points.T * curvature) @ points)[j, m]
+        set_gram(gram, (points.T * curvature) @ points)
 
 
 def _points(sums: Floats) -> Floats:

@@ -14,11 +14,11 @@ from algorithms.rules.auto.state import (
     SETTLED,
     TINY,
     Settings,
-    gram_start,
     inverse_scale,
     l2_by_term,
     layers_of,
     outputs_of,
+    set_gram,
     table_of,
     tally_of,
     terms_of,
@@ -76,8 +76,8 @@ def from_fit(state: State, fitted: Fitted, family: Family, settings: Settings) -
     gram = gram + gram[:, :, :1] * shift
     gram[:, 0] *= settings.bias
     gram[:, :, 0] *= settings.bias
-    j, m = np.tril_indices(len(shift))
-    state["gram"][:, gram_start(j) + m] = gram[:, j, m]
+    for stored, matrix in zip(state["gram"], gram, strict=True):
+        set_gram(stored, matrix)
     l2 = l2_by_term(settings, len(terms))
     penalty = fitted.carry.get("penalty", 0.0) * (rows / fitted.rows) - l2 * rows
     # Where the fit had no penalty, a prior that would hardly have moved its weights.

@@ -62,7 +62,7 @@ def store(state: State, name: str, rows: Sequence[Kept]) -> None:
 
 
 def check(state: State, name: str, most: int, width: int, targets: int, classes: int) -> None:
-    heads, cells = state.get(f"{name} heads", np.empty((0, _TARGETS + targets))), state.get(f"{name} cells", NO_FLOATS)
+    heads, cells = state[f"{name} heads"], state.get(f"{name} cells", NO_FLOATS)
     require(heads.shape[1:] == (_TARGETS + targets,) and len(heads) <= most, "the kept rows")
     require(np.isfinite(heads).all() and np.isfinite(cells).all(), "the kept rows")
     lengths = heads[:, _LENGTH]

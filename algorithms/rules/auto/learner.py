@@ -30,7 +30,7 @@ from algorithms.rules.auto.state import (
     terms_of,
 )
 from algorithms.rules.lateness import uncorrected
-from algorithms.rules.rule import Batch, Fitted, Rule, State
+from algorithms.rules.rule import Batch, Fitted, Rule, Shapes, State, floats_in
 from algorithms.specs.classifiers import LogisticRegressionSpec, SvmSpec
 from algorithms.specs.regressions import LinearRegressionSpec
 
@@ -38,7 +38,7 @@ SHORT_HORIZON = 8
 """Below this, two of the trackers are Kalman filters, which cost O(terms²) a row."""
 _BANDS = np.array([[1.0, 0.0, 0.0], [-1.0, 1.0, 0.0], [0.0, -1.0, 1.0]])
 """Each band, as a sum of trackers."""
-_GROUP_SIZE, _SCORED_SIZE = GROUP.itemsize // 8, SCORED.itemsize // 8
+_GROUP_SIZE, _SCORED_SIZE = floats_in(GROUP), floats_in(SCORED)
 _NO_SUMS, _NO_DOUBT = np.empty((0, 0)), np.empty((0, 0, 0))
 
 
@@ -59,9 +59,6 @@ class Learner(Rule):
         rule = copy.copy(self)
         rule.settings = self.settings._replace(own_penalties=np.where(np.isnan(own), self.settings.penalty, own))
         return rule
-
-    def start(self, width: int, outputs: int) -> State:
-        return {name: np.zeros(shape) for name, shape in sorted(self._shapes(width, outputs).items())}
 
     def resume(self, fitted: Fitted) -> State:
         assert isinstance(fitted.predictor, Linear)
@@ -148,10 +145,7 @@ class Learner(Rule):
         # Labels come anywhere from at once to a horizon late, so this is halfway between.
         return errors * math.sqrt(max(tally["late"] / tally["prompt"], 1.0)) if tally["prompt"] > 0 else errors
 
-    def size(self, width: int, outputs: int) -> int:
-        return 8 * sum(map(math.prod, self._shapes(width, outputs).values()))
-
-    def _shapes(self, width: int, outputs: int) -> dict[str, tuple[int, ...]]:
+    def shapes(self, width: int, outputs: int) -> Shapes:
         grams = 1 if self.family.quadratic else outputs
         filters = len(drift.WALKS) if self.settings.horizon < SHORT_HORIZON else 0
         numbers = grams * gram_start(width + 1)
@@ -159,4 +153,4 @@ class Learner(Rule):
         found = shapes(width, outputs, grams * fits, filters, self._lasso)
         if fits and self.family.classifies and self.family.smooth and outputs <= by_class.MOST_CLASSES:
             found["classes"] = max(outputs, 2), width + 1, width + 1
-        return found
+        return dict(sorted(found.items()))

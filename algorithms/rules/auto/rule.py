@@ -92,10 +92,11 @@ class Auto(Learner):
 
     def check(self, state: State, width: int, outputs: int) -> None:
         classes = max(outputs, 2) * self.family.classifies
+        own = {name: array for name, array in state.items() if not name.startswith(FORMER)}
         for group in "trial", "held":
-            kept.check(state, group, MOST_KEPT, width, 1 if classes else outputs, classes)
-        rows = {prefix + part for prefix in KEPT_ROWS for part in ("heads", "cells")}
-        own = {name: array for name, array in state.items() if name not in rows and not name.startswith(FORMER)}
+            if f"{group} heads" in own:
+                kept.check(state, group, MOST_KEPT, width, 1 if classes else outputs, classes)
+                kept.store(own, group, [])
         require("events" not in own or own.pop("events").shape == (len(events.Event),), "the rule's events")
         self._check_own(own, width, outputs)
         if former := dormant(state):

@@ -8,7 +8,7 @@ from algorithms.numerics.arrays import Array, Floats, OutVector
 from algorithms.numerics.compiled import lean
 from algorithms.numerics.lanes import WIDTH
 from algorithms.objectives.losses import Loss
-from algorithms.rules.rule import State
+from algorithms.rules.rule import Shapes, State, floats_in
 
 TINY = 1e-100
 """Smaller distances count as none, so that their squares can be inverted."""
@@ -139,13 +139,18 @@ def gram_start(j: Any) -> Any:
     return WIDTH * (j // WIDTH + 1) * (j + j % WIDTH) // 2
 
 
-def shapes(width: int, outputs: int, grams: int, filters: int, lasso: bool) -> dict[str, tuple[int, ...]]:
+def set_gram(gram: Floats, matrix: Floats) -> None:
+    j, m = np.tri(len(matrix), dtype=bool).nonzero()
+    gram[gram_start(j) + m] = matrix[j, m]
+
+
+def shapes(width: int, outputs: int, grams: int, filters: int, lasso: bool) -> Shapes:
     """Of each array of a state. Only a wide model, which has no Gram matrix, has its table called `terms`."""
-    found: dict[str, tuple[int, ...]] = {
+    found: Shapes = {
         "table" if grams else "terms": (width, LAYERS * (1 + outputs)),
         "bias": (1, LAYERS * (1 + outputs)),
-        "outputs": (outputs, OUTPUT.itemsize // 8),
-        "tally": (TALLY.itemsize // 8,),
+        "outputs": (outputs, floats_in(OUTPUT)),
+        "tally": (floats_in(TALLY),),
     }
     if grams:
         # With a = [1, x − origin] and r the working response, `gram` is Σh·aaᵀ and `moment` is Σh·a·r.
