@@ -44,7 +44,7 @@ PRIOR = np.dtype(
         for name in (
             *("centre", "mean", "precision"),
             "least",  # No loss of trust takes the precision below this
-            "unit",  # The level's has a typical row's curvature, or 1 if that is less
+            "unit",  # The level's has the precision at which all begin: see `pooling.refresh`
             *("log_spread", "gradient_squares", "trend", "trend_squares"),  # See `pooling`
         )
     ]

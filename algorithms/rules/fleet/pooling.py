@@ -190,8 +190,10 @@ def refresh(loss: Loss, pool: Line, priors: Any, columns: Any, solved: Solved, f
     for a in range(len(columns)):
         solved.centred[a] = columns[a].mean
     level = solve(pool, priors, solved.centred, solved, factor)[0]
-    # A prior is worth some typical rows. Beside one large count, a precision of 1 would be none.
-    unit = priors[0].unit = min(max(information(loss, level), 1.0), UNKNOWN_NOISE) if loss.link == Link.LOG else 1.0
+    # A prior is worth some typical rows. Beside one large count, a precision of 1 would be none. Nor may
+    # noisy targets make it loose: precisions are in units of the noise, and logs seldom differ by much more than 1.
+    firmest = max(information(loss, level), pool.head.noise, 1.0) if loss.link == Link.LOG else 1.0
+    unit = priors[0].unit = min(firmest, UNKNOWN_NOISE)
     most, loosest = (_MOST_CLASS_SPREAD, _LOOSEST_CLASS) if loss.classifies else (_MOST_SPREAD, _LOOSEST)
     for a in range(len(priors)):
         prior, scale = priors[a], _scale(columns, a)

@@ -142,6 +142,19 @@ def test_families_with_a_log_link_find_each_members_mean(family):
     assert np.abs(model.scores(rows_of(who, z))[:, 0] - np.log(mean)).mean() < 0.04
 
 
+@pytest.mark.parametrize("family", ["poisson", "gamma"])
+def test_rare_huge_targets_are_not_taken_for_differences_between_members(family):
+    excess = []
+    for seed in range(4):
+        rng, who, z, truth = world(100, 8_000, 1.0, seed)
+        mean = np.exp(1 + 0.3 * truth)
+        y = mean * rng.lognormal(-2, 2, len(who))
+        rows = rows_of(who, z, y if family == "gamma" else 1.0 * rng.poisson(y))
+        ratio = (mean / learn(fleet(family=family), rows).outcomes[:, 1])[4_000:]
+        excess.append(np.mean(ratio - np.log(ratio) - 1))
+    assert np.mean(excess) < 0.3
+
+
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize("spread", [0.3, 2.0])
 def test_classifiers_do_as_well_as_separate_or_pooled_regressions(classes, spread):
