@@ -47,11 +47,11 @@ def merge(blocks: list[Rows]) -> Rows:
     return Rows(
         first.names,
         np.concatenate([rows.numbers for rows in blocks]),
-        {name: _coded([rows.coded[name] for rows in blocks]) for name in first.coded},
+        {name: merge_coded([rows.coded[name] for rows in blocks]) for name in first.coded},
         None if first.sparse is None else _sparse([rows.sparse for rows in parts]),
         first.positional,
         None if first.y is None else np.concatenate([rows.y for rows in parts]),
-        None if first.labels is None else _coded([rows.labels for rows in parts]),
+        None if first.labels is None else merge_coded([rows.labels for rows in parts]),
         first.is_error,
         np.concatenate([np.ones(len(r)) if r.weight is None else r.weight for r in blocks]) if weighted else None,
         None if first.ids is None else list(chain.from_iterable(rows.ids for rows in parts)),
@@ -75,7 +75,7 @@ def joined(blocks: Iterable[Rows]) -> Iterator[Rows]:
         yield merge(run)
 
 
-def _coded(columns: list[Coded]) -> Coded:
+def merge_coded(columns: list[Coded]) -> Coded:
     found: dict[tuple[bool, Any, Any], int] = {}
     recode, offsets, counts = [], [], []
     for column in columns:

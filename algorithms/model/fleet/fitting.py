@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 from msgspec.structs import replace
 
+from algorithms.data.merge import merge_coded
 from algorithms.data.rows import Coded
 from algorithms.data.survey import Part, on_rows
 from algorithms.model.config import Config, shared_config
@@ -37,7 +38,7 @@ def fit(config: Config, state: ModelState, design: Design, keys: list[Coded], ke
     """`keys` are those of all rows, part by part, and `kept` says which rows the design has."""
     model = Model(shared_config(config.spec, config.limits), state)
     config.limits.check_memory(3 * design.bytes, "Fitting this fleet", "Use `learn`")
-    whole, column, family = design.whole(), _joined(keys), config.family
+    whole, column, family = design.whole(), merge_coded(keys), config.family
     column.codes = column.codes[kept]
     weight = NO_FLOATS if whole.weight is None else whole.weight
     order, fleet, trace = np.random.default_rng(config.spec.seed).permutation(design.rows), Fleet(), []
@@ -60,11 +61,3 @@ def fit(config: Config, state: ModelState, design: Design, keys: list[Coded], ke
     fleet.lines, scores = fleet.lines.last_seen(members, np.add(kept, 1.0)), fleet.lines.score(members, whole.x).scores
     state.fleet, state.report = fleet, FitReport(trace, True, {}, model.metrics(whole, scores))
     return model
-
-
-def _joined(columns: list[Coded]) -> Coded:
-    places: dict[object, int] = {}
-    recoded = [np.array([places.setdefault(key, len(places)) for key in each.levels], np.int32) for each in columns]
-    return Coded(
-        np.concatenate([new[each.codes] for new, each in zip(recoded, columns, strict=True)]), [*map(str, places)]
-    )
