@@ -71,6 +71,8 @@ class Problem:
         self.has_hessian = small and needed <= design.limits.max_memory
         if not self.has_hessian:
             design.limits.check_memory(8 * size * (2 * HISTORY + 20), "Fitting this many weights")
+        # One block's terms stand in memory during each pass anyway.
+        if not self.has_hessian or design.rows <= design.block_rows:
             design = design.kept()
         self.knows_rank = self.has_hessian or design.width < min(design.rows, _MAX_WHITENED)
 
