@@ -46,6 +46,8 @@ class Feature(Struct, omit_defaults=True):
     """The category is an identifier, and takes no more levels."""
     met: Ints | None = None
     """For one that a fit left out as an identifier: checksums of its values, while they may yet repeat."""
+    empty: bool = False
+    """A fit left it out for having no value, and `learn` takes it up at its first."""
 
     def column_names(self, name: str) -> list[str]:
         """The names of its numeric columns. A date counts days since 1970."""

@@ -53,6 +53,11 @@ class Schema(Struct):
         """Whether this is a feature, or a column such as `island=Dream`."""
         return isinstance(name, str) and (name in self.features or name in self.columns)
 
+    def awaits(self, name: str) -> bool:
+        """Whether a value under this name would add a feature."""
+        feature = self.features.get(name)
+        return name not in self.columns if feature is None else feature.empty
+
     @property
     def is_narrow(self) -> bool:
         return self.columns.size <= max(MAX_DENSE_WIDTH, 2 * len(self.numeric))
@@ -67,7 +72,8 @@ class Schema(Struct):
     def add(self, new: dict[str, Feature], limits: Limits) -> None:
         """Add features, with a column for each of their numbers."""
         names: list[str] = []
-        self.features = self.features | new
+        # One that was left out moves to the end, since the slots follow the features' order.
+        self.features = {name: feature for name, feature in self.features.items() if name not in new} | new
         for name, feature in new.items():
             if feature.slot >= 0:
                 self.features[name] = replace(feature, slot=len(self.numeric) + len(names))
@@ -164,6 +170,10 @@ class Schema(Struct):
         """A category's first levels."""
         head = [] if feature.head is None else feature.head.tolist()
         return [feature.omitted or "" if column == OMITTED else self.columns.name(column) for column in head]
+
+    def without_values(self) -> "Schema":
+        """Without the checksums of identifiers, from which short ones could be worked out."""
+        return replace(self, features={name: replace(each, met=None) for name, each in self.features.items()})
 
     def some_names(self) -> list[str]:
         """Feature names for a message."""

@@ -23,14 +23,13 @@ class Stream(Growth):
     def joining(self, rows: Rows) -> dict[int, list[str]]:
         """The features that join in this block, by the row at which they do. Call it once for each block."""
         schema, firsts = self.schema, dict[str, int]()
-        new = () if self.spec.sparse else set(rows.names).difference(schema.features)
-        if new and (places := [at for at, name in enumerate(rows.names) if name in new and name not in schema.columns]):
+        if not self.spec.sparse and (places := [at for at, name in enumerate(rows.names) if schema.awaits(name)]):
             gaps = np.isnan(rows.numbers[:1])[:, places]
             gaps = np.isnan(rows.numbers)[:, places] if gaps.any() else gaps
             first = gaps.argmin(axis=0).tolist()
             firsts = {rows.names[places[at]]: first[at] for at in np.flatnonzero(~gaps.all(axis=0)).tolist()}
         for name, column in rows.coded.items():
-            if name not in schema and (is_given := column.codes >= 0).any():
+            if schema.awaits(name) and (is_given := column.codes >= 0).any():
                 firsts[name] = int(is_given.argmax())
         joining: dict[int, list[str]] = {}
         for name, row in (firsts | identifiers.repeating(schema, rows)).items():
@@ -74,7 +73,7 @@ class Stream(Growth):
         return Encoded(filled, cells), births
 
     def _judged(self, name: str, rows: Rows, row: int) -> Feature:
-        if name in self.schema.features:
+        if not self.schema.awaits(name):
             # A fit took it for an identifier.
             return new_feature("category", self.spec)
         if name not in rows.coded and name not in self.spec.declared:

@@ -46,7 +46,7 @@ def survey(parts: Partitions[Part], spec: ColumnOptions, limits: Limits, notices
     if empty := [name for name, each in growth.schema.features.items() if each.slot >= 0 and not has_values[each.slot]]:
         notices.append(Notice("empty_feature", f"Without any value, and so left out: {listed(empty)}."))
         growth.schema, table = Schema(), np.ascontiguousarray(table[:, has_values])
-        growth.add_features(features | {name: Feature("ignored") for name in empty})
+        growth.add_features(features | {name: Feature("ignored", empty=True) for name in empty})
     schema = growth.schema
     schema.moments, schema.array_length = table, outline.array_length
     if found or spec.sparse:

@@ -96,7 +96,8 @@ class ModelState(Struct):
         """For those who may have the model but not its data."""
         kept = self.kept and KeptRows(self.kept.grown, self.kept.changed)
         online = self.online and self.online.without_rows()
-        return replace(self, sample=None, residuals=None, draft=None, kept=kept, online=online)
+        schema = self.schema.without_values()
+        return replace(self, schema=schema, sample=None, residuals=None, draft=None, kept=kept, online=online)
 
     def width(self) -> int:
         """The number of terms."""

@@ -202,6 +202,23 @@ def test_a_category_that_a_small_fit_took_for_an_identifier_joins_once_it_repeat
     assert [each["detail"][:4] for each in summary(whole)["warnings"]] == ["'id'"]
     assert_allclose(scores(whole, records), scores(cut, records), atol=1e-8)
     assert np.abs(scores(whole, records)[:, 0] - y).mean() < 0.3
+    assert small.state.schema.features["id"].met is not None
+    assert all(feature.met is None for feature in small.state.without_rows().schema.features.values())
+
+
+@pytest.mark.parametrize("rule", ["auto", "rls"])
+@pytest.mark.parametrize("words", [False, True])
+def test_a_column_that_a_fit_found_empty_joins_at_its_first_value(rule, words):
+    rng = np.random.default_rng(3)
+    a, b = rng.normal(size=600), rng.integers(2, size=600)
+    late = [None if n < 50 else ["off", "on"][b[n]] if words else float(b[n]) for n in range(600)]
+    records, y = [{"b": late[n], "a": a[n]} for n in range(600)], a + 4 * b * (np.arange(600) >= 50)
+    small = load(dump(fit(create(rule=rule), records[:40], y[:40])))
+    assert summary(small)["features"] == {"b": "ignored", "a": "number"}
+    whole, cut = (load(dump(learn(small, records[40:], y[40:], cuts=cuts))) for cuts in ([], range(1, 30)))
+    assert summary(whole)["features"] == {"a": "number", "b": "category" if words else "number"}
+    assert_allclose(scores(whole, records), scores(cut, records), atol=1e-8)
+    assert np.abs(scores(whole, records)[50:, 0] - y[50:]).mean() < 0.2
 
 
 @pytest.mark.parametrize("train", [fit, learn])
