@@ -69,6 +69,11 @@ class Irls:
     def _problem(self) -> Problem:
         return (LassoProblem if self.spec.lasso else Problem)(self.design, self.spec)
 
+    @property
+    def curvature(self) -> float:
+        """That of a typical row's loss."""
+        return max(each._problem.objective.typical_curvature for each in self._outputs or [self])
+
     def solve(self, penalty: Penalty) -> Solution:
         if self._outputs:
             return side_by_side([each.solve(penalty) for each in self._outputs])
@@ -88,8 +93,7 @@ class Irls:
             return Irls(row_space.RowSpace(design, penalty, spec.bias).narrowed(), spec).curve(Penalty())
         if self._outputs or spec.lasso or not self._one_step_suffices():
             roughly = functools.partial(Irls, spec=spec, rough=True)
-            curvature = max(each._problem.objective.typical_curvature for each in self._outputs or [self])
-            return cross_validation.l2_curve(roughly, design, spec, penalty, curvature)
+            return cross_validation.l2_curve(roughly, design, spec, penalty, self.curvature)
         problem, objective = self._problem, self._problem.objective
         one_row, unpenalised = objective.typical_curvature / design.rows, np.inf
         l2 = (self._last and self._last.l2) or one_row * max(1.0, design.width**0.5)

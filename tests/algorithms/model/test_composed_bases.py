@@ -127,6 +127,24 @@ def test_rare_levels_beside_a_penalised_basis_still_get_a_penalty():
     assert np.abs(coefficients(model)).max() < 10
 
 
+@pytest.mark.parametrize("unit", [1.0, 1e12])
+def test_few_counts_beside_a_penalised_basis_do_not_run_away(unit):
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(1_030, 8)), np.zeros(30)
+    y[:4] = unit * np.array([1, 2, 1, 3])
+    basis = [{"type": "rbf", "columns": ["a"], "centers": 5, "l2": 1.0}]
+    model = fit(create(family="poisson", basis=basis), named(x[:30]), y)
+    assert model.state.l2 > 0
+    assert np.exp(scores(model, named(x[30:]))).mean() < y.max()
+
+
+def test_free_terms_beside_a_penalised_basis_are_reported_if_they_separate_or_repeat():
+    x = np.random.default_rng(0).normal(size=(60, 2))
+    records, basis = named(np.column_stack([x, 2 * x[:, 1]])), [{"type": "rbf", "columns": ["a"], "l2": 1.0}]
+    model = fit(create("logistic_regression", basis=basis, l2=0), records, (x[:, 1] > 0).tolist())
+    assert {"separable", "rank_deficient"} <= {notice.code for notice in model.state.notices}
+
+
 def test_auto_chooses_the_penalty_of_the_other_terms_alone():
     records, terms, y = table()
     model = fit(create(basis=[CURVE | {"l2": 0.5}, BUMPS], l2="auto"), records, y)
