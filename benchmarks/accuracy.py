@@ -16,17 +16,17 @@ import scipy.sparse
 
 from algorithms.data.merge import merge
 from algorithms.data.rows import Coded, Rows, array_name
-from algorithms.model import intervals
 from algorithms.model.catalog import SPECS
 from algorithms.model.fitting import fit, numbered
 from algorithms.model.learning import learn
 from algorithms.model.model import Model
+from algorithms.model.predict import intervals
 from algorithms.numerics.arrays import Floats
 from algorithms.numerics.partitions import LocalPartitions
 from algorithms.objectives.logistic import Logistic, probabilities
 from algorithms.objectives.losses import losses
+from algorithms.rules.auto.core import Core
 from algorithms.rules.auto.drift import CHECK_ROWS
-from algorithms.rules.auto.learner import Learner
 from algorithms.rules.auto.state import outputs_of
 from algorithms.rules.rule import Batch
 from benchmarks import online_peers
@@ -148,7 +148,7 @@ def _late_labels(name: str, rows: Rows, start: int) -> Iterator[Result]:
 def _late_scores(model: Model, batch: Batch, delay: int, forgets: int) -> Floats:
     """By the model's rule from a blank state; or, never forgetting, by its settled weights alone."""
     rule, (count, width) = model.config.rule, batch.x.shape
-    assert isinstance(rule, Learner)
+    assert isinstance(rule, Core)
     state, found = rule.start(width, model.state.outputs), np.empty((count, model.state.outputs))
     if delay == 1 and forgets:
         return rule.learn(state, batch)

@@ -22,9 +22,9 @@ from threadpoolctl import threadpool_limits
 from algorithms.data.rows import Rows, coded
 from algorithms.model.catalog import SPECS
 from algorithms.model.fitting import fit, numbered
-from algorithms.model.inference import predict
 from algorithms.model.learning import learn
 from algorithms.model.model import Model
+from algorithms.model.predict.inference import predict
 from algorithms.numerics.arrays import Array, Floats
 from algorithms.numerics.partitions import LocalPartitions
 from benchmarks import accuracy, servers

@@ -13,7 +13,7 @@ from algorithms.brain import arm, control
 from algorithms.brain.control import PERIOD, Path, Servo
 from algorithms.brain.experiment import Lab, Parameters, Report, check_cost, thinned
 from algorithms.model.model import Model
-from algorithms.model.weights import weights
+from algorithms.model.reports.weights import weights
 from algorithms.numerics.arrays import Floats
 from algorithms.numerics.errors import InvalidInput, LimitExceeded
 

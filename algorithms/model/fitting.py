@@ -16,12 +16,13 @@ from algorithms.data.scaler import new_scaler, peaks
 from algorithms.data.schema import Schema
 from algorithms.data.survey import Part, on_rows, survey
 from algorithms.metrics import histogram, tallies
-from algorithms.model import catalog, composing, growing, penalties, sample
+from algorithms.model import catalog, composing, sample, shrinkage
+from algorithms.model.auto_basis import under_fit
 from algorithms.model.config import Config, shared_config
 from algorithms.model.fleet import fitting as fleets
 from algorithms.model.model import Model, check_magnitude, regression_targets
+from algorithms.model.reports.weights import standard_errors
 from algorithms.model.state import FitReport, ModelState, StoredFitted
-from algorithms.model.weights import standard_errors
 from algorithms.numerics import moments
 from algorithms.numerics.arrays import NO_FLOATS, Array, Floats
 from algorithms.numerics.errors import InvalidInput, Notice, RowError
@@ -122,7 +123,7 @@ def _record(model: Model, design: Design, solution: Solution, penalty: Penalty) 
     )
     targets = tallies.fields(tally).targets if state.classes is None else moments.blank(0)
     _, weight, loss = tallies.fields(tally).totals.tolist()
-    carry = solution.carry | (penalties.carried(penalty, state, weight) if model.spec.is_glm else {})
+    carry = solution.carry | (shrinkage.carried(penalty, state, weight) if model.spec.is_glm else {})
     described = state.described(state.schema.moments if known else table, targets)
     loss = solution.held_out_loss or loss / weight
     state.fitted = StoredFitted(predictor, weight, *described, loss, carry, weight / design.rows)
@@ -143,11 +144,11 @@ def _solve(config: Config, state: ModelState, columns: Design, fold: Fold | None
     """The weights, the penalty that they were found under, and the design of their terms."""
     spec = config.spec
     if spec.grows:
-        solution, design = growing.fit(config, state, columns)
+        solution, design = under_fit.fit(config, state, columns)
         return solution, Penalty(), design
     design = columns if spec.basis is None else _expanded(config, state, columns)
     rates = state.named_rates(config.rates, spec.rate) if config.rates else NO_FLOATS
-    penalty, implied = penalties.penalty_of(config, state, columns), penalties.implied_terms(config, state)
+    penalty, implied = shrinkage.penalty_of(config, state, columns), shrinkage.implied_terms(config, state)
     loan = fold and _loan(state, fold)
     chosen = catalog.solve(spec, catalog.Job(design, penalty, rates, implied, loan, state.own_penalties()))
     return chosen.solution, chosen.penalty, design

@@ -17,8 +17,8 @@ from algorithms.data.survey import Part
 from algorithms.model import fitting
 from algorithms.model.catalog import ALGORITHMS
 from algorithms.model.config import Config
-from algorithms.model.evaluation import Evaluation
 from algorithms.model.model import Model
+from algorithms.model.reports.evaluation import Evaluation
 from algorithms.numerics import moments
 from algorithms.numerics.arrays import Array, Floats
 from algorithms.numerics.errors import InvalidInput, LimitExceeded

@@ -19,7 +19,8 @@ from algorithms.data.feature import Feature
 from algorithms.data.rows import Label, Rows, spell
 from algorithms.data.stream import Stream
 from algorithms.metrics.progress import Progress
-from algorithms.model import regrowth, sample, warm_up
+from algorithms.model import sample, warm_up
+from algorithms.model.auto_basis import under_learn
 from algorithms.model.config import Config
 from algorithms.model.fleet.fleet import Fleet
 from algorithms.model.fleet.keys import keyed
@@ -125,7 +126,7 @@ def _learn_block(
         state.classes = replace(state.classes)
         labels = state.classes.first_rows(rows.labels)
     step = max(_SCORES_A_PIECE // (state.outputs + len(labels)), 1)
-    reviews = regrowth.cuts(state, len(rows))
+    reviews = under_learn.cuts(state, len(rows))
     if not (joining or labels or reviews) and state.warm_up is None and len(rows) <= step:
         return Model(config, state), _learn_piece(config, state, stream, rows, served)
 
@@ -189,7 +190,7 @@ def _learn_piece(
     state.progress, outcomes = progress.record(config.family, y, scores, row_weights(rows))
     state.rows += len(y)
     if state.kept is not None:
-        regrowth.follow(config, state, Block(batch.x, y, weight), outcomes[:, 0])
+        under_learn.follow(config, state, Block(batch.x, y, weight), outcomes[:, 0])
     return outcomes
 
 

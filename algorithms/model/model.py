@@ -13,10 +13,10 @@ from algorithms.data.schema import declared_columns
 from algorithms.metrics import histogram, tallies
 from algorithms.metrics.report import Scoring
 from algorithms.model import composing
+from algorithms.model.auto_basis.latest import KeptRows
 from algorithms.model.config import Config, shared_config
 from algorithms.model.fleet.fleet import Fleet, stranger_notices
 from algorithms.model.fleet.keys import keyed
-from algorithms.model.kept_rows import KeptRows
 from algorithms.model.state import ModelState
 from algorithms.numerics.arrays import Floats, Terms
 from algorithms.numerics.errors import Notice, RowError

@@ -14,9 +14,9 @@ from algorithms.data.rows import Rows, listed
 from algorithms.data.scaler import Scaler
 from algorithms.data.schema import Schema
 from algorithms.metrics.progress import Progress
+from algorithms.model.auto_basis.latest import KeptRows, next_review
 from algorithms.model.catalog import StoredPredictor
 from algorithms.model.fleet.fleet import Fleet
-from algorithms.model.kept_rows import KeptRows, next_review
 from algorithms.numerics import moments
 from algorithms.numerics.arrays import NO_FLOATS, Floats, Ints
 from algorithms.numerics.errors import InvalidInput, Notice

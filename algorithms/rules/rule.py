@@ -88,7 +88,7 @@ class Rule:
     """
 
     revision = 1
-    """Raised when a release changes the rule's state or its results. `model.migration` then converts older state."""
+    """Raised when a release changes the rule's state or its results. `migration.py` then converts older state."""
 
     def shapes(self, width: int, outputs: int) -> Shapes:
         """Those of the state's arrays, which hold floats. `start`, `grow`, `size` and `check` follow from them."""

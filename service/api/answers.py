@@ -11,8 +11,8 @@ import numpy as np
 
 from algorithms.data.rows import Rows
 from algorithms.model.explain.contributions import Explainer
-from algorithms.model.inference import PLAIN, Asked, predict
 from algorithms.model.model import Model
+from algorithms.model.predict.inference import PLAIN, Asked, predict
 from algorithms.numerics.arrays import Array
 from algorithms.numerics.errors import Notice, RowError
 from algorithms.numerics.partitions import check_wanted

@@ -2,7 +2,7 @@
 
 import threading
 
-from algorithms.model.evaluation import Evaluation
+from algorithms.model.reports.evaluation import Evaluation
 from algorithms.numerics.errors import RowError
 from service.api.answers import checked, in_steps, row_values
 from service.api.call import Call

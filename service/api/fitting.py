@@ -11,7 +11,7 @@ from algorithms.model import fitting
 from algorithms.model.config import Config
 from algorithms.model.folds import cross_validated
 from algorithms.model.model import Model
-from algorithms.model.summary import fit_results
+from algorithms.model.reports.summary import fit_results
 from algorithms.numerics.errors import RowError
 from algorithms.numerics.limits import Limits
 from algorithms.numerics.partitions import Listener, LocalPartitions, check_wanted

@@ -10,8 +10,8 @@ from typing import Any, TypeAlias
 
 from algorithms.data.merge import form, merge
 from algorithms.data.rows import Rows
-from algorithms.model.inference import predict
 from algorithms.model.model import Model
+from algorithms.model.predict.inference import predict
 from algorithms.numerics.errors import Notice
 
 Fields: TypeAlias = dict[str, Any]

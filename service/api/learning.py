@@ -8,9 +8,9 @@ import numpy as np
 from msgspec.structs import astuple
 
 from algorithms.data.rows import Rows
-from algorithms.model.inference import predictions_in
-from algorithms.model.summary import feature_kinds
-from algorithms.model.weights import weights
+from algorithms.model.predict.inference import predictions_in
+from algorithms.model.reports.summary import feature_kinds
+from algorithms.model.reports.weights import weights
 from algorithms.numerics.arrays import Floats
 from algorithms.numerics.errors import InvalidInput, Notice, RowError, VermisError
 from service.api.answers import VALUE_BYTES

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from algorithms.data.rows import Rows, spell
-from algorithms.model.inference import Asked, predict
 from algorithms.model.model import Model
+from algorithms.model.predict.inference import Asked, predict
 from algorithms.numerics.arrays import Array
 from algorithms.numerics.errors import InvalidInput, Notice
 from service.api.answers import Answers, JsonAnswers, row_values, scores_of

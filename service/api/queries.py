@@ -8,7 +8,7 @@ from fastapi import Path
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from algorithms.model.folds import MAX_FOLDS
-from algorithms.model.inference import Asked
+from algorithms.model.predict.inference import Asked
 
 NAME = r"^[A-Za-z0-9_][A-Za-z0-9_.:-]{0,127}$"
 ModelId = Annotated[str, Path(pattern=NAME, description="Letters, digits and `_.:-`; 128 at most.", examples=["demo"])]

@@ -10,7 +10,7 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from algorithms.model.model import Model
-from algorithms.model.summary import summary
+from algorithms.model.reports.summary import summary
 from algorithms.numerics.errors import Notice
 from service.store.record import Record
 from service.threads import is_long

@@ -8,7 +8,7 @@ from typing import Any
 
 from starlette.types import Receive, Scope, Send
 
-from algorithms.model.inference import PLAIN
+from algorithms.model.predict.inference import PLAIN
 from algorithms.numerics.errors import InvalidInput, VermisError
 from service.api import labelling, learning, predicting
 from service.api.access import SUBPROTOCOL

@@ -16,7 +16,7 @@ from algorithms.data.rows import listed
 from algorithms.model import fitting
 from algorithms.model.config import Config
 from algorithms.model.model import Model
-from algorithms.model.summary import fit_results
+from algorithms.model.reports.summary import fit_results
 from algorithms.numerics.errors import InvalidInput, Notice, RowError
 from algorithms.specs.spec import Spec
 from service.api.queries import TableQuery

@@ -10,10 +10,10 @@ from typing import Any, TypeVar
 
 from msgspec import Struct, field
 
-from algorithms.model import codec
-from algorithms.model.migration import LAYOUT
 from algorithms.model.model import Model
-from algorithms.model.snapshot import Snapshot, restored, stored_fields
+from algorithms.model.stored import codec
+from algorithms.model.stored.migration import LAYOUT
+from algorithms.model.stored.snapshot import Snapshot, restored, stored_fields
 from algorithms.numerics.errors import InvalidInput, Notice, require
 from algorithms.numerics.limits import Limits
 from service.store.challenger import Challenger, Standing

@@ -19,8 +19,8 @@ from msgspec.structs import replace
 
 from algorithms.data.merge import form, merge
 from algorithms.data.rows import Label, Rows
-from algorithms.model import codec
 from algorithms.model.learning import Served
+from algorithms.model.stored import codec
 from algorithms.numerics.errors import RowError
 from algorithms.objectives.family import Link
 from service.store import files

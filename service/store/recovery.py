@@ -7,8 +7,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from algorithms.model.config import Config
-from algorithms.model.migration import refuse_later
 from algorithms.model.model import Model
+from algorithms.model.stored.migration import refuse_later
 from algorithms.numerics.errors import InvalidInput, Unavailable, require
 from algorithms.numerics.limits import Limits
 from service import logs

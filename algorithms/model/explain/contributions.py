@@ -10,8 +10,8 @@ from scipy.sparse import csr_array
 from algorithms.data.rows import Rows
 from algorithms.model.explain.parts import Shares, column_weights, parts_of
 from algorithms.model.explain.sources import Sources
-from algorithms.model.inference import by_row
 from algorithms.model.model import Model
+from algorithms.model.predict.inference import by_row
 from algorithms.numerics.arrays import Floats
 from algorithms.numerics.errors import InvalidInput
 from algorithms.predictors.linear import Linear

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from algorithms.data.rows import Rows
 from algorithms.model.fleet.fleet import Fleet
 from algorithms.model.model import Model
-from algorithms.model.weights import weights
+from algorithms.model.reports.weights import weights
 from algorithms.numerics.arrays import Floats
 from algorithms.numerics.errors import InvalidInput, NotFound
 from algorithms.rules.fleet.pooling import NOISE_PRIOR_ROWS, NOISE_ROWS

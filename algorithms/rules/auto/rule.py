@@ -12,7 +12,7 @@ from algorithms.numerics.errors import Notice, require
 from algorithms.objectives.losses import losses
 from algorithms.predictors.linear import Linear
 from algorithms.rules.auto import events, kept, loop
-from algorithms.rules.auto.learner import Learner
+from algorithms.rules.auto.core import Core
 from algorithms.rules.auto.state import table_of, tallied, tally_of, terms_of
 from algorithms.rules.auto.trials import FORMER, MOST_KEPT, TRIAL_ROWS, Trial, dormant
 from algorithms.rules.rule import KEPT_ROWS, Batch, State
@@ -20,7 +20,7 @@ from algorithms.rules.rule import KEPT_ROWS, Batch, State
 _NEVER, _MOST_MISS = 1 << 62, 1e300
 
 
-class Auto(Learner):
+class Auto(Core):
     revision = 2
 
     def grow(self, state: State, width: int, outputs: int) -> State:

@@ -15,9 +15,9 @@ from algorithms.numerics.errors import RowError
 from algorithms.objectives.family import Link
 from algorithms.objectives.losses import losses
 from algorithms.rules.auto import kept
+from algorithms.rules.auto.core import Core
 from algorithms.rules.auto.events import Event, note
 from algorithms.rules.auto.kept import Kept
-from algorithms.rules.auto.learner import Learner
 from algorithms.rules.auto.state import TINY, TRACKERS, outputs_of, owned, table_of, tally_of, terms_of
 from algorithms.rules.rule import State
 
@@ -37,13 +37,13 @@ within this part of its spread."""
 class Trial:
     """The verdicts on one state, which it changes."""
 
-    def __init__(self, learner: Learner, state: State) -> None:
-        self._learner, self._state = learner, state
-        self._family, self._shape = learner.family, (len(table_of(state)), len(state["outputs"]))
+    def __init__(self, core: Core, state: State) -> None:
+        self._core, self._state = core, state
+        self._family, self._shape = core.family, (len(table_of(state)), len(state["outputs"]))
 
     def wild(self, row: Kept) -> Kept:
         """The row, marked with its wildest value."""
-        _, place, value = kept.wildest(self._state, row, self._learner.settings.least_scale, self._family.classifies)
+        _, place, value = kept.wildest(self._state, row, self._core.settings.least_scale, self._family.classifies)
         return row._replace(place=place, value=value)
 
     def judge(self, rows: list[Kept]) -> list[Kept]:
@@ -76,7 +76,7 @@ class Trial:
         held = kept.load(state, "held")
 
         def far(row: Kept) -> float:
-            return kept.wildest(state, row, self._learner.settings.least_scale, classifies)[0]
+            return kept.wildest(state, row, self._core.settings.least_scale, classifies)[0]
 
         verdicts = list(zip(held + run, kept.vouched(held, run, far) + kept.vouched(run, held, far), strict=True))
         if freed := [row for row, counts in verdicts if counts]:
@@ -95,7 +95,7 @@ class Trial:
         first = next((at for at, row in enumerate(rows) if self._family.link is not Link.LOG or all(row.y)), 0)
         rows = [rows[first], *rows[:first], *rows[first + 1 :]]
         if first or kept.early_glitch(rows, self._family.classifies) is not None:
-            self._learn_all_but_a_glitch(self._learner.start(*self._shape), rows)
+            self._learn_all_but_a_glitch(self._core.start(*self._shape), rows)
 
     def _learn_all_but_a_glitch(self, state: State, rows: list[Kept]) -> None:
         """Have `state`, which may be a new one, learn the rows and take over."""
@@ -110,9 +110,9 @@ class Trial:
         state = self._state
         if not (former := dormant(state)):
             return False
-        former, rows = self._learner.grow(former, *self._shape), kept.after_the_turn(rows, self._family.classifies)
+        former, rows = self._core.grow(former, *self._shape), kept.after_the_turn(rows, self._family.classifies)
         batch = kept.as_batch(rows, state)
-        misses = losses(self._family, batch.y, self._learner.predictor(former).scores(batch.x))
+        misses = losses(self._family, batch.y, self._core.predictor(former).scores(batch.x))
         returns = bool(misses.sum() < sum(row.miss for row in rows))
         if returns or tally_of(state)["rows"] > tally_of(former)["rows"]:
             for name in dormant(state):
@@ -136,10 +136,10 @@ class Trial:
         moves = outputs["rises"] + outputs["falls"]
         meter = ((outputs["miss"] < _EXPLAINED * deviations) & (moves > _EXPLAINED * tally["rows"])).all()
         # A large model could not be kept, and is given up only for a target that it could not learn unharmed.
-        small = np.count_nonzero(terms_of(state)["square"]) * table_of(state).shape[1] <= Learner.most_sums
+        small = np.count_nonzero(terms_of(state)["square"]) * table_of(state).shape[1] <= Core.most_sums
         if not (late[0].place or moved) or tally["sorted"] or not (small or late[0].place < 0):
             return False
-        fresh, rows = self._learner.start(*self._shape), kept.after_the_turn(rows, self._family.classifies)
+        fresh, rows = self._core.start(*self._shape), kept.after_the_turn(rows, self._family.classifies)
         misses = losses(self._family, np.array([row.y for row in rows]), self._replay(fresh, rows))
         if not _FAR_BETTER * misses[-len(late) :].sum() < sum(row.miss for row in late):
             return False
@@ -160,7 +160,7 @@ class Trial:
         batch, scores = kept.as_batch(rows, self._state), np.empty((len(rows), self._shape[1]))
         owned(state)
         try:
-            self._learner.run(state, batch, 0, len(rows), scores, False, False)
+            self._core.run(state, batch, 0, len(rows), scores, False, False)
         except RowError as error:
             raise RowError(error.detail, code=error.code) from None
         return scores

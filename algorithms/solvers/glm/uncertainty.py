@@ -15,7 +15,7 @@ from scipy.special import ndtri
 from algorithms.numerics.arrays import Floats
 from algorithms.objectives.losses import expanded_loss
 from algorithms.predictors.linear import Spread
-from algorithms.rules.auto.learner import Learner
+from algorithms.rules.auto.core import Core
 from algorithms.solvers.cholesky import Cholesky, inverse_of
 from algorithms.solvers.design import Block, Design, summed
 from algorithms.solvers.glm.columns import as_sent
@@ -33,7 +33,7 @@ def assess(objective: Objective, outcome: Outcome, noise: float) -> tuple[Spread
     design, targets, family = objective.design, objective.targets, objective.targets.family
     # `learn` has no use for more information than it would hold itself.
     values = design.outputs * math.comb(design.width + 2, 2)
-    carried = values <= Learner.most_sums and 8 * 24 * values <= design.limits.max_memory
+    carried = values <= Core.most_sums and 8 * 24 * values <= design.limits.max_memory
     hessian, pairs = outcome.hessian if family.smooth else None, outcome.point.pairs
     # Unless the family is dispersed, the last Hessian's curvatures are the expected ones.
     information = None if pairs is None or family.dispersed else objective.by_output(pairs)

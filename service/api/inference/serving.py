@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from algorithms.data.rows import listed, spell
-from algorithms.model.inference import Asked
 from algorithms.model.model import Model
+from algorithms.model.predict.inference import Asked
 from algorithms.numerics.errors import InvalidInput, NotFound
 from service import signature
 from service.api import predicting

@@ -9,11 +9,11 @@ from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel, Field
 
 from algorithms.data.rows import Rows
-from algorithms.model import summary
 from algorithms.model.explain.effects import effects
-from algorithms.model.inference import Asked, predict
 from algorithms.model.model import Model
-from algorithms.model.weights import weights
+from algorithms.model.predict.inference import Asked, predict
+from algorithms.model.reports import summary
+from algorithms.model.reports.weights import weights
 from algorithms.numerics.arrays import Floats
 from algorithms.numerics.errors import InvalidInput
 from service.api import schemas

@@ -9,8 +9,8 @@ from pydantic import BaseModel, Field
 
 from algorithms.data.merge import joined
 from algorithms.data.survey import Part
-from algorithms.model import inspection
 from algorithms.model.fitting import numbered
+from algorithms.model.reports import inspection
 from algorithms.numerics.errors import InvalidInput, LimitExceeded
 from algorithms.numerics.limits import Limits
 from algorithms.numerics.partitions import check_wanted

@@ -6,9 +6,9 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Query, Response
 
-from algorithms.model import summary, weights
 from algorithms.model.catalog import AnySpec
 from algorithms.model.model import Model
+from algorithms.model.reports import summary, weights
 from algorithms.numerics.errors import NotFound, Unavailable
 from service.api import labelling, schemas
 from service.api.call import Call, Reader, Writer

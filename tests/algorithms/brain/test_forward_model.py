@@ -4,7 +4,7 @@ from scipy.linalg import expm
 
 from algorithms.brain.experiment import Lab
 from algorithms.brain.forward_model import InternalModel, run
-from algorithms.model.weights import weights
+from algorithms.model.reports.weights import weights
 
 
 @pytest.mark.parametrize("basis", ["polynomial", "rbf"])

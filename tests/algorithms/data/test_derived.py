@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose
 from algorithms.data import encoding
 from algorithms.data.rows import tag_set
 from algorithms.model import learning
-from algorithms.model.inference import predict
-from algorithms.model.weights import weights
+from algorithms.model.predict.inference import predict
+from algorithms.model.reports.weights import weights
 from algorithms.numerics.limits import Limits
 from tests.algorithms.blocks import create, dump, fit, learn, load, rows_of, scores
 

@@ -14,9 +14,9 @@ from algorithms.data.rows import Rows
 from algorithms.data.schema import MIN_GAPS, Schema
 from algorithms.data.stream import Stream
 from algorithms.model import learning
-from algorithms.model.inference import predict
-from algorithms.model.summary import summary
-from algorithms.model.weights import weights
+from algorithms.model.predict.inference import predict
+from algorithms.model.reports.summary import summary
+from algorithms.model.reports.weights import weights
 from algorithms.numerics import moments
 from algorithms.numerics.errors import RowError
 from algorithms.numerics.limits import Limits

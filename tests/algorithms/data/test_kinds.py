@@ -5,8 +5,8 @@ import pytest
 
 from algorithms.data.rows import tag_set
 from algorithms.model import learning
-from algorithms.model.summary import summary
-from algorithms.model.weights import weights
+from algorithms.model.reports.summary import summary
+from algorithms.model.reports.weights import weights
 from algorithms.numerics.errors import InvalidInput, RowError
 from tests.algorithms.blocks import create, dump, fit, learn, load, rows_of, scores
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from sklearn import metrics as peer
 
-from algorithms.model.evaluation import Evaluation
-from algorithms.model.inference import predict
+from algorithms.model.predict.inference import predict
+from algorithms.model.reports.evaluation import Evaluation
 from tests.algorithms.blocks import create, fit, named, rows_of
 
 

@@ -3,7 +3,7 @@ import pytest
 
 from algorithms.metrics.progress import POINTS, RECENT, Progress
 from algorithms.metrics.report import Scoring
-from algorithms.model import codec
+from algorithms.model.stored import codec
 from algorithms.numerics.arrays import NO_FLOATS
 from algorithms.objectives.gaussian import Gaussian
 from algorithms.objectives.logistic import Logistic

@@ -3,9 +3,9 @@ import pytest
 from sklearn import metrics as peer
 
 from algorithms.model import learning
-from algorithms.model.evaluation import Evaluation
-from algorithms.model.inference import Asked, predict
-from algorithms.model.summary import summary
+from algorithms.model.predict.inference import Asked, predict
+from algorithms.model.reports.evaluation import Evaluation
+from algorithms.model.reports.summary import summary
 from algorithms.numerics.errors import InvalidInput
 from tests.algorithms.blocks import create, fit, named, rows_of
 

@@ -10,8 +10,8 @@ from pydantic import ValidationError
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.metrics import log_loss, mean_pinball_loss
 
-from algorithms.model.inference import Asked, predict
 from algorithms.model.model import Model
+from algorithms.model.predict.inference import Asked, predict
 from algorithms.numerics.errors import InvalidInput
 from tests.algorithms.blocks import create, dump, fit, load, named, rows_of, scores
 

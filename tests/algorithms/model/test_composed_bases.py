@@ -12,8 +12,8 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, Polynomial
 from algorithms.model import learning
 from algorithms.model.explain.contributions import Explainer
 from algorithms.model.explain.effects import effects
-from algorithms.model.summary import fit_results
-from algorithms.model.weights import weights
+from algorithms.model.reports.summary import fit_results
+from algorithms.model.reports.weights import weights
 from algorithms.numerics.errors import InvalidInput, LimitExceeded
 from algorithms.numerics.limits import Limits
 from tests.algorithms.blocks import create, dump, fit, learn, load, named, rows_of, scores

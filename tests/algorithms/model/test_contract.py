@@ -9,11 +9,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from algorithms.model import learning, summary
+from algorithms.model import learning
 from algorithms.model.catalog import ALGORITHMS
-from algorithms.model.evaluation import Evaluation
-from algorithms.model.inference import predict
-from algorithms.model.weights import weights
+from algorithms.model.predict.inference import predict
+from algorithms.model.reports import summary
+from algorithms.model.reports.evaluation import Evaluation
+from algorithms.model.reports.weights import weights
 from algorithms.numerics.errors import RowError
 from algorithms.specs.spec import ClassifierSpec
 from algorithms.terms.bases.catalog import BASES

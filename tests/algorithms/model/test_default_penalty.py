@@ -13,8 +13,9 @@ from sklearn.metrics import log_loss
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from algorithms.model import intervals, summary
-from algorithms.model.inference import predict
+from algorithms.model.predict import intervals
+from algorithms.model.predict.inference import predict
+from algorithms.model.reports import summary
 from algorithms.objectives.logistic import probabilities
 from algorithms.objectives.penalty import Penalty
 from algorithms.solvers.design import Block, design_of

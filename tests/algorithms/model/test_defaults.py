@@ -5,9 +5,9 @@ import csv
 import numpy as np
 import pytest
 
-from algorithms.model import summary
-from algorithms.model.inference import predict
-from algorithms.model.weights import weights
+from algorithms.model.predict.inference import predict
+from algorithms.model.reports import summary
+from algorithms.model.reports.weights import weights
 from algorithms.numerics.errors import InvalidInput, LimitExceeded
 from algorithms.numerics.limits import Limits
 from tests.algorithms.blocks import create, dump, fit, learn, load, named, rows_of, scores

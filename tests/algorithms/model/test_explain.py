@@ -6,8 +6,8 @@ import pytest
 
 from algorithms.model.explain.contributions import Explainer
 from algorithms.model.explain.effects import effects
-from algorithms.model.inference import predict
-from algorithms.model.weights import weights
+from algorithms.model.predict.inference import predict
+from algorithms.model.reports.weights import weights
 from tests.algorithms.blocks import create, fit, learn, named, rows_of, scores
 
 TRAINING = pytest.mark.parametrize("train", [fit, learn])

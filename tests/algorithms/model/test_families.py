@@ -8,7 +8,8 @@ from pydantic import ValidationError
 from sklearn.linear_model import QuantileRegressor, TweedieRegressor
 from sklearn.metrics import mean_pinball_loss
 
-from algorithms.model import intervals, summary
+from algorithms.model.predict import intervals
+from algorithms.model.reports import summary
 from algorithms.numerics.errors import RowError
 from algorithms.objectives.losses import losses
 from algorithms.objectives.penalty import Penalty

@@ -10,13 +10,14 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
 from algorithms.data.rows import Rows, coded
-from algorithms.model import codec, fitting, snapshot
+from algorithms.model import fitting
 from algorithms.model.catalog import SPECS
 from algorithms.model.fleet import members
 from algorithms.model.folds import cross_validated
-from algorithms.model.inference import Asked, predict
 from algorithms.model.learning import learn
 from algorithms.model.model import Model
+from algorithms.model.predict.inference import Asked, predict
+from algorithms.model.stored import codec, snapshot
 from algorithms.numerics.errors import InvalidInput, NotFound, RowError
 from algorithms.numerics.limits import Limits
 from algorithms.numerics.partitions import LocalPartitions

@@ -5,7 +5,7 @@ import pytest
 
 from algorithms.data.rows import Rows, coded
 from algorithms.model import fitting, folds
-from algorithms.model.evaluation import Evaluation
+from algorithms.model.reports.evaluation import Evaluation
 from algorithms.numerics.partitions import LocalPartitions
 from algorithms.solvers.glm import problem
 from tests.algorithms.blocks import create

@@ -1,5 +1,5 @@
-from algorithms.model.evaluation import Evaluation
-from algorithms.model.inference import predict
+from algorithms.model.predict.inference import predict
+from algorithms.model.reports.evaluation import Evaluation
 from tests.algorithms.blocks import create, learn, named, rows_of
 
 

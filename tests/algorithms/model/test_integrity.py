@@ -7,10 +7,11 @@ import msgspec
 import numpy as np
 import pytest
 
-from algorithms.model import learning, summary
-from algorithms.model.evaluation import Evaluation
-from algorithms.model.inference import Asked, predict
-from algorithms.model.weights import weights
+from algorithms.model import learning
+from algorithms.model.predict.inference import Asked, predict
+from algorithms.model.reports import summary
+from algorithms.model.reports.evaluation import Evaluation
+from algorithms.model.reports.weights import weights
 from algorithms.numerics.errors import InvalidInput
 from algorithms.numerics.limits import Limits
 from service.store import files

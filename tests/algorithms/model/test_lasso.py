@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose
 from pydantic import ValidationError
 from sklearn.linear_model import ElasticNet, LassoCV, QuantileRegressor
 
-from algorithms.model import summary
 from algorithms.model.catalog import SPECS
+from algorithms.model.reports import summary
 from algorithms.objectives.losses import expanded_loss
 from algorithms.objectives.penalty import Penalty
 from algorithms.solvers.design import Block, design_of

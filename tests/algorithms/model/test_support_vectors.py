@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.sparse import csr_array
 
-from algorithms.model.summary import fit_results
-from algorithms.model.weights import weights
+from algorithms.model.reports.summary import fit_results
+from algorithms.model.reports.weights import weights
 from algorithms.predictors import kernels
 from tests.algorithms.blocks import create, fit, named
 

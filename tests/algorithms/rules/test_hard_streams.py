@@ -10,9 +10,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from algorithms.data.rows import Coded, Rows
-from algorithms.model import intervals, learning
+from algorithms.model import learning
 from algorithms.model.fitting import fit, numbered
-from algorithms.model.weights import weights
+from algorithms.model.predict import intervals
+from algorithms.model.reports.weights import weights
 from algorithms.numerics.partitions import LocalPartitions
 from algorithms.objectives.logistic import probabilities
 from algorithms.rules.auto.state import INFORMATION, layers_of

@@ -3,7 +3,7 @@ import asyncio
 import numpy as np
 import pytest
 
-from algorithms.model.inference import predict
+from algorithms.model.predict.inference import predict
 from service.api.gathering import Gathering
 from tests.algorithms.blocks import create, fit, rows_of
 

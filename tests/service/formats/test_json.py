@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from algorithms.data.merge import layout, merge
-from algorithms.model import codec
+from algorithms.model.stored import codec
 from algorithms.numerics.errors import InvalidInput, RowError
 from service.formats.json_body import from_object, parse
 from service.formats.ndjson import NdjsonDecoder

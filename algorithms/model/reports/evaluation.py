@@ -10,8 +10,8 @@ from algorithms.data.encoding import row_weights
 from algorithms.data.rows import Rows, listed
 from algorithms.metrics import ranking, tallies
 from algorithms.metrics.ranking import Ranking
-from algorithms.model import thresholds
 from algorithms.model.model import Model, check_magnitude, regression_targets
+from algorithms.model.predict import thresholds
 from algorithms.numerics.arrays import Floats
 from algorithms.numerics.errors import InvalidInput, Notice
 

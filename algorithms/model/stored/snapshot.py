@@ -5,11 +5,11 @@ from typing import Any
 from msgspec import Raw, Struct
 from pydantic import ValidationError
 
-from algorithms.model import codec, integrity, migration
 from algorithms.model.catalog import SPECS
 from algorithms.model.config import shared_config
 from algorithms.model.model import Model
 from algorithms.model.state import ModelState
+from algorithms.model.stored import codec, integrity, migration
 from algorithms.numerics.errors import InvalidInput, require
 from algorithms.numerics.limits import Limits
 

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from algorithms.data.schema import Schema
-from algorithms.model import kept_rows
+from algorithms.model.auto_basis import latest
+from algorithms.model.auto_basis.latest import KeptRows
 from algorithms.model.config import Config
-from algorithms.model.kept_rows import KeptRows
 from algorithms.model.model import Model
 from algorithms.model.state import ModelState
 from algorithms.numerics.arrays import Array, Floats
@@ -65,8 +65,8 @@ def fit(config: Config, state: ModelState, columns: Design) -> tuple[Solution, D
     design = replace(columns, width=len(weights), entries=entries, expand=state.expansion.expand)
     loss = held_out["auto"].get("loss")
     if config.keeps_rows:
-        latest = block.take(slice(max(rows - kept_rows.MAX_ROWS, 0), rows))
-        state.kept = KeptRows(state.rows).added(latest, np.full(len(latest.y), loss or 0.0), state.schema)
+        last = block.take(slice(max(rows - latest.MAX_ROWS, 0), rows))
+        state.kept = KeptRows(state.rows).added(last, np.full(len(last.y), loss or 0.0), state.schema)
     return Solution(predictor, growth.trace, statistics={"held_out": held_out}, held_out_loss=loss), design
 
 

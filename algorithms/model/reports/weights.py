@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from algorithms.data.entries import gap_name
-from algorithms.model import significance
 from algorithms.model.explain.importance import term_importance
 from algorithms.model.model import Model
+from algorithms.model.reports import significance
 from algorithms.numerics.arrays import NO_FLOATS, Array, Floats
 from algorithms.predictors.kernels import KernelExpansion
 from algorithms.predictors.linear import Linear, Spread

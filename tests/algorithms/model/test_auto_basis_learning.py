@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from algorithms.model import kept_rows, regrowth
-from algorithms.model.inference import Asked, predict
+from algorithms.model.auto_basis import latest, under_learn
 from algorithms.model.model import Model
+from algorithms.model.predict.inference import Asked, predict
 from algorithms.numerics.errors import InvalidInput
 from tests.algorithms.blocks import create, dump, fit, learn, load, named, rows_of, scores
 
@@ -59,7 +59,7 @@ def test_growth_does_not_interrupt_the_following_of_a_change(kind):
 def test_a_long_stream_grows_less_often_while_its_loss_holds(monkeypatch):
     model, (records, y, truth) = streamed(), saddle(2_048, 1)
     for name, value in ("MAX_ROWS", 2_048), ("MAX_WAIT", 1_024), ("_STEADY_WAIT", 2_048):
-        monkeypatch.setattr(regrowth, name, value)
+        monkeypatch.setattr(under_learn, name, value)
     quiet, shifted = (y + truth) / 2, y + NOISE * np.sign(np.cos(40 * truth))
     assert learn(model, records[:1_024], shifted[:1_024]).state.grown == 3_072
     model = learn(model, records[:-1], quiet[:-1])
@@ -74,7 +74,7 @@ def test_a_glitch_does_no_lasting_harm():
 
 
 def test_what_a_fit_taught_outlasts_its_rows_and_memory_is_bounded(monkeypatch):
-    monkeypatch.setattr(kept_rows, "MAX_ROWS", 256)
+    monkeypatch.setattr(latest, "MAX_ROWS", 256)
     model = fit(create(basis=AUTO), *saddle(2_500)[:2])
     later = learn(model, *saddle(1_600, 1)[:2])
     assert later.state.grown > 3_500
@@ -136,7 +136,7 @@ def test_with_no_sample_no_rows_are_kept_and_the_fitted_basis_stays():
     assert later.state.expansion is model.state.expansion
 
 
-@pytest.mark.parametrize("field", kept_rows.Chunk.__struct_fields__)
+@pytest.mark.parametrize("field", latest.Chunk.__struct_fields__)
 def test_damaged_kept_rows_are_refused(field):
     model = streamed()
     first, *rest = model.state.kept.chunks

@@ -9,9 +9,9 @@ stream.
 import numpy as np
 from msgspec.structs import replace
 
-from algorithms.model import growing
+from algorithms.model.auto_basis import under_fit
+from algorithms.model.auto_basis.latest import MAX_ROWS, REVIEW_ROWS, KeptRows, next_review
 from algorithms.model.config import Config
-from algorithms.model.kept_rows import MAX_ROWS, REVIEW_ROWS, KeptRows, next_review
 from algorithms.model.state import ModelState
 from algorithms.numerics import moments
 from algorithms.numerics.arrays import Array, Floats, dense
@@ -120,7 +120,7 @@ def _regrow(config: Config, state: ModelState, block: Block, ages: Array) -> Non
     edges = np.append(0, np.bincount(parts).cumsum())[: folds + 1]
     assert block.weight is not None
     faded = block._replace(weight=block.weight * 0.5 ** (ages / _HALF_LIFE))
-    growth = growing.grown(config, state, faded, order, edges, _EFFORT, rng)
+    growth = under_fit.grown(config, state, faded, order, edges, _EFFORT, rng)
 
     held = order[: edges[-1]]
     elders = state.expansion.blocks if state.expansion else []

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from algorithms.metrics import histogram
-from algorithms.model import first_rules
 from algorithms.model.config import shared_config
+from algorithms.model.stored import first_rules
 from algorithms.numerics import moments
 from algorithms.numerics.arrays import Floats
 from algorithms.numerics.errors import InvalidInput

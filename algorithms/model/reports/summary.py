@@ -6,9 +6,9 @@ import numpy as np
 
 from algorithms.data import identifiers
 from algorithms.metrics.progress import Progress
-from algorithms.model.inference import by_row
 from algorithms.model.model import Model
-from algorithms.model.weights import weights
+from algorithms.model.predict.inference import by_row
+from algorithms.model.reports.weights import weights
 
 MAX_LISTED_FEATURES = 1_000
 

@@ -7,7 +7,7 @@ from algorithms.data.rows import Rows
 from algorithms.metrics import coverage
 from algorithms.model.fleet import members
 from algorithms.model.model import Model
-from algorithms.model.weights import spread_of
+from algorithms.model.reports.weights import spread_of
 from algorithms.numerics.arrays import Floats
 from algorithms.objectives.family import Link
 from algorithms.predictors.linear import Linear

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from algorithms.data.rows import Label, Rows
-from algorithms.model import intervals
 from algorithms.model.model import Model
-from algorithms.model.thresholds import choose
+from algorithms.model.predict import intervals
+from algorithms.model.predict.thresholds import choose
 from algorithms.numerics.arrays import Floats
 from algorithms.numerics.errors import InvalidInput, Notice
 from algorithms.objectives.family import Link

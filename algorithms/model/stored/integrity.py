@@ -10,8 +10,8 @@ from algorithms.data.draft import MAX_ROWS, ROWS
 from algorithms.data.rows import Rows
 from algorithms.model import warm_up
 from algorithms.model.model import Model
+from algorithms.model.reports.weights import spread_of
 from algorithms.model.state import StoredFitted
-from algorithms.model.weights import spread_of
 from algorithms.numerics.errors import LimitExceeded, require
 from algorithms.predictors.class_moments import ClassMoments, shapes_of
 from algorithms.predictors.gaussians import Gaussians

@@ -42,7 +42,7 @@ _GROUP_SIZE, _SCORED_SIZE = floats_in(GROUP), floats_in(SCORED)
 _NO_SUMS, _NO_DOUBT = np.empty((0, 0)), np.empty((0, 0, 0))
 
 
-class Learner(Rule):
+class Core(Rule):
     most_sums = 141_000
     """The most numbers in the Gram matrices, and so about the work of a row: 527 terms, or 165 with ten classes."""
 

@@ -1,0 +1,1 @@
+"""What a model says of itself and of rows that it does not learn."""

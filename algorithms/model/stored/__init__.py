@@ -1,0 +1,1 @@
+"""A model's stored form: writing it, checking it, and bringing an earlier release's up to date."""
