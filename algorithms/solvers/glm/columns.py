@@ -104,7 +104,7 @@ def _pivoted(gram: Floats, bias: bool, unit: Floats, least: float) -> Span:
 
 def as_sent(weights: Floats, frame: Frame, span: Span) -> Floats:
     """From columns of weights on the free z to [bias; weights] on φ − center: the shortest that score the same."""
-    units = np.r_[1.0, frame.shrink][:, None]
+    units = np.append(1.0, frame.shrink)[:, None]
     sent = np.zeros((len(units), weights.shape[1]))
     sent[span.free] = weights
     sent *= units

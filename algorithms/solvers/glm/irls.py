@@ -31,9 +31,9 @@ from algorithms.specs.spec import Spec
 
 _PRECISION, _WIDE_PRECISION, _ROUGH_PRECISION = 1e-7, 1e-2, 0.3
 """Of a robust loss's scale. Without a Hessian, a sharper corner takes thousands of passes."""
-_ROUGH, _ROUGH_BY_VALUE = 0.03, 3e-3
+_ROUGH, _ROUGH_BY_VALUE = 6e-3, 3e-3
 """The tolerance of fits that only serve to choose a penalty: on θ, or as the root of what is left to gain."""
-_FOLD = 1e-4
+_FOLD = 2e-5
 """On θ, for a fold of cross-validation, which owes only its held-out loss."""
 _CHOSEN_BY_VALUE = 1e-4
 """A chosen penalty is known only roughly, so its optimum is not worth ten times the passes for the last digits."""
@@ -155,7 +155,7 @@ class Irls:
         """None where there is no optimum, since the weights would then show where they started."""
         if self._loan is None or (start := self._problem.lent(self._loan)) is None:
             return None
-        outcome = self._problem.descend(start, tol**0.5 if tol else _FOLD, rough=True)
+        outcome = self._problem.descend(start, max(tol or 0.0, _FOLD), rough=True)
         return outcome if outcome.ending == "optimum" else None
 
 

@@ -34,6 +34,8 @@ _WHOLE = 1_024
 """A constant Hessian of up to this side is formed whole. It then gives every gradient too, with no more passes."""
 _INNER_SHARE = 1e-3
 """Each quadratic model is solved to this share of the gain that counts."""
+_ROUNDING = 1e-14
+"""A start that has been through the units sent and back is the last optimum to within this share."""
 _VISIBLE = 1e-15
 """A line search cannot see a smaller gain."""
 _EXACT = 1e-18
@@ -68,7 +70,7 @@ class LassoProblem(Problem):
         objective, count = self.objective, self.objective.targets.outputs
         objective.penalise(penalty)
         units = penalty.scales * objective.frame.shrink * (objective.targets.reach / objective.worth)
-        self._units = np.tile(np.r_[0.0, units][objective.free], count)
+        self._units = np.tile(np.append(0.0, units)[objective.free], count)
         self._l1, self._ridge = penalty.l1 * self._units, np.tile(objective.ridge, count)
 
     def largest_l1(self, penalty: Penalty) -> float:
@@ -111,7 +113,9 @@ class LassoProblem(Problem):
     def _at(self, theta: Floats) -> Point:
         """The value has the whole penalty in it, and the gradient only the ridge."""
         known, pull = self._known, self._ridge * theta
-        if known is not None and len(self._working) == self.size:
+        if known is not None and (np.abs(theta - known.theta) <= _ROUNDING * np.abs(theta)).all():
+            plain = known
+        elif known is not None and len(self._working) == self.size:
             step = theta - known.theta
             gradient = known.gradient + self._hessian @ step
             value = max(known.value + float(step @ (known.gradient + gradient)) / 2, 0.0)

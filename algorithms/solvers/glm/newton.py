@@ -33,6 +33,8 @@ _NO_GAIN = 1e-17
 """A step that promises less than this cannot change a value near 1."""
 _NO_LOSS = 1e-15
 """No loss is negative, so a value below this is the least to within rounding."""
+_OVERSTATED = 5.0
+"""The guess at the error left in θ errs on the high side, so it is allowed this many times the tolerance."""
 _CHEAP = 1.0
 """In passes, a Hessian that is worth taking at every step."""
 _SLOW = 0.3
@@ -129,10 +131,11 @@ def newton(
         if separates(objective, point) or (suspect and drift == 0 and (stalled or runaway.confirms(point.theta, step))):
             return Outcome(point, trace or [point.value], "separable")
         rate = size / last_size if last_size < math.inf else 0.1
+        # A step leaves an error in proportion to how far its Hessian is out, which the rate or the drift tells.
         if slack is None:
-            arrived = bool(trace) and size * max(rate, size) <= tol and not suspect
+            arrived = bool(trace) and size * max(rate, size) <= _OVERSTATED * tol and not suspect
         else:
-            arrived = drift + size <= slack and size * (drift + size) <= 5 * tol
+            arrived = drift + size <= slack and size * (drift + size) <= _OVERSTATED * tol
         if stalled or arrived:
             # The quadratic model is now better than the tolerance, so the last step needs no pass.
             point = point._replace(theta=point.theta + step, value=point.value - decrement / 2, pairs=pairs)
