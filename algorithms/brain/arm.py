@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from algorithms.numerics.arrays import Floats, Matrix, OutMatrix, OutVector
-from algorithms.numerics.compiled import compiled, subroutine
+from algorithms.numerics.compiled import compiled, inlined
 
 GRAVITY = 9.8
 _LONGEST_STEP = 0.002
@@ -72,7 +72,7 @@ def swing(arm: Arm, start: Floats, torque: Floats, dt: float) -> Floats:
     return np.vstack([motion.states, motion.end])
 
 
-@subroutine
+@inlined.reordered
 def _slope(arm: Arm, state: _State, a: float, b: float) -> _State:
     """The state's rate of change, under the torques a at the shoulder and b at the elbow."""
     (inertia, friction, weight, elbow_inertia, elbow_weight, coupling), (q, r, u, v) = arm, state
@@ -87,13 +87,13 @@ def _slope(arm: Arm, state: _State, a: float, b: float) -> _State:
     return u, v, (elbow_inertia * a - shared * b) / determinant, (whole * b - shared * a) / determinant
 
 
-@subroutine
+@inlined.reordered
 def _ahead(state: _State, time: float, slope: _State) -> _State:
     (q, r, u, v), (dq, dr, du, dv) = state, slope
     return q + time * dq, r + time * dr, u + time * du, v + time * dv
 
 
-@compiled
+@compiled.reordered
 def _move(
     arm: Arm,
     torque: Matrix,

@@ -9,7 +9,7 @@ counts as far, until the next shows which of the two is usual.
 import numpy as np
 
 from algorithms.numerics.arrays import Floats, Matrix, OutMatrix, OutVector, Vector
-from algorithms.numerics.compiled import compiled_lean, lean
+from algorithms.numerics.compiled import compiled, inlined
 from algorithms.numerics.limits import MAX_MAGNITUDE
 from algorithms.numerics.moments import Moments, add_row, add_rows, fields, largest, mean
 
@@ -23,7 +23,7 @@ _FEW_ROWS = 16
 """So few rows show neither how large the usual values get, nor that a change lasts."""
 
 
-@lean
+@inlined
 def is_code(value: float) -> bool:
     """Whether people use this number to mean missing: a run of nines, or a round negative such as −200."""
     size = abs(value)
@@ -31,7 +31,7 @@ def is_code(value: float) -> bool:
     return nines or (-10_000.0 <= value < 0.0 and size % 100.0 == 0.0)
 
 
-@compiled_lean
+@compiled
 def observe(x: Matrix, weight: Vector, before: Matrix, after: OutMatrix) -> tuple[bool, bool, bool, bool]:
     """Add the rows to `after`, which starts as a copy of `before`.
 
@@ -68,7 +68,7 @@ def left_out(whole: Floats, usual: Floats) -> Floats:
     return np.where((fields(usual).weight > 0) & (largest(usual) > 0), usual, whole) if usual.size else whole
 
 
-@compiled_lean
+@compiled
 def _follow(
     x: Matrix, weight: Vector, whole: OutMatrix, after: Matrix, usual: OutMatrix, taken: OutVector, filled: OutMatrix
 ) -> bool:
@@ -102,7 +102,7 @@ def _follow(
     return _may_doubt(after, after, usual)
 
 
-@lean
+@inlined
 def _may_doubt(whole: Floats, after: Floats, usual: Floats) -> bool:
     """Whether a column is in doubt, or meets a far value on the way from one table to the other."""
     doubts = False

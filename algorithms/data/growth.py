@@ -12,7 +12,7 @@ from algorithms.data.options import ColumnOptions
 from algorithms.data.rows import named
 from algorithms.data.schema import MIN_GAPS, Schema, refuse_undeclared
 from algorithms.numerics.arrays import Floats, Indices, Ints, OutVector, Vector
-from algorithms.numerics.compiled import compiled_lean
+from algorithms.numerics.compiled import compiled
 from algorithms.numerics.errors import Notice
 from algorithms.numerics.limits import Limits
 
@@ -82,7 +82,7 @@ class Growth(Struct):
         self.schema.change(category, levels=levels, head=head, counts=counts)
 
 
-@compiled_lean
+@compiled
 def _weigh(columns: Indices, weight: Vector, head: Indices, counts: OutVector) -> None:
     """`head` rises, so a column's place in it is the number of those below. Counting them takes no branch."""
     for row in range(len(columns)):

@@ -11,7 +11,7 @@ from algorithms.data.schema import Schema
 from algorithms.data.sums import Cells
 from algorithms.numerics import moments
 from algorithms.numerics.arrays import NO_FLOATS, Floats, Matrix, OutMatrix
-from algorithms.numerics.compiled import compiled_lean, lean
+from algorithms.numerics.compiled import compiled, inlined
 from algorithms.numerics.errors import require
 
 SETTLED_ROWS = 256
@@ -80,7 +80,7 @@ def peaks(width: int, encoded: Encoded) -> Floats:
     return largest
 
 
-@lean
+@inlined
 def _shift_and_scale(table: Floats, at: Any, centred: bool) -> tuple[Any, Any]:
     """Of one column or a slice. What is not taken off the mean counts towards the scale."""
     mean = moments.mean(table, at)
@@ -89,7 +89,7 @@ def _shift_and_scale(table: Floats, at: Any, centred: bool) -> tuple[Any, Any]:
     return shift, scale + (scale == 0)
 
 
-@compiled_lean
+@compiled
 def _follow(x: Matrix, table: OutMatrix, settled: int, centred: bool, out: OutMatrix) -> None:
     rows = moments.fields(table).weight
     for i in range(len(x)):

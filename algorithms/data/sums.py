@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Struct, field
 
 from algorithms.numerics.arrays import Floats, Indices, Ints, OutMatrix, Vector
-from algorithms.numerics.compiled import compiled_lean
+from algorithms.numerics.compiled import compiled
 from algorithms.numerics.errors import require
 
 _CELLS_A_PART = 64
@@ -59,7 +59,7 @@ class Sums(Struct):
 _NO_SUMS: Floats = np.zeros((0, 2))
 
 
-@compiled_lean
+@compiled
 def add(rows: Indices, columns: Indices, values: Vector, weight: Vector, table: OutMatrix) -> None:
     for at in range(len(columns)):
         weighted, column = values[at] * weight[rows[at]] if len(weight) else values[at], np.uint64(columns[at])

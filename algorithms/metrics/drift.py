@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from algorithms.numerics.arrays import Floats
-from algorithms.numerics.compiled import lean
+from algorithms.numerics.compiled import inlined
 
 MARKS = 32
 """The latest drifts whose rows are kept."""
@@ -36,7 +36,7 @@ def marks(watch: Any) -> dict[str, Any]:
     return {"count": count, "rows": rows.astype(int).tolist()}
 
 
-@lean
+@inlined
 def follow(watch: Any, before: float, outcomes: Floats, y: Floats, origin: float, classifies: bool) -> None:
     """Bet on each of these rows, which follow `before` others. `origin` is one of a regression's targets."""
     usual, age, stake = watch.usual, watch.age, watch.stake

@@ -10,7 +10,7 @@ import numpy as np
 
 from algorithms.metrics.ranking import Ranking, ranked
 from algorithms.numerics.arrays import Floats
-from algorithms.numerics.compiled import lean
+from algorithms.numerics.compiled import inlined
 from algorithms.objectives.family import Family, Link
 from algorithms.objectives.losses import Loss
 
@@ -49,7 +49,7 @@ def _by_class(histogram: Floats) -> Floats:
     return np.array([np.column_stack([misses, hits, np.maximum(hits + misses - expected, 0)]), histogram[0]])
 
 
-@lean
+@inlined
 def count(loss: Loss, label: float, scores: Floats, i: int, gradient: Floats, weight: float, histogram: Floats) -> None:
     """Add row i. Under the logit link its `gradient` is probability minus truth."""
     for k in range(len(histogram)):

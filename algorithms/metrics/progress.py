@@ -9,7 +9,7 @@ from algorithms.metrics import drift, histogram, tallies
 from algorithms.metrics.report import Scoring
 from algorithms.numerics import moments
 from algorithms.numerics.arrays import Floats, Matrix, OutCube, OutMatrix, OutVector, Vector
-from algorithms.numerics.compiled import compiled, lean
+from algorithms.numerics.compiled import compiled, inlined
 from algorithms.numerics.errors import require
 from algorithms.objectives.family import Family
 from algorithms.objectives.losses import Loss, loss_of
@@ -51,7 +51,7 @@ class Progress(Struct):
         """A new version with these rows, and their outcomes (see `tallies.judge`)."""
         tally, history, recent = self.tally.copy(), self.history.copy(), self.recent.copy()
         bins, outcomes = self.bins.copy() if len(self.bins) else self.bins, np.empty((len(y), 1 + y.shape[1]))
-        _record(loss_of(family), y, scores, weight, outcomes, tally, history, recent, bins)
+        _record(loss_of(family), y, scores, weight, np.empty(scores.shape[1]), outcomes, tally, history, recent, bins)
         return Progress(tally, history, recent, bins), outcomes
 
     def latest(self) -> tuple[Floats, Floats, Floats]:
@@ -92,7 +92,7 @@ class Progress(Struct):
         require(not family.classifies or ((numbers >= 0) & (numbers[:, 1:] < max(size, 1))).all(), "the recent classes")
 
 
-@lean
+@inlined
 def _extend_trace(history: Any, outcomes: Floats) -> None:
     trace, row, span = history.trace, int(history.rows), int(history.span)
     point, left = row // span, span - row % span
@@ -108,13 +108,13 @@ def _extend_trace(history: Any, outcomes: Floats) -> None:
     history.span = span
 
 
-@compiled
+@compiled.reordered
 def _record(
-    loss: Loss, y: Matrix, scores: Matrix, weight: Vector, outcomes: OutMatrix,
+    loss: Loss, y: Matrix, scores: Matrix, weight: Vector, gradient: OutVector, outcomes: OutMatrix,
     tally: OutMatrix, histories: OutVector, recent: OutMatrix, bins: OutCube,
 ) -> None:  # fmt: skip
     history = histories.view(_HISTORY)[0]
-    tallies.judge(loss, y, scores, weight, np.empty(scores.shape[1]), outcomes, bins)
+    tallies.judge(loss, y, scores, weight, gradient, outcomes, bins)
     tallies.count(loss, y, outcomes, weight, tally)
     origin = 0.0 if loss.classifies else moments.fields(tallies.fields(tally).targets).origin[0]
     drift.follow(history.watch, history.rows, outcomes, y, origin, loss.classifies)

@@ -7,7 +7,7 @@ import numpy as np
 from algorithms.metrics import histogram
 from algorithms.numerics import moments
 from algorithms.numerics.arrays import NO_FLOATS, Floats, Matrix, OutCube, OutMatrix, OutVector, Vector
-from algorithms.numerics.compiled import compiled, jitable, lean
+from algorithms.numerics.compiled import compiled, inlined
 from algorithms.objectives.decisions import top_class
 from algorithms.objectives.family import Family
 from algorithms.objectives.losses import Loss, loss_of, mean_of, row_loss
@@ -29,7 +29,7 @@ class Fields(NamedTuple):
     targets: Floats
 
 
-@jitable
+@inlined.exact
 def fields(tally: Floats) -> Fields:
     below = tally[_TOTALS:]
     return Fields(tally[:_TOTALS, 0], below[:, : len(below)], below[:_ERRORS], below[_ERRORS:])
@@ -47,7 +47,7 @@ def widened(tally: Floats, classes: int) -> Floats:
     return np.pad(tally, ((0, _TOTALS + classes - len(tally)), (0, classes - tally.shape[1])))
 
 
-@lean
+@inlined
 def judge(
     loss: Loss, y: Floats, scores: Floats, weight: Floats, gradient: Floats, outcomes: Floats, bins: Floats
 ) -> None:
@@ -59,7 +59,7 @@ def judge(
         histogram.count(loss, y[i, 0], scores, i, gradient, weight[i] if len(weight) else 1.0, bins)
 
 
-@lean
+@inlined
 def count(loss: Loss, y: Floats, outcomes: Floats, weight: Floats, tally: Floats) -> None:
     totals, confusion, errors, targets = fields(tally)
     rows, total_weight, total_loss = totals[0], totals[1], totals[2]
@@ -78,14 +78,14 @@ def count(loss: Loss, y: Floats, outcomes: Floats, weight: Floats, tally: Floats
     totals[0], totals[1], totals[2] = rows, total_weight, total_loss
 
 
-@compiled
+@compiled.reordered
 def _judge(
     loss: Loss, y: Matrix, scores: Matrix, weight: Vector, gradient: OutVector, outcomes: OutMatrix, bins: OutCube
 ) -> None:
     judge(loss, y, scores, weight, gradient, outcomes, bins)
 
 
-@compiled
+@compiled.reordered
 def _count(loss: Loss, y: Matrix, outcomes: Matrix, weight: Vector, tally: OutMatrix) -> None:
     count(loss, y, outcomes, weight, tally)
 

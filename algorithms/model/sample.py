@@ -25,7 +25,7 @@ def added(sample: Floats | None, seen: int, numbers: Floats, y: Floats) -> Float
     return sample
 
 
-@compiled
+@compiled.reordered
 def _replace(rows: Matrix, seen: int, sample: OutMatrix) -> None:
     """Reservoir sampling, with a hash of the row's number for chance, so that blocks do not matter."""
     for i in range(len(rows)):

@@ -1,4 +1,9 @@
-"""Loops compiled by numba, with fixed signatures and cached on disk. Each is built when it is first called."""
+"""Loops compiled by numba. `@compiled` marks one that Python calls, and `@inlined` one that compiled code calls.
+
+Neither may make an array, so the caller brings the room to work in. In return numba counts no references, which would
+cost two atomic operations an array a call. An entry point takes the argument types in its annotations, runs without
+the GIL, and is built when first called and then cached on disk. An inlined function stays callable from Python.
+"""
 
 import functools
 import inspect
@@ -14,70 +19,33 @@ from algorithms.numerics import builds
 F = TypeVar("F", bound=Callable[..., Any])
 
 _SCALARS = {float: numba.float64, int: numba.int64, bool: numba.boolean}
-# Sums may be reordered and fused, but NaN and infinity keep their meaning.
-_REORDER = {"reassoc", "contract", "nsz"}
 # Nothing calls these functions through a C pointer, and that wrapper would be a second copy to compile.
-_ALWAYS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
-_LEAN = _ALWAYS | {"_nrt": False, "forceinline": True}
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 _entries: dict[Callable[..., Any], builds.Entry] = {}
 
 
-def _options(exact: bool) -> dict[str, Any]:
-    return _ALWAYS | {"fastmath": False if exact else _REORDER}
+class _Decorator:
+    """Each form allows its own arithmetic. Under all three, NaN and infinity keep their meaning."""
+
+    def __init__(self, mark: Callable[[Any, Any], Any]) -> None:
+        self._mark = mark
+
+    def __call__(self, function: F) -> F:
+        """A product and a sum may be fused."""
+        return cast(F, self._mark(function, {"contract", "nsz"}))
+
+    def reordered(self, function: F) -> F:
+        """Sums may also be reordered, so that they run on vectors. Over strided values, that is slower."""
+        return cast(F, self._mark(function, {"contract", "nsz", "reassoc"}))
+
+    def exact(self, function: F) -> F:
+        """IEEE's order of operations, as compensated sums need."""
+        return cast(F, self._mark(function, False))
 
 
-def jitable(function: F) -> F:
-    """Mark a function that compiled code calls. It takes on its caller's arithmetic, and stays callable from Python."""
-    return cast(F, register_jitable(inline="always")(function))
-
-
-def subroutine(function: F) -> F:
-    """Like `jitable`, but compiled once and not at each call site: for long functions."""
-    return cast(F, register_jitable(**_options(exact=False))(function))
-
-
-def lean(function: F) -> F:
-    """A `subroutine` that makes no array, for loops whose whole row takes under a microsecond.
-
-    LLVM inlines it, and it counts no references to its arguments, which costs two atomic operations an array a call.
-    Nor does it reorder sums: over strided values, that gives gathers, which are slower than the plain loop.
-    """
-    return cast(F, register_jitable(**_LEAN, fastmath=_REORDER - {"reassoc"})(function))
-
-
-def lean_sums(function: F) -> F:
-    """A `lean` function whose sums may be reordered, so that they run on vectors."""
-    return cast(F, register_jitable(**_LEAN, fastmath=_REORDER)(function))
-
-
-def lean_exact(function: F) -> F:
-    """A `lean` function for `compiled_exact` callers."""
-    return cast(F, register_jitable(**_LEAN, fastmath=False)(function))
-
-
-def compiled(function: F) -> F:
-    """Compile an entry point, without the GIL, for the argument types in its annotations."""
-    return _lazy(function, exact=False)
-
-
-def compiled_exact(function: F) -> F:
-    """A `compiled` function that keeps IEEE order of operations, as compensated sums need."""
-    return _lazy(function, exact=True)
-
-
-def without_waiting(entry: F) -> F:
-    """An entry point as plain Python until it has been compiled: for inputs so small that this is sooner done."""
-    return entry if _entries[entry].built else cast(F, inspect.unwrap(entry))
-
-
-def compiled_lean(function: F) -> F:
-    """A `compiled` function that is `lean` itself: it makes no array, and counts no references."""
-    return _lazy(function, exact=False, _nrt=False, fastmath=_REORDER - {"reassoc"})
-
-
-def _lazy(function: F, exact: bool, **options: Any) -> F:
+def _entry_point(function: Callable[..., Any], fastmath: Any) -> Callable[..., Any]:
     def build() -> Any:
-        return numba.njit(_signature(function), cache=True, nogil=True, **_options(exact) | options)(function)
+        return numba.njit(_signature(function), cache=True, nogil=True, fastmath=fastmath, **_OPTIONS)(function)
 
     entry = builds.register(function, build)
 
@@ -86,7 +54,20 @@ def _lazy(function: F, exact: bool, **options: Any) -> F:
         return (entry.built or entry.wait())(*arguments)
 
     _entries[call] = entry
-    return cast(F, call)
+    return call
+
+
+def _inner(function: Callable[..., Any], fastmath: Any) -> Any:
+    return register_jitable(forceinline=True, fastmath=fastmath, **_OPTIONS)(function)
+
+
+compiled = _Decorator(_entry_point)
+inlined = _Decorator(_inner)
+
+
+def without_waiting(entry: F) -> F:
+    """An entry point as plain Python until it has been compiled: for inputs so small that this is sooner done."""
+    return entry if _entries[entry].built else cast(F, inspect.unwrap(entry))
 
 
 def _signature(function: Callable[..., Any]) -> tuple[Any, ...]:

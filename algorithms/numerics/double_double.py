@@ -1,18 +1,18 @@
 """Double-double arithmetic: a number is the unevaluated sum of a high and a low float, about 32 digits in all.
 
-Call these from `compiled_exact` code, since reordered sums cancel the very errors that they recover, or from Python
+Call these from `compiled.exact` code, since reordered sums cancel the very errors that they recover, or from Python
 on floats or arrays. Factors must stay below 1e299, past which splitting overflows.
 """
 
 from typing import TypeAlias
 
-from algorithms.numerics.compiled import lean_exact
+from algorithms.numerics.compiled import inlined
 
 Pair: TypeAlias = tuple[float, float]
 _SPLITTER = 2.0**27 + 1.0
 
 
-@lean_exact
+@inlined.exact
 def two_sum(a: float, b: float) -> Pair:
     """The rounded sum, and exactly what rounding took from it."""
     total = a + b
@@ -20,7 +20,7 @@ def two_sum(a: float, b: float) -> Pair:
     return total, (a - (total - from_b)) + (b - from_b)
 
 
-@lean_exact
+@inlined.exact
 def split(a: float) -> Pair:
     """Two halves of 26 bits each, so that products of halves are exact."""
     spread = _SPLITTER * a
@@ -28,7 +28,7 @@ def split(a: float) -> Pair:
     return high, a - high
 
 
-@lean_exact
+@inlined.exact
 def two_product(a: float, b: float) -> Pair:
     """The rounded product, and exactly what rounding took from it."""
     product = a * b
@@ -37,14 +37,14 @@ def two_product(a: float, b: float) -> Pair:
     return product, ((a_high * b_high - product) + a_high * b_low + a_low * b_high) + a_low * b_low
 
 
-@lean_exact
+@inlined.exact
 def add(a_high: float, a_low: float, b_high: float, b_low: float) -> Pair:
     """a + b, within about 1e-32 of |a| + |b|."""
     total, error = two_sum(a_high, b_high)
     return two_sum(total, error + (a_low + b_low))
 
 
-@lean_exact
+@inlined.exact
 def multiply(a_high: float, a_low: float, b_high: float, b_low: float) -> Pair:
     """a · b, within about 1e-31 of its size."""
     product, error = two_product(a_high, b_high)
@@ -53,7 +53,7 @@ def multiply(a_high: float, a_low: float, b_high: float, b_low: float) -> Pair:
     return high, error - (high - product)
 
 
-@lean_exact
+@inlined.exact
 def add_product(total: Pair, a: Pair, b: Pair) -> Pair:
     """A running sum with a · b added. Its low part only gathers the errors (Ogita, Rump and Oishi, 2005)."""
     product, error = two_product(a[0], b[0])

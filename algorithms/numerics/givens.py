@@ -5,11 +5,11 @@ import math
 import numpy as np
 
 from algorithms.numerics.arrays import Floats, Ints, Matrix, OutMatrix, OutVector, Vector
-from algorithms.numerics.compiled import compiled, jitable, subroutine
+from algorithms.numerics.compiled import compiled, inlined
 from algorithms.numerics.triangular import NEGLIGIBLE, RANK_TOLERANCE, ROUNDING, column_squares, resolution
 
 
-@jitable
+@inlined.exact
 def load(values: Floats, indices: Ints, indptr: Ints, i: int, width: int, row: Floats) -> None:
     """Put row i of `arrays.flat` terms at the start of `row`."""
     for j in range(width):
@@ -19,7 +19,7 @@ def load(values: Floats, indices: Ints, indptr: Ints, i: int, width: int, row: F
             row[indices[p]] = values[p]
 
 
-@subroutine
+@inlined.reordered
 def absorb(root: Floats, row: Floats, unseen: Floats) -> int:
     """Add rowᵀrow to the scatter, using up `row`. Returns the column whose zero row it filled, or −1.
 
@@ -45,7 +45,7 @@ def absorb(root: Floats, row: Floats, unseen: Floats) -> int:
     return -1
 
 
-@jitable
+@inlined.exact
 def weigh(row: Floats, scale: float, mean: Floats, squares: Floats, unseen: Floats) -> None:
     """Scale `row`, add it to the columns' `squares`, and find what `absorb` may take for its rounding."""
     for j in range(len(row)):
@@ -63,7 +63,7 @@ def echelon(root: Floats, means: Floats, weight: float) -> Floats:
     return result
 
 
-@compiled
+@compiled.reordered
 def _absorb_all(rows: Matrix, unseen: Vector, row: OutVector, root: OutMatrix) -> None:
     for i in range(len(rows)):
         for j in range(len(row)):

@@ -29,7 +29,7 @@ from algorithms.numerics.arrays import (
     Vector,
     flat,
 )
-from algorithms.numerics.compiled import compiled_lean, jitable, lean
+from algorithms.numerics.compiled import compiled, inlined
 from algorithms.numerics.double_double import two_sum
 
 _ALL = slice(None)
@@ -45,7 +45,7 @@ class Moments(NamedTuple):
     high: Floats
 
 
-@lean
+@inlined
 def shares(before: Any, weight: Any, constant: float = 1.0) -> tuple[Any, Any]:
     """The factors of δ and of δ² in the update, for numbers or arrays. Both are 0 while there is no weight.
 
@@ -56,9 +56,9 @@ def shares(before: Any, weight: Any, constant: float = 1.0) -> tuple[Any, Any]:
     return share * constant, before * share
 
 
-@jitable
+@inlined.exact
 def fields(table: Floats) -> Moments:
-    """Views of the table's rows. It cannot be `lean`: a caller that counts references would free the table."""
+    """Views of the table's rows."""
     return Moments(table[0], table[1], table[2], table[3], table[4], table[5])
 
 
@@ -74,13 +74,13 @@ def is_sound(table: Floats, width: int) -> bool:
     return bool(np.isfinite([columns.weight, columns.origin, columns.offset, columns.squares]).all())
 
 
-@lean
+@inlined
 def mean(table: Floats, at: Any = _ALL) -> Any:
     columns = fields(table)
     return columns.origin[at] + columns.offset[at]
 
 
-@lean
+@inlined
 def variance(table: Floats, at: Any = _ALL) -> Any:
     columns = fields(table)
     return columns.squares[at] / (columns.weight[at] + (columns.weight[at] == 0))
@@ -92,14 +92,14 @@ def deviation(table: Floats, constant: float = 0.0) -> Floats:
     return np.where(variances > 0, np.sqrt(np.abs(variances)), constant)
 
 
-@lean
+@inlined
 def largest(table: Floats, at: Any = _ALL) -> Any:
     """The magnitude of a column's values at most, and 0 if it has none."""
     columns = fields(table)
     return np.maximum(np.maximum(-columns.low[at], columns.high[at]), 0.0)
 
 
-@lean
+@inlined
 def _with(column: tuple[float, ...], value: float, weight: float) -> tuple[float, ...]:
     """One column's fields with one more value, unless that is a gap."""
     total, origin, offset, squares, low, high = column
@@ -111,7 +111,7 @@ def _with(column: tuple[float, ...], value: float, weight: float) -> tuple[float
     return total + weight, origin, offset + step * distance, squares + novelty * distance * distance, low, high
 
 
-@lean
+@inlined
 def _add(columns: Moments, j: Any, value: float, weight: float) -> None:
     """Every field is stored, changed or not, so that a loop over columns can run on vectors."""
     total, origin, offset, squares, low, high = columns
@@ -119,7 +119,7 @@ def _add(columns: Moments, j: Any, value: float, weight: float) -> None:
     total[j], origin[j], offset[j], squares[j], low[j], high[j] = _with(column, value, weight)
 
 
-@lean
+@inlined
 def add_row(table: Floats, row: Floats, weight: float) -> int:
     """Add the values that are not gaps, and count those that are."""
     columns, gaps = fields(table), 0
@@ -129,7 +129,7 @@ def add_row(table: Floats, row: Floats, weight: float) -> int:
     return gaps
 
 
-@lean
+@inlined
 def add_rows(table: Floats, x: Floats, weight: Floats) -> int:
     """`weight` is empty for all ones."""
     gaps = 0
@@ -138,7 +138,7 @@ def add_rows(table: Floats, x: Floats, weight: Floats) -> int:
     return gaps
 
 
-@compiled_lean
+@compiled
 def _add_rows(table: OutMatrix, x: Matrix, weight: Vector) -> None:
     add_rows(table, x, weight)
 
@@ -185,7 +185,7 @@ def _measure_sparse(x: csr_array, weight: Floats) -> Floats:
     return merge(stored, zeros)
 
 
-@compiled_lean
+@compiled
 def _add_stored(
     table: OutMatrix, values: Vector, indices: Indices, indptr: Indices, weight: Vector, counts: OutVector
 ) -> None:
@@ -196,9 +196,9 @@ def _add_stored(
             counts[np.uint64(indices[at])] += 1
 
 
-@jitable
+@inlined.exact
 def centre(row: Floats, origin: Floats, offset: Floats, before: float, weight: float) -> float:
-    """The update for a scatter's root, in `compiled_exact` code. The origin moves with the mean, which may forget.
+    """The update for a scatter's root, in `compiled.exact` code. The origin moves with the mean, which may forget.
 
     It leaves δ in `row`, and returns what to multiply that by before the root absorbs it.
     """

@@ -1,10 +1,10 @@
 """From a classifier's scores to its class."""
 
 from algorithms.numerics.arrays import Floats
-from algorithms.numerics.compiled import lean
+from algorithms.numerics.compiled import inlined
 
 
-@lean
+@inlined
 def top_class(scores: Floats, i: int) -> int:
     """The class that row i's scores pick; the first one on a tie."""
     if scores.shape[1] == 1:

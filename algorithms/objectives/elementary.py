@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from algorithms.numerics.arrays import OutVector
-from algorithms.numerics.compiled import compiled_lean, lean
+from algorithms.numerics.compiled import compiled, inlined
 
 _LOG_2, _LOG_2_HIGH, _LOG_2_LOW = math.log(2), 0.6931471803691238, 1.9082149292705877e-10
 """The high part ends in zeros, so its product with an exponent is exact."""
@@ -20,7 +20,7 @@ _EXP = tuple(1 / math.factorial(k) for k in range(2, 14))
 _LOG = tuple(2 / k for k in range(3, 27, 2))
 
 
-@lean
+@inlined
 def _series(x: float, c: tuple[float, ...]) -> float:
     """Σ cₖxᵏ, for twelve coefficients."""
     square = x * x
@@ -30,7 +30,7 @@ def _series(x: float, c: tuple[float, ...]) -> float:
     return low + square * square * (middle + square * square * high)
 
 
-@lean
+@inlined
 def exp(x: float) -> float:
     """For x up to 709. Where the result would be subnormal, it may be 0."""
     x = -709.0 if x < -709.0 else x
@@ -40,14 +40,14 @@ def exp(x: float) -> float:
     return (1.0 + (rest + rest * rest * _series(rest, _EXP))) * scale  # type: ignore[no-any-return]
 
 
-@compiled_lean
+@compiled
 def exponentiate(values: OutVector) -> None:
     """In place. On most processors, NumPy's `exp` runs on vectors only in float32."""
     for i in range(len(values)):
         values[i] = exp(values[i])
 
 
-@lean
+@inlined
 def log(x: float) -> float:
     """For finite x > 0; a subnormal one counts as about 1e-308. With x = 2ᵏm, log m = 2·atanh((m − 1)/(m + 1))."""
     bits = np.float64(x).view(np.int64)

@@ -63,7 +63,7 @@ class Family:
 
     @staticmethod
     def derivatives(target: float, score: float, parameter: float, scale: float) -> tuple[float, float, float]:
-        """One score's loss, and its gradient and curvature by the score. It must be `lean`."""
+        """One score's loss, and its gradient and curvature by the score. It must be `inlined`."""
         raise NotImplementedError
 
     def check_targets(self, y: Floats) -> None:
@@ -104,7 +104,7 @@ class ClassFamily(Family):
 
     @staticmethod
     def among_classes(label: int, scores: Floats, i: int, gradient: Floats) -> float:
-        """Row i's loss with three classes or more. Its gradient by score goes to `gradient`. It must be `lean`."""
+        """Row i's loss with three classes or more. Its gradient by score goes to `gradient`. It must be `inlined`."""
         raise NotImplementedError
 
     def metrics(self, loss: float | None) -> dict[str, float | None]:

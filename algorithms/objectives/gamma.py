@@ -3,13 +3,13 @@
 That is half the gamma deviance (McCullagh and Nelder, 1989). It counts relative errors, and still estimates the mean.
 """
 
-from algorithms.numerics.compiled import lean
+from algorithms.numerics.compiled import inlined
 from algorithms.objectives.elementary import exp, log
 from algorithms.objectives.family import MAX_LOG_MEAN
 from algorithms.objectives.log_link import LogLinkFamily
 
 
-@lean
+@inlined
 def gamma(target: float, score: float, parameter: float, scale: float) -> tuple[float, float, float]:
     # A target that `learn` derives from an `error` may be 0 or less, and then counts as tiny.
     log_ratio = min((log(target) if target > 0 else -MAX_LOG_MEAN) - score, MAX_LOG_MEAN)

@@ -3,7 +3,7 @@
 It is the negative log-likelihood under Gaussian noise of constant variance, up to scale (Gauss, 1809).
 """
 
-from algorithms.numerics.compiled import lean
+from algorithms.numerics.compiled import inlined
 from algorithms.objectives.family import Family
 
 
@@ -13,7 +13,7 @@ class Gaussian(Family):
     dispersed = True
 
     @staticmethod
-    @lean
+    @inlined
     def derivatives(target: float, score: float, parameter: float, scale: float) -> tuple[float, float, float]:
         error = score - target
         return 0.5 * error * error, error, 1.0

@@ -4,11 +4,11 @@ Three classes or more are each set against the rest, and their losses add up.
 """
 
 from algorithms.numerics.arrays import Floats
-from algorithms.numerics.compiled import lean
+from algorithms.numerics.compiled import inlined
 from algorithms.objectives.family import ClassFamily
 
 
-@lean
+@inlined
 def _hinge(target: float, score: float, parameter: float, scale: float) -> tuple[float, float, float]:
     sign = 2.0 * target - 1.0
     shortfall = 1.0 - sign * score
@@ -23,7 +23,7 @@ class Hinge(ClassFamily):
     derivatives = staticmethod(_hinge)
 
     @staticmethod
-    @lean
+    @inlined
     def among_classes(label: int, scores: Floats, i: int, gradient: Floats) -> float:
         total = 0.0
         for k in range(scores.shape[1]):

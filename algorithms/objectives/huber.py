@@ -4,7 +4,7 @@ With r = u − t and δ = 1.345 × the noise's scale, it is r²/2δ while |r| < 
 form divided by δ, so it has the target's units, and at scale 0 it is the absolute error.
 """
 
-from algorithms.numerics.compiled import lean
+from algorithms.numerics.compiled import inlined
 from algorithms.objectives.family import Family
 
 THRESHOLD = 1.345
@@ -19,7 +19,7 @@ class Huber(Family):
     robust = True
 
     @staticmethod
-    @lean
+    @inlined
     def derivatives(target: float, score: float, parameter: float, scale: float) -> tuple[float, float, float]:
         error, threshold = score - target, THRESHOLD * scale
         if abs(error) < threshold:

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import expit
 
 from algorithms.numerics.arrays import Floats
-from algorithms.numerics.compiled import lean
+from algorithms.numerics.compiled import inlined
 from algorithms.objectives.decisions import top_class
 from algorithms.objectives.elementary import exp, log
 from algorithms.objectives.family import ClassFamily, Link
@@ -22,7 +22,7 @@ class Logistic(ClassFamily):
     worst_loss = 52 * math.log(2)
 
     @staticmethod
-    @lean
+    @inlined
     def derivatives(target: float, score: float, parameter: float, scale: float) -> tuple[float, float, float]:
         sign = 2.0 * target - 1.0
         margin = sign * score
@@ -34,7 +34,7 @@ class Logistic(ClassFamily):
         return rest + max(-margin, 0.0), -sign * wrong, odds * likelier * likelier
 
     @staticmethod
-    @lean
+    @inlined
     def among_classes(label: int, scores: Floats, i: int, gradient: Floats) -> float:
         best, total = scores[i, top_class(scores, i)], 0.0
         for k in range(scores.shape[1]):

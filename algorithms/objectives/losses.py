@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from algorithms.numerics.arrays import Floats, Matrix, OutMatrix, OutVector, Vector
-from algorithms.numerics.compiled import compiled_lean, lean
+from algorithms.numerics.compiled import compiled, inlined
 from algorithms.objectives.catalog import FAMILIES
 from algorithms.objectives.family import MAX_LOG_MEAN, ClassFamily, Family, Link
 
@@ -49,7 +49,7 @@ def _switch(cases: dict[int, Callable[..., Any]]) -> Callable[[int, tuple[Any, .
     link = choose if others else last
     # Machine code is linked by name, so each link of the chain needs its own.
     link.__qualname__ = f"switch_{own}_{function.__name__}"
-    return lean(link)
+    return inlined(link)
 
 
 _derivatives = _switch({code: family.derivatives for code, family in enumerate(FAMILIES)})
@@ -58,20 +58,20 @@ _among_classes = _switch(
 )
 
 
-@lean
+@inlined
 def derivatives(loss: Loss, target: float, score: float) -> tuple[float, float, float]:
     """(value, gradient, curvature) for one score. A classifier's target is 0 or 1."""
     return derivatives_at(loss, target, score, loss.scale)
 
 
-@lean
+@inlined
 def derivatives_at(loss: Loss, target: float, score: float, scale: float) -> tuple[float, float, float]:
     """`derivatives`, for a loop that tracks the `scale` of a robust loss itself."""
     found: tuple[float, float, float] = _derivatives(loss.code, (target, score, loss.parameter, scale))
     return found
 
 
-@lean
+@inlined
 def row_loss(loss: Loss, y: Floats, scores: Floats, i: int, gradient: Floats) -> float:
     """Row i's loss over all its scores. Its gradient by score goes to `gradient`."""
     if loss.classifies and scores.shape[1] > 1:
@@ -83,7 +83,7 @@ def row_loss(loss: Loss, y: Floats, scores: Floats, i: int, gradient: Floats) ->
     return total
 
 
-@lean
+@inlined
 def mean_of(loss: Loss, score: float) -> float:
     """`Link.mean`, for one score of a regression."""
     return math.exp(min(score, MAX_LOG_MEAN)) if loss.link == Link.LOG else score
@@ -126,10 +126,10 @@ def _by_score(family: type[Family]) -> Callable[..., None]:
             found[0, i], found[1, i], found[2, i] = function(y[i], scores[i], parameter, scale)
 
     loop.__qualname__ = f"by_score_{family.name}"
-    return compiled_lean(loop)
+    return compiled(loop)
 
 
-@compiled_lean
+@compiled
 def _by_row(code: int, y: Matrix, scores: Matrix, values: OutVector, gradients: OutMatrix) -> None:
     for i in range(len(scores)):
         values[i] = _among_classes(code, (int(y[i, 0]), scores, i, gradients[i]))

@@ -4,7 +4,7 @@ With three classes or more, the loss is the lead of the chosen class over the tr
 """
 
 from algorithms.numerics.arrays import Floats
-from algorithms.numerics.compiled import lean
+from algorithms.numerics.compiled import inlined
 from algorithms.objectives.decisions import top_class
 from algorithms.objectives.family import ClassFamily
 
@@ -14,13 +14,13 @@ class Perceptron(ClassFamily):
     smooth = False
 
     @staticmethod
-    @lean
+    @inlined
     def derivatives(target: float, score: float, parameter: float, scale: float) -> tuple[float, float, float]:
         sign = 2.0 * target - 1.0
         return max(0.0, -sign * score), -sign if (score > 0) != (sign > 0) else 0.0, 0.0
 
     @staticmethod
-    @lean
+    @inlined
     def among_classes(label: int, scores: Floats, i: int, gradient: Floats) -> float:
         chosen = top_class(scores, i)
         for k in range(scores.shape[1]):

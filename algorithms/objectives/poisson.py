@@ -7,13 +7,13 @@ import numpy as np
 from scipy.special import gammaln, xlogy
 
 from algorithms.numerics.arrays import Floats
-from algorithms.numerics.compiled import lean
+from algorithms.numerics.compiled import inlined
 from algorithms.objectives.elementary import exp, log
 from algorithms.objectives.family import MAX_LOG_MEAN
 from algorithms.objectives.log_link import LogLinkFamily
 
 
-@lean
+@inlined
 def poisson(target: float, score: float, parameter: float, scale: float) -> tuple[float, float, float]:
     score = min(score, MAX_LOG_MEAN)
     mean = exp(score)

@@ -8,7 +8,7 @@ With ε = 4τ(1 − τ)·σ, the least loss is 0 and lies within 2σ of the corn
 
 import math
 
-from algorithms.numerics.compiled import lean
+from algorithms.numerics.compiled import inlined
 from algorithms.objectives.family import Family
 
 
@@ -20,7 +20,7 @@ class Quantile(Family):
     robust = True
 
     @staticmethod
-    @lean
+    @inlined
     def derivatives(target: float, score: float, parameter: float, scale: float) -> tuple[float, float, float]:
         error, tilt = target - score, parameter - 0.5
         if scale == 0:

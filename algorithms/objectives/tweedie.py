@@ -4,7 +4,7 @@ The loss is half the Tweedie deviance (Jørgensen, 1987): t²⁻ᵖ/((1 − p)(2
 Its limits at the two ends are the Poisson and gamma losses.
 """
 
-from algorithms.numerics.compiled import lean
+from algorithms.numerics.compiled import inlined
 from algorithms.objectives.elementary import exp, log
 from algorithms.objectives.family import MAX_LOG_MEAN
 from algorithms.objectives.gamma import gamma
@@ -22,7 +22,7 @@ class Tweedie(LogLinkFamily):
         return self.parameter
 
     @staticmethod
-    @lean
+    @inlined
     def derivatives(target: float, score: float, parameter: float, scale: float) -> tuple[float, float, float]:
         above, below = parameter - 1.0, 2.0 - parameter
         if above == 0:

@@ -19,7 +19,7 @@ import scipy.linalg
 import scipy.special
 
 from algorithms.numerics.arrays import Cube, Floats, Matrix, OutMatrix, OutVector, Vector
-from algorithms.numerics.compiled import compiled, subroutine
+from algorithms.numerics.compiled import compiled, inlined
 from algorithms.numerics.triangular import NEGLIGIBLE, RANK_TOLERANCE, ROUNDING, inverse
 from algorithms.predictors.gaussians import Gaussians
 from algorithms.predictors.linear import Linear, Predictor
@@ -105,7 +105,7 @@ def blank(covariance: str, width: int, outputs: int) -> ClassMoments:
     return ClassMoments(*map(np.zeros, shapes_of(covariance, width, outputs)))
 
 
-@subroutine
+@inlined.reordered
 def calibrate(rows: Floats, weights: Floats, means: Floats, squares: Floats, roots: Floats, out: Calibration) -> None:
     """Fill `out`, in O(classes × width)."""
     classes, width = means.shape
@@ -166,6 +166,6 @@ def calibrate(rows: Floats, weights: Floats, means: Floats, squares: Floats, roo
         levels[g] += math.log(volume)
 
 
-@compiled
+@compiled.reordered
 def _calibrate(rows: Vector, weights: Vector, means: Matrix, squares: Matrix, roots: Cube, out: Calibration) -> None:
     calibrate(rows, weights, means, squares, roots, out)

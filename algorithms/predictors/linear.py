@@ -38,7 +38,7 @@ class Spread(Struct):
     """(1 + width) × outputs: the standard errors in the units sent, where they are kept in place of `factor`."""
 
 
-@compiled
+@compiled.reordered
 def _score(x: Matrix, center: Vector, weights: Vector, bias: float, scores: OutMatrix) -> None:
     """One output needs no centred copy of the rows, as BLAS would."""
     for i in range(len(x)):

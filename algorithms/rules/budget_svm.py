@@ -17,7 +17,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from algorithms.numerics.arrays import Floats, Matrix, OutMatrix, OutVector, Vector, dense
-from algorithms.numerics.compiled import compiled_lean, lean_sums
+from algorithms.numerics.compiled import compiled, inlined
 from algorithms.numerics.errors import require
 from algorithms.numerics.moments import shares
 from algorithms.predictors.kernels import TILE_VALUES, Kernel, KernelExpansion, overflow, squared_norms
@@ -139,7 +139,7 @@ class _Machine(NamedTuple):
     """Room for `_merge`: each vector's K(v, v), and the mean of two."""
 
 
-@lean_sums
+@inlined.reordered
 def _value(kernel: Kernel, a: Floats, b: Floats) -> float:
     """K(a, b)."""
     if kernel.degree:
@@ -150,7 +150,7 @@ def _value(kernel: Kernel, a: Floats, b: Floats) -> float:
     return math.exp(-kernel.gamma * total)
 
 
-@lean_sums
+@inlined.reordered
 def _merge(machine: _Machine, kernel: Kernel) -> None:
     """Merge two vectors, which leaves the last row free."""
     vectors, coefficients, _bias, sizes, merged = machine
@@ -186,7 +186,7 @@ def _merge(machine: _Machine, kernel: Kernel) -> None:
     scale_into(a, 1.0, vectors[-1])
 
 
-@compiled_lean
+@compiled
 def _learn(
     x: Matrix, y: Matrix, weight: Vector, scores: OutMatrix, machine: _Machine, record: OutVector, kernel: Kernel,
     count: int, budget: int, l2: float, pegasos: bool, biased: bool,

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from algorithms.numerics.arrays import Floats, Indices, Ints, Matrix, OutMatrix, OutVector, Vector, flat
-from algorithms.numerics.compiled import compiled_exact, jitable, subroutine
+from algorithms.numerics.compiled import compiled, inlined
 from algorithms.numerics.errors import LimitExceeded, RowError, require
 from algorithms.numerics.givens import absorb, echelon, load, weigh
 from algorithms.numerics.limits import MAX_MAGNITUDE
@@ -153,7 +153,7 @@ class Rls(Rule):
         return Spread(spread, np.sqrt(rss / dof), dof) if dof > 1e-6 and math.isfinite(spread.sum()) else None
 
 
-@compiled_exact
+@compiled.exact
 def _learn(
     values: Vector,
     indices: Indices,
@@ -213,7 +213,7 @@ def _learn(
     return -1
 
 
-@jitable
+@inlined.exact
 def _fade(root: Floats, columns: _Columns, width: int, forgetting: float, row: Floats, scale: float) -> None:
     shrink = math.sqrt(forgetting)
     for j in range(len(root)):
@@ -228,7 +228,7 @@ def _fade(root: Floats, columns: _Columns, width: int, forgetting: float, row: F
             root[j, k] = root[j, k] * shrink if abs(root[j, k]) > 1e-280 else 0.0
 
 
-@subroutine
+@inlined.reordered
 def _extend(span: Floats, root: Floats, j: int) -> None:
     """Add the root's new row j, if it is a term's, to the orthonormal rows of `span`."""
     width = len(span)
@@ -245,7 +245,7 @@ def _extend(span: Floats, root: Floats, j: int) -> None:
         scale_into(new, 1 / length if length > 0 else 0.0, new)
 
 
-@subroutine
+@inlined.reordered
 def _solve(root: Floats, span: Floats, target: int, lacking: float, w: Floats, side: Floats, spare: Floats) -> None:
     """Solve (RᵀR + lacking·I)·w = Rᵀ·root[:, target], starting from `w`. `side` and `spare` are work space."""
     width = len(w)
@@ -277,7 +277,7 @@ def _solve(root: Floats, span: Floats, target: int, lacking: float, w: Floats, s
         _substitute(root, side, w)
 
 
-@subroutine
+@inlined.reordered
 def _substitute(root: Floats, side: Floats, w: Floats) -> None:
     """Solve R·w = side for the weights that have a row, keeping the others."""
     for j in range(len(w) - 1, -1, -1):

@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from algorithms.numerics.arrays import Floats, Indices, Ints, Matrix, OutCube, OutMatrix, OutVector, Vector, flat
-from algorithms.numerics.compiled import compiled_exact, subroutine
+from algorithms.numerics.compiled import compiled, inlined
 from algorithms.numerics.errors import require
 from algorithms.numerics.givens import absorb, load, weigh
 from algorithms.numerics.moments import centre
@@ -50,7 +50,7 @@ class RunningGaussians(Rule):
         require(all((state[name] >= 0).all() for name in ("rows", "weights", "squares")), "the rule's sums")
 
 
-@compiled_exact
+@compiled.exact
 def _learn(
     values: Vector,
     indices: Indices,
@@ -104,7 +104,7 @@ def _learn(
             weights[k] += weight
 
 
-@subroutine
+@inlined.reordered
 def _whiten(
     point: Floats, mean: Floats, root: Floats, calibration: Calibration, g: int, out: Floats, partner: Floats
 ) -> tuple[float, float]:

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from algorithms.numerics.arrays import Floats, Indices, Matrix, OutMatrix, OutVector, Vector, flat
-from algorithms.numerics.compiled import compiled_exact, jitable, lean_exact
+from algorithms.numerics.compiled import compiled, inlined
 from algorithms.numerics.errors import RowError, require
 from algorithms.objectives.losses import Loss, loss_of, row_loss
 from algorithms.predictors.linear import Linear
@@ -35,7 +35,7 @@ _TAGS = np.dtype([("era", "f8"), ("clock", "f8")])
 """They follow a term's weights in its row. Only a rule with decay has them."""
 
 
-@lean_exact
+@inlined.exact
 def _scale(term: Floats, rate: float, levels: Floats, clocks: Any) -> float:
     """The scale of a term's row, once it has caught up with the present era of the clock for its rate."""
     era, own = term[-2], np.uint64(term[-1])
@@ -48,7 +48,7 @@ def _scale(term: Floats, rate: float, levels: Floats, clocks: Any) -> float:
     return float(clocks[own].scale)
 
 
-@jitable
+@inlined.exact
 def _shrink(clock: Any, factor: float) -> None:
     clock.scale *= factor
     if clock.scale == 0.0:
@@ -57,7 +57,7 @@ def _shrink(clock: Any, factor: float) -> None:
         clock.scale, clock.era = clock.scale / _ERA, clock.era + 1
 
 
-@jitable
+@inlined.exact
 def _blows_up(gain: float, error: float, largest: float, overshoots: float) -> bool:
     """A step leaves its row's error at (1 − gain) times what it was, so only a gain past 2 can feed a blow-up.
 
@@ -68,7 +68,7 @@ def _blows_up(gain: float, error: float, largest: float, overshoots: float) -> b
 
 
 # Sums keep their order, so that a score on the boundary falls on the same side for dense and sparse rows.
-@compiled_exact
+@compiled.exact
 def _descend(
     loss: Loss,
     falling: bool,

@@ -4,10 +4,10 @@ Each function covers the length of its first vector.
 """
 
 from algorithms.numerics.arrays import Floats
-from algorithms.numerics.compiled import lean_sums
+from algorithms.numerics.compiled import inlined
 
 
-@lean_sums
+@inlined.reordered
 def dot(a: Floats, b: Floats) -> float:
     total = 0.0
     for k in range(len(a)):
@@ -15,13 +15,13 @@ def dot(a: Floats, b: Floats) -> float:
     return total
 
 
-@lean_sums
+@inlined.reordered
 def add_scaled(out: Floats, factor: float, a: Floats) -> None:
     for k in range(len(out)):
         out[k] += factor * a[k]
 
 
-@lean_sums
+@inlined.reordered
 def scale_into(out: Floats, factor: float, a: Floats) -> None:
     for k in range(len(out)):
         out[k] = factor * a[k]

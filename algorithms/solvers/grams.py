@@ -21,7 +21,7 @@ from algorithms.numerics.arrays import (
     dense,
     flat,
 )
-from algorithms.numerics.compiled import compiled_lean, lean
+from algorithms.numerics.compiled import compiled, inlined
 
 _OutSingles: TypeAlias = Annotated[Array, Layout("float32", 2, writable=True)]
 
@@ -91,7 +91,7 @@ def pieces(x: Terms, y: Floats, frame: Frame, weight: Floats, single: bool = Fal
         yield piece
 
 
-@lean
+@inlined
 def _fill(x: Floats, y: Floats, center: Floats, shrink: Floats, root: Floats, out: Array) -> None:
     width = x.shape[1]
     for i in range(len(x)):
@@ -102,17 +102,17 @@ def _fill(x: Floats, y: Floats, center: Floats, shrink: Floats, root: Floats, ou
             out[i, 1 + width + k] = (y[i, k] - center[width + k]) * shrink[width + k] * factor
 
 
-@compiled_lean
+@compiled
 def _fill_doubles(x: Matrix, y: Matrix, center: Vector, shrink: Vector, root: Vector, out: OutMatrix) -> None:
     _fill(x, y, center, shrink, root, out)
 
 
-@compiled_lean
+@compiled
 def _fill_singles(x: Matrix, y: Matrix, center: Vector, shrink: Vector, root: Vector, out: _OutSingles) -> None:
     _fill(x, y, center, shrink, root, out)
 
 
-@compiled_lean
+@compiled
 def _add_stored_products(
     values: Vector, indices: Indices, indptr: Indices, center: Vector, shrink: Vector, weight: Vector,
     row: OutVector, half: OutMatrix,

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from algorithms.numerics.arrays import Floats, Indices, Ints, OutIndices, OutVector
-from algorithms.numerics.compiled import compiled_exact
+from algorithms.numerics.compiled import compiled
 from algorithms.numerics.partitions import in_parallel
 from service.formats.cells import MISSING
 from service.formats.decimals import decimal
@@ -65,7 +65,7 @@ def _tidied(cells: pa.Array) -> Floats:
     return floats(pc.if_else(pc.is_in(cells, _NULLS), pa.NA, cells))
 
 
-@compiled_exact
+@compiled.exact
 def _read(
     text: Bytes, offsets: Indices, starts: Indices, columns: Indices, mark: int, values: OutVector, left: OutIndices
 ) -> tuple[int, int]:

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from algorithms.numerics.arrays import Array, Ints, OutIndices
-from algorithms.numerics.compiled import compiled_lean
+from algorithms.numerics.compiled import compiled
 from service.formats.lines import Bytes, OutBytes, strings
 from service.formats.scanning import SLACK, SPAN, copy, lowest, marks
 
@@ -51,7 +51,7 @@ def split_records(block: bytes, separator: str, most: int | None = None, width: 
     return Records(cells, starts[: count + 1], extents[:count], ends[:count], used, quoted_na)
 
 
-@compiled_lean
+@compiled
 def _split(
     data: Bytes,
     separator: int,

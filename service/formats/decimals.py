@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from algorithms.numerics.compiled import lean_exact
+from algorithms.numerics.compiled import inlined
 from algorithms.numerics.double_double import two_product
 from service.formats.lines import Bytes
 from service.formats.scanning import WORD, lowest, word
@@ -23,7 +23,7 @@ _DOUBT = 2.0**-40
 """Far more than the relative error of a quotient's correction."""
 
 
-@lean_exact
+@inlined.exact
 def decimal(text: Bytes, at: int, stop: int, mark: int) -> float:
     """What these bytes spell, with `mark` for the point. NaN leaves them to a full parser. The text needs its slack."""
     negative = text[np.uint64(at)] == _MINUS
@@ -51,7 +51,7 @@ def decimal(text: Bytes, at: int, stop: int, mark: int) -> float:
     return math.copysign(value, 0.5 - negative)
 
 
-@lean_exact
+@inlined.exact
 def _joined(digits: int) -> int:
     """Eight digits, a byte each and the first lowest, as their number: pairs, then fours, then all (Lemire 2021)."""
     pairs = digits * (10 << 8 | 1) >> 8 & 0x00FF00FF00FF00FF
@@ -59,7 +59,7 @@ def _joined(digits: int) -> int:
     return fours * (10_000 << 32 | 1) >> 32
 
 
-@lean_exact
+@inlined.exact
 def _long_quotient(whole: int, power: float) -> float:
     """Correctly rounded, or NaN if it is too near a tie to be sure."""
     high = float(whole)

@@ -6,7 +6,7 @@ import numpy as np
 import simdjson
 
 from algorithms.numerics.arrays import Floats, Indices, Ints, OutVector
-from algorithms.numerics.compiled import compiled_exact
+from algorithms.numerics.compiled import compiled
 from service.formats.decimals import decimal
 from service.formats.lines import Bytes, OutBytes
 from service.formats.scanning import SLACK, WORD, copy
@@ -28,7 +28,7 @@ def numbers_at(data: Bytes, edges: Ints) -> Floats:
     return values
 
 
-@compiled_exact
+@compiled.exact
 def _read(data: Bytes, edges: Indices, values: OutVector, listed: OutBytes) -> int:
     """All but plain decimals are left as NaN, and `listed`, each after a comma. Returns the size of that."""
     size = 0

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from algorithms.numerics.arrays import Array, Indices, Ints, Layout, OutIndices
-from algorithms.numerics.compiled import compiled_lean, lean
+from algorithms.numerics.compiled import compiled, inlined
 from service.formats.lines import Bytes, OutBytes, strings
 from service.formats.scanning import SLACK, WORD, copy, word
 
@@ -61,13 +61,13 @@ def read_levels(cells: pa.Array, starts: Ints, column: int) -> pa.DictionaryArra
     return pa.DictionaryArray.from_arrays(indices, levels.spellings(), safe=False)
 
 
-@lean
+@inlined
 def _mixed(state: int, factor: int) -> int:
     state *= factor
     return state ^ (state >> 32 & 0xFFFFFFFF)
 
 
-@compiled_lean
+@compiled
 def _code(
     text: Bytes, offsets: Indices, cells: Indices, factor: int,
     slots: _Slots, spelled: OutBytes, ends: OutIndices, count: int, codes: OutIndices,

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from algorithms.data.rows import Rows, Sparse
 from algorithms.numerics.arrays import Array, OutIndices, OutVector, Vector
-from algorithms.numerics.compiled import compiled_exact, lean
+from algorithms.numerics.compiled import compiled, inlined
 from algorithms.numerics.errors import InvalidInput
 from service.formats.cells import read_text
 from service.formats.lines import Bytes, LineDecoder, OutBytes, Recoder, strings
@@ -108,7 +108,7 @@ def _find_repeats(sparse: Sparse, faults: Faults, first_index: int) -> None:
         faults.setdefault(key >> 32, f"Index {(key & _MAX_INDEX) + first_index} comes twice. Send each once.")
 
 
-@lean
+@inlined
 def _more_digits(data: Bytes, at: np.uint64, whole: int) -> tuple[int, int, np.uint64]:
     """`whole` with the digits from `at` on appended, short of overflow; how many they are; and where they end."""
     digits = 0
@@ -119,7 +119,7 @@ def _more_digits(data: Bytes, at: np.uint64, whole: int) -> tuple[int, int, np.u
     return whole, digits, at
 
 
-@compiled_exact
+@compiled.exact
 def _scan(
     data: Bytes,
     powers: Vector,

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from algorithms.numerics.arrays import Floats, Indices, OutIndices
-from algorithms.numerics.compiled import compiled_lean
+from algorithms.numerics.compiled import compiled
 from algorithms.numerics.errors import InvalidInput
 from service.formats.json_numbers import NUMERALS, numbers_at
 from service.formats.json_records import decode
@@ -60,7 +60,7 @@ def _column(numbers: Floats, place: Any, kind: pa.DataType) -> pa.Array:
     raise ValueError("a value is not a plain number")
 
 
-@compiled_lean
+@compiled
 def _find(data: Bytes, skeleton: Bytes, ends: Indices, numerals: Bytes, edges: OutIndices) -> int:
     """Write where each number starts and ends, and count those edges; or −1 if the rest of a line is not `skeleton`.
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from algorithms.data.rows import Rows, Sparse
 from algorithms.numerics.arrays import Indices, Ints, OutIndices
-from algorithms.numerics.compiled import compiled_lean, lean
+from algorithms.numerics.compiled import compiled, inlined
 from algorithms.numerics.errors import InvalidInput
 from service.formats.json_numbers import NUMERALS, numbers_at
 from service.formats.json_records import decode
@@ -86,14 +86,14 @@ def with_features(pieces: Iterable[Piece], sparse: Sparse) -> Iterator[Piece]:
         yield piece
 
 
-@lean
+@inlined
 def _past_spaces(data: Bytes, at: np.uint64) -> np.uint64:
     while data[at] == _SPACE:
         at += _ONE
     return at
 
 
-@compiled_lean
+@compiled
 def _split(
     data: Bytes, numerals: Bytes, rest: OutBytes, keys: OutBytes, key_ends: OutIndices, edges: OutIndices,
     indptr: OutIndices,
@@ -159,7 +159,7 @@ def _split(
     return lines, int(np.int64(rest_size))
 
 
-@compiled_lean
+@compiled
 def _repeats(indices: Indices, indptr: Indices, last_row: OutIndices) -> bool:
     """Whether a row holds an index twice."""
     for row in range(1, len(indptr)):

@@ -7,7 +7,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from algorithms.numerics.compiled import lean
+from algorithms.numerics.compiled import inlined
 from algorithms.numerics.lanes import address
 from service.formats.lines import Bytes, OutBytes
 
@@ -64,7 +64,7 @@ def lowest(_: Any, mask: Any) -> Any:
     return types.int64(types.int64), lambda context, builder, signature, given: builder.cttz(given[0], ir.IntType(1)(1))
 
 
-@lean
+@inlined
 def marks(data: Bytes, at: int, first: int, second: int) -> int:
     """A bit for each of the `SPAN` bytes from `at` that is `first`, `second`, a space or a control character."""
     mask: int = 0
@@ -77,7 +77,7 @@ def marks(data: Bytes, at: int, first: int, second: int) -> int:
     return mask
 
 
-@lean
+@inlined
 def copy(data: Bytes, start: int, stop: int, out: OutBytes, to: int) -> int:
     """Write these bytes from `to` on, and return where they end."""
     if stop - start <= SLACK and start + SLACK <= len(data):

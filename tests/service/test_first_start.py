@@ -16,10 +16,10 @@ from tests.wire import eventually
 NEVER_DONE = """
 import functools, threading
 from algorithms.numerics import builds, compiled
-lazy = compiled._lazy
+entry_point = compiled.compiled._mark
 
-def watched(function, *options, **more):
-    call = lazy(function, *options, **more)
+def watched(function, arithmetic):
+    call = entry_point(function, arithmetic)
     @functools.wraps(call)
     def noted(*arguments):
         on_loop = threading.current_thread() is threading.main_thread()
@@ -28,7 +28,7 @@ def watched(function, *options, **more):
     compiled._entries[noted] = compiled._entries[call]
     return noted
 
-compiled._lazy, builds.compile_all = watched, lambda pause: threading.Event().wait()
+compiled.compiled._mark, builds.compile_all = watched, lambda pause: threading.Event().wait()
 from service.cli.main import main
 main()
 """
@@ -56,9 +56,11 @@ def test_requests_are_served_while_the_rest_compiles_and_none_compiles_on_the_lo
 
 def test_the_background_stands_aside_for_a_call(monkeypatch):
     order, go = [], threading.Event()
-    monkeypatch.setattr(builds, "_entries", [builds.Entry(compiled.lean, lambda: order.append("background") or ask)])
+    monkeypatch.setattr(
+        builds, "_entries", [builds.Entry(compiled.without_waiting, lambda: order.append("background") or ask)]
+    )
     monkeypatch.setattr(builds, "_wanted", {})
-    caller = threading.Thread(target=builds.Entry(compiled.jitable, lambda: go.wait(10) and order.append("call")).wait)
+    caller = threading.Thread(target=builds.Entry(builds.register, lambda: go.wait(10) and order.append("call")).wait)
     caller.start()
     eventually(lambda: caller.ident in builds._wanted)
     threading.Timer(0.2, go.set).start()

@@ -10,7 +10,7 @@ from scipy.linalg import solve_triangular
 from scipy.optimize import minimize
 
 from algorithms.numerics.arrays import Floats, Indices, Matrix, OutCube, OutVector, Vector, flat
-from algorithms.numerics.compiled import compiled_lean
+from algorithms.numerics.compiled import compiled
 from algorithms.objectives.family import Family
 from algorithms.objectives.losses import expanded_loss
 from algorithms.rules.auto.settled import BIAS_PRECISION, CLASS_CREDIT, usual_prior
@@ -57,7 +57,7 @@ def add(state: State, batch: Batch, start: int, stop: int) -> None:
     _add(*flat(batch.x), batch.y, batch.weight, start, stop, origin, np.empty(len(origin) + 1), state["classes"])
 
 
-@compiled_lean
+@compiled
 def _add(
     values: Vector, indices: Indices, indptr: Indices, y: Matrix, importance: Vector, start: int, stop: int,
     origin: Vector, a: OutVector, sums: OutCube,

@@ -17,7 +17,7 @@ from typing import Any
 
 from algorithms.numerics import lanes
 from algorithms.numerics.arrays import Floats
-from algorithms.numerics.compiled import lean
+from algorithms.numerics.compiled import inlined
 from algorithms.numerics.lanes import WIDTH
 from algorithms.objectives.family import Link
 from algorithms.rules.auto.settled import SURE
@@ -45,7 +45,7 @@ _MEMORY_EPOCHS, _MEMORY_ROWS = 8, 200
 """The evidence fades over this many epochs and rows."""
 
 
-@lean
+@inlined
 def count_epoch(tally: Any, horizon: int, stirred: bool) -> None:
     """Epochs double up to the horizon. They start short again when errors are `stirred`, since no older tracker has
     seen the change."""
@@ -57,20 +57,20 @@ def count_epoch(tally: Any, horizon: int, stirred: bool) -> None:
         tally.epoch, tally.span, tally.spanned = tally.epoch + 1.0, span, 0.0
 
 
-@lean
+@inlined
 def blend(trust: Floats, layers: Floats, first: int) -> float:
     """What the trackers from layer `first` add to a score."""
     slow, medium, fast = layers[first], layers[first + 1], layers[first + 2]
     return float(trust[0] * slow + trust[1] * (medium - slow) + trust[2] * (fast - medium))
 
 
-@lean
+@inlined
 def _bounded(values: Any) -> Any:
     """So that products of two stay finite."""
     return lanes.larger(lanes.smaller(values, 1e140), -1e140)
 
 
-@lean
+@inlined
 def _add_evidence(evidence: Floats, slow: float, medium: float, fast: float, h: float, residual: float) -> None:
     bands = lanes.apart(_bounded(lanes.of(slow, medium - slow, fast - medium, 0.0)))
     added = _bounded(lanes.of(h * bands[0], h * bands[1], h * bands[2], residual))
@@ -78,12 +78,12 @@ def _add_evidence(evidence: Floats, slow: float, medium: float, fast: float, h: 
         lanes.store(evidence, a * WIDTH, lanes.load(evidence, a * WIDTH) + bands[a] * added)
 
 
-@lean
+@inlined
 def usual_curvature(settings: Settings, output: Any) -> float:
     return _EVEN_CURVATURE if settings.loss.classifies else float(max(output.curvature, TINY))
 
 
-@lean
+@inlined
 def judge(settings: Settings, output: Any, row: Any, weight: float) -> None:
     """Add the row to the evidence for the aged trackers."""
     h, layers = weight * row.curvature[AGED], row.layers
@@ -94,7 +94,7 @@ def judge(settings: Settings, output: Any, row: Any, weight: float) -> None:
     _add_evidence(output.evidence, layers[AGED], layers[AGED + 1], layers[AGED + 2], h, residual)
 
 
-@lean
+@inlined
 def track(
     settings: Settings, bias: Floats, output: Any, row: Any, weight: float, length: float, mean_length: float,
     filtered: bool,
@@ -116,7 +116,7 @@ def track(
     return slow, medium, fast
 
 
-@lean
+@inlined
 def filter_step(
     settings: Settings, groups: Any, weights: Any, bias: Floats, count: int, k: int, doubt: Floats, shift: Floats,
     row: Any, layer: int, weight: float, walk: float, mean_length: float,
@@ -152,7 +152,7 @@ def filter_step(
         lanes.store(layers, layer * WIDTH, moved)
 
 
-@lean
+@inlined
 def penalise(settings: Settings, groups: Any, terms: Any, weights: Any, count: int, outputs: Any, tally: Any) -> None:
     """Charge the present terms the `l2` of all the rows since each last paid.
 
@@ -177,7 +177,7 @@ def penalise(settings: Settings, groups: Any, terms: Any, weights: Any, count: i
             own.information[lane] += amount
 
 
-@lean
+@inlined
 def set_trust(output: Any, horizon: int) -> None:
     """Least squares within 0 and 1, by coordinate descent from the last solution.
 

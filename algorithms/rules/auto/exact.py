@@ -12,7 +12,7 @@ from scipy.linalg import solve_triangular
 from scipy.linalg.lapack import dpotrf, dpotrs
 
 from algorithms.numerics.arrays import Floats, Matrix, OutCube, OutMatrix, OutVector, Vector
-from algorithms.numerics.compiled import compiled_lean
+from algorithms.numerics.compiled import compiled
 from algorithms.predictors.linear import Spread
 from algorithms.rules.auto import prior
 from algorithms.rules.auto.settled import BIAS_PRECISION, prior_curvature, usual_prior
@@ -117,7 +117,7 @@ def _system(state: State, settings: Settings) -> tuple[_System, float, float, bo
     return system, *_centre(settings, *sums, *system)
 
 
-@compiled_lean
+@compiled
 def _centre(
     settings: Settings, table: Matrix, by_output: Matrix, tallies: Vector,
     given: Vector, grams: Matrix, moments: Matrix,
@@ -152,7 +152,7 @@ def _centre(
     return prior.ROUNDING * floor, usual, after_fit
 
 
-@compiled_lean
+@compiled
 def _settle(
     table: OutMatrix, bias: OutMatrix, by_output: Matrix, moments: Matrix,
     matrices: OutCube, solved: OutCube, totals: OutVector, means: OutMatrix, scales: OutVector,
@@ -175,7 +175,7 @@ def _settle(
         bias.view(WEIGHT)[0, 1 + k].layers[SETTLED] = level
 
 
-@compiled_lean
+@compiled
 def _schedule(tallies: OutVector, width: int) -> float:
     """Set when the next solve is due. Returns the part by which the rows have grown, if the older ones may fade."""
     tally, least = tallies.view(TALLY)[0], max(width / _TERMS_A_ROW, 1.0)

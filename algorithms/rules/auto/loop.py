@@ -7,7 +7,7 @@ import numpy as np
 
 from algorithms.numerics import lanes
 from algorithms.numerics.arrays import Indices, Matrix, OutCube, OutMatrix, OutVector, Vector
-from algorithms.numerics.compiled import compiled_lean, lean
+from algorithms.numerics.compiled import compiled, inlined
 from algorithms.numerics.lanes import WIDTH
 from algorithms.objectives.family import Link
 from algorithms.objectives.losses import derivatives_at, mean_of
@@ -47,7 +47,7 @@ _LOG_MARGIN = 2.0
 """Under a log link, the loss goes on as a parabola from this far outside the targets' range."""
 
 
-@compiled_lean
+@compiled
 def learn_rows(
     settings: Settings, table: OutMatrix, bias: OutMatrix, by_output: OutMatrix, tallies: OutVector,
     grams: OutMatrix, moments: OutMatrix, doubts: OutCube,
@@ -166,13 +166,13 @@ def learn_rows(
     return i, why
 
 
-@lean
+@inlined
 def _prior(settings: Settings, tally: Any, output: Any) -> float:
     usual = settled.usual_prior(settings.loss.classifies, tally.length, settled.prior_curvature(settings, output))
     return float(tally.prior if tally.prior else usual)
 
 
-@lean
+@inlined
 def _score(row: Any, output: Any, ordered: bool) -> float:
     """Set the row's scores, and return the one to serve."""
     base = row.score[SETTLED] = row.layers[SETTLED]
@@ -182,7 +182,7 @@ def _score(row: Any, output: Any, ordered: bool) -> float:
     return float(base if ordered else base + drift.blend(output.trust, row.layers, TRACKED))
 
 
-@lean
+@inlined
 def _count(settings: Settings, tally: Any, outputs: Any, scored: Any, biases: Any, weight: float) -> float:
     """Count the row and its targets. Returns its weight in rows."""
     tally.rows += 1.0
@@ -206,7 +206,7 @@ def _count(settings: Settings, tally: Any, outputs: Any, scored: Any, biases: An
     return weight
 
 
-@lean
+@inlined
 def _differentiate(settings: Settings, outputs: Any, scored: Any) -> None:
     """The loss's gradient and curvature at each of the row's scores."""
     loss = settings.loss
@@ -246,7 +246,7 @@ def _differentiate(settings: Settings, outputs: Any, scored: Any) -> None:
             row.curvature[which] = (row.gradient[AGED + 2] - row.gradient[AGED + 1]) / max(2.0 * band, TINY)
 
 
-@lean
+@inlined
 def _watch(settings: Settings, tally: Any, outputs: Any, scored: Any, label: float, served: Any) -> bool:
     """Keep up the trust and the test for sortedness. Returns whether the errors have leapt."""
     loss, ordered, size, late, error = settings.loss, False, 0.0, 0.0, 0.0

@@ -9,7 +9,7 @@ import numpy as np
 
 from algorithms.numerics import lanes
 from algorithms.numerics.arrays import Floats, Ints
-from algorithms.numerics.compiled import lean
+from algorithms.numerics.compiled import inlined
 from algorithms.numerics.lanes import WIDTH, if_less, larger, load, smaller, store
 from algorithms.rules.auto.state import AGED, INFORMATION, SETTLED, TINY, inverse_scale
 
@@ -24,13 +24,13 @@ _BOTH_SIGNS = 1.001
 """A term that has had both signs reaches a little past its values, so that ±1 is not taken for an indicator."""
 
 
-@lean
+@inlined
 def enter(groups: Any, slot: int, term: Any, value: float) -> None:
     group, lane = groups[np.uint64(slot) >> np.uint64(2)], slot & (WIDTH - 1)
     group.term[lane], group.x[lane], group.real[lane] = term, value, 1.0
 
 
-@lean
+@inlined
 def close(groups: Any, slots: int) -> int:
     """Pad the last group with copies of its first term. Returns the count of groups."""
     for lane in range(slots & (WIDTH - 1) or WIDTH, WIDTH):
@@ -39,7 +39,7 @@ def close(groups: Any, slots: int) -> int:
     return (slots + WIDTH - 1) // WIDTH
 
 
-@lean
+@inlined
 def swap(table: Floats, groups: Any, copies: Floats, first: int, last: int, fetching: bool) -> None:
     """Copy these groups' rows of the table, transposed; or put them back."""
     size = table.shape[1]
@@ -67,7 +67,7 @@ def swap(table: Floats, groups: Any, copies: Floats, first: int, last: int, fetc
                 store(table, one + at, a)
 
 
-@lean
+@inlined
 def gather(terms: Any, groups: Any, numerics: int, values: Floats, indices: Ints, indptr: Ints, i: int) -> int:
     """Set x for the numeric terms, and enter row i's others that are not 0. Returns how many those are."""
     numeric, width = (numerics + WIDTH - 1) // WIDTH, len(terms)
@@ -93,7 +93,7 @@ def gather(terms: Any, groups: Any, numerics: int, values: Floats, indices: Ints
     return slot - numeric * WIDTH
 
 
-@lean
+@inlined
 def age(terms: Any, weights: Any, first: int, last: int, epoch: float) -> None:
     for g in range(first, last):
         since = load(terms[g, 0].epoch, 0)
@@ -104,7 +104,7 @@ def age(terms: Any, weights: Any, first: int, last: int, epoch: float) -> None:
                 store(own.aged, n * WIDTH, if_less(since, epoch, tracked, load(own.aged, n * WIDTH)))
 
 
-@lean
+@inlined
 def centre(groups: Any, terms: Any, numeric: int, count: int, least: float) -> tuple[bool, bool]:
     """Set z. Returns whether that of any term lies past its fence, and whether that of a numeric one does."""
     past = wild = lanes.of(0.0, 0.0, 0.0, 0.0)
@@ -117,7 +117,7 @@ def centre(groups: Any, terms: Any, numeric: int, count: int, least: float) -> t
     return total(past) > 0, total(wild) > 0
 
 
-@lean
+@inlined
 def shrink_outgrown(
     groups: Any, terms: Any, weights: Any, numeric: int, count: int, least: float, prior: float
 ) -> None:
@@ -138,13 +138,13 @@ def shrink_outgrown(
                 store(weights[g, k].settled, layer * WIDTH, share * load(weights[g, k].settled, layer * WIDTH))
 
 
-@lean
+@inlined
 def total(values: Any) -> float:
     a, b, c, d = lanes.apart(values)
     return float((a + b) + (c + d))
 
 
-@lean
+@inlined
 def multiply(groups: Any, weights: Any, bias: Floats, numeric: int, count: int, k: int, row: Any) -> None:
     """Set the row's `layers` and `moving` for output k."""
     a = b = c = d = e = f = h = zero = lanes.of(0.0, 0.0, 0.0, 0.0)
@@ -164,7 +164,7 @@ def multiply(groups: Any, weights: Any, bias: Floats, numeric: int, count: int, 
             break
 
 
-@lean
+@inlined
 def observe(
     groups: Any, terms: Any, numeric: int, count: int, weight: float, share: float, least: float
 ) -> tuple[float, float]:
@@ -193,7 +193,7 @@ def observe(
     return total(length), total(usual)
 
 
-@lean
+@inlined
 def move(
     groups: Any, weights: Any, count: int, k: int, push: float, pushes: tuple[float, float, float], curvature: float
 ) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg.lapack import dsytrd
 
 from algorithms.numerics.arrays import Cube, Floats, Matrix, OutCube, Vector
-from algorithms.numerics.compiled import compiled_lean, lean
+from algorithms.numerics.compiled import compiled, inlined
 from algorithms.rules.auto.state import OUTPUT, TALLY, TINY, Settings
 from algorithms.rules.rule import State
 
@@ -38,7 +38,7 @@ def chosen(state: State, settings: Settings, matrices: Floats, sides: Floats, us
     return _best(settings, *sums, reduced, taus, sides.copy(), usual, floor)
 
 
-@compiled_lean
+@compiled
 def _best(
     settings: Settings, by_output: Matrix, tallies: Vector, grams: Matrix, moments: Matrix,
     reduced: Cube, taus: Matrix, sides: OutCube, usual: float, floor: float,
@@ -74,7 +74,7 @@ def _best(
     return best
 
 
-@lean
+@inlined
 def _reflect(reduced: Floats, tau: Floats, side: Floats) -> None:
     """Bring c to the basis in which C is tridiagonal, by the reflections that LAPACK has left in its rows."""
     for j in range(len(side) - 1):
@@ -85,7 +85,7 @@ def _reflect(reduced: Floats, tau: Floats, side: Floats) -> None:
             side[m] -= tau[j] * along * (reduced[j, m] if m > j + 1 else 1.0)
 
 
-@lean
+@inlined
 def _evidence(reduced: Floats, side: Floats, prior: float) -> tuple[float, float]:
     """cᵀ(C + λI)⁻¹c and log det(I + C/λ), by elimination."""
     explained, volume, product, pivot, rest = 0.0, 0.0, 1.0, 1.0, 0.0
@@ -100,7 +100,7 @@ def _evidence(reduced: Floats, side: Floats, prior: float) -> tuple[float, float
     return explained, volume
 
 
-@lean
+@inlined
 def _worth(tally: Any) -> float:
     """Errors that follow one another say less than as many independent ones: this part as much (Bartlett, 1935)."""
     if tally.monotone or tally.rows < _ECHO_FROM:

@@ -13,7 +13,7 @@ from typing import Any
 
 from algorithms.numerics import lanes
 from algorithms.numerics.arrays import Floats
-from algorithms.numerics.compiled import lean
+from algorithms.numerics.compiled import inlined
 from algorithms.numerics.lanes import load
 from algorithms.objectives.family import Link
 from algorithms.rules.auto.present import total
@@ -43,12 +43,12 @@ WIDE_BIAS_CREDIT = 0.3
 its later rows count for more. A regression's errors have no bound, and one large target would swing it."""
 
 
-@lean
+@inlined
 def usual_prior(classifies: bool, length: float, curvature: float) -> float:
     return max(length, 1.0) * (1.0 / ODDS_VARIANCE if classifies else max(curvature, TINY) / SIGNAL_TO_NOISE)
 
 
-@lean
+@inlined
 def prior_curvature(settings: Settings, output: Any) -> float:
     """The curvature that the usual prior goes by. Large counts have a large one, but their scores vary as much as any:
     under a log link, by about 1."""
@@ -56,13 +56,13 @@ def prior_curvature(settings: Settings, output: Any) -> float:
     return float(min(output.curvature, SIGNAL_TO_NOISE * dispersion))
 
 
-@lean
+@inlined
 def usual_weight(mean: float) -> float:
     """The rows that one of the mean weight counts as. Weights far from 1 say only how rows compare, as in `fit`."""
     return min(max(mean, 0.5), 4.0)
 
 
-@lean
+@inlined
 def expand(
     settings: Settings, tally: Any, output: Any, row: Any, weight: float, whole: bool
 ) -> tuple[float, float, float]:
@@ -96,7 +96,7 @@ def expand(
     return weight * g, weight * h, room
 
 
-@lean
+@inlined
 def step(
     settings: Settings, groups: Any, weights: Any, bias: Floats, count: int, k: int,
     g: float, h: float, room: float, prior: float,
@@ -123,7 +123,7 @@ def step(
     return -g / (1.0 + firm * variance), h
 
 
-@lean
+@inlined
 def give_back(
     groups: Any, terms: Any, weights: Any, bias: Floats, numeric: int, count: int, k: int, push: float
 ) -> None:
@@ -142,7 +142,7 @@ def give_back(
     bias[SETTLED] -= push * total(added)
 
 
-@lean
+@inlined
 def hold_still(groups: Any, weights: Any, unscaled: int, count: int, lasso: bool) -> None:
     """Keep from moving the first `unscaled` groups, and the terms that an l1 penalty has set to 0."""
     for n in range(count):

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from algorithms.numerics.arrays import Array, Floats, OutVector
-from algorithms.numerics.compiled import lean
+from algorithms.numerics.compiled import inlined
 from algorithms.numerics.lanes import WIDTH
 from algorithms.objectives.losses import Loss
 from algorithms.rules.rule import Shapes, State, floats_in
@@ -102,7 +102,7 @@ class Settings(NamedTuple):
     """For the first terms, the l2 that each has in place of `penalty`."""
 
 
-@lean
+@inlined
 def l2_of(settings: Settings, term: int) -> float:
     return float(settings.own_penalties[term]) if term < len(settings.own_penalties) else settings.penalty
 
@@ -133,7 +133,7 @@ SCORED = _record(
 """An output of the row being learned."""
 
 
-@lean
+@inlined
 def gram_start(j: Any) -> Any:
     """Where a Gram matrix keeps row j of its lower triangle. Each row is padded to whole `lanes`."""
     return WIDTH * (j // WIDTH + 1) * (j + j % WIDTH) // 2
@@ -206,7 +206,7 @@ def _records(table: Floats, record: np.dtype[np.void]) -> Array:
     return np.ndarray(len(table), record, table, 0, table.strides[:1])
 
 
-@lean
+@inlined
 def inverse_scale(absolute: Any, square: Any, least: float) -> Any:
     """1/scale, or 0 for a term that has not varied; of one term or of many.
 

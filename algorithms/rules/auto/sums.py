@@ -6,7 +6,7 @@ import numpy as np
 
 from algorithms.numerics import lanes
 from algorithms.numerics.arrays import Floats
-from algorithms.numerics.compiled import lean
+from algorithms.numerics.compiled import inlined
 from algorithms.numerics.lanes import WIDTH, load, store
 from algorithms.rules.auto.state import gram_start
 
@@ -21,12 +21,12 @@ def room(moments: Floats) -> Floats:
     return np.zeros((PENDING, moments.shape[1] + WIDTH + 2 * len(moments)))
 
 
-@lean
+@inlined
 def is_sparse(terms: int, size: int) -> bool:
     return _SPARSE_SHARE * (terms + 1) < size
 
 
-@lean
+@inlined
 def lay_out(groups: Any, terms: Any, count: int, size: int, constant: float, a: Floats) -> None:
     """Make `a` the row's."""
     for step in range(size // WIDTH + 1):
@@ -38,7 +38,7 @@ def lay_out(groups: Any, terms: Any, count: int, size: int, constant: float, a: 
             a[np.uint64(group.term[lane] + 1)] += (group.x[lane] - terms[g, 0].origin[lane]) * group.real[lane]
 
 
-@lean
+@inlined
 def add_sparse(grams: Floats, moments: Floats, groups: Any, count: int, a: Floats) -> None:
     """Add one pending row at a cost of its terms², and clear its factors."""
     for k in range(len(moments)):
@@ -60,7 +60,7 @@ def add_sparse(grams: Floats, moments: Floats, groups: Any, count: int, a: Float
                         gram[np.uint64(gram_start(max(j, m)) + min(j, m))] += added
 
 
-@lean
+@inlined
 def add_pending(grams: Floats, moments: Floats, pending: Floats, size: int) -> None:
     """Add the pending rows, and clear their factors."""
     one, two, three, four = pending[0], pending[1], pending[2], pending[3]
@@ -75,7 +75,7 @@ def add_pending(grams: Floats, moments: Floats, pending: Floats, size: int) -> N
         one[r] = two[r] = three[r] = four[r] = one[h] = two[h] = three[h] = four[h] = 0.0
 
 
-@lean
+@inlined
 def _add(sums: Floats, at: int, length: int, rows: Floats, a: float, b: float, c: float, d: float) -> None:
     m, size = 0, rows.shape[1]
     while m < length:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from algorithms.numerics.compiled import lean
+from algorithms.numerics.compiled import inlined
 from algorithms.rules.auto.drift import CHECK_ROWS
 from algorithms.rules.auto.state import SETTLED, TINY
 
@@ -25,7 +25,7 @@ _RECORD_ROWS = 2000
 """A record fades over a quarter of the rows so far, since the first errors are large, and over this many at most."""
 
 
-@lean
+@inlined
 def looks_sorted(tally: Any, output: Any, target: float, row: Any, classes: int) -> bool:
     """Whether the rows are in order of this target, so that what looks like drift is only their order.
 
@@ -48,7 +48,7 @@ def looks_sorted(tally: Any, output: Any, target: float, row: Any, classes: int)
     return bool(tally.monotone > 0 and (classes > 0 or output.jitter > 0))
 
 
-@lean
+@inlined
 def leap(tally: Any, size: float, error: float) -> float:
     """The latest errors over their record. `size` is that of all the row's errors, and `error` is one of them."""
     tally.burst += (size - tally.burst) / _BURST_ROWS

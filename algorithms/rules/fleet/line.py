@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from algorithms.numerics.arrays import Floats
-from algorithms.numerics.compiled import lean
+from algorithms.numerics.compiled import inlined
 from algorithms.numerics.moments import shares
 from algorithms.rules.rule import floats_in
 from algorithms.rules.vectors import dot, scale_into
@@ -99,24 +99,24 @@ def line_type(width: int) -> np.dtype[np.void]:
     return np.dtype({"names": Line._fields, "formats": parts, "itemsize": heads * HEAD.itemsize})
 
 
-@lean
+@inlined
 def parts_at(lines: Floats, at: int, width: int) -> tuple[Floats, Floats, Floats, Floats]:
     """A `Line` without its head, since a compiled function cannot return a record within a tuple."""
     row = lines[at, HEAD_SIZE:]
     return row[:width], row[width : 2 * width], row[2 * width : 3 * width], row[3 * width :]
 
 
-@lean
+@inlined
 def solved_at(room: Floats, output: int) -> Solved:
     return Solved(room[output, 0], room[output, 1], room[output, 2], room[output, 3], room[output, 4])
 
 
-@lean
+@inlined
 def precision_of(line: Line, prior: Any) -> float:
     return float(max(prior.precision / (1.0 + line.head.distrust), prior.least))
 
 
-@lean
+@inlined
 def solve(line: Line, priors: Any, x: Floats, out: Solved, factor: Floats) -> tuple[float, float]:
     """A row's score and leverage. `factor` is room for M = L·diag(d)·Lᵀ, with 1/d on its diagonal."""
     width, head = len(x), line.head
@@ -155,7 +155,7 @@ def solve(line: Line, priors: Any, x: Floats, out: Solved, factor: Floats) -> tu
     return score, min(leverage, _HUGE) if leverage > 0 else 0.0
 
 
-@lean
+@inlined
 def add(line: Line, weight: float, constant: float, x: Floats, target: float, fade: float) -> None:
     """The update of `moments`, after the sums `fade`, for a row whose constant term need not be 1.
 
@@ -179,7 +179,7 @@ def add(line: Line, weight: float, constant: float, x: Floats, target: float, fa
         at += a + 1
 
 
-@lean
+@inlined
 def advice(line: Line, priors: Any, solved: Solved, x: Floats, error: float) -> float:
     """How learning the recent errors again would move this row's score. Then this error joins them.
 
@@ -196,14 +196,14 @@ def advice(line: Line, priors: Any, solved: Solved, x: Floats, error: float) -> 
     return float(moved)
 
 
-@lean
+@inlined
 def square_of(value: float, variance: float) -> float:
     """What a value adds to a test's variance. A run without any rare event would look far too sure by its squares
     alone, so they are mixed with the `variance` that the family expects, unless that is 0."""
     return 0.5 * (value * value + variance) if variance > 0 else value * value
 
 
-@lean
+@inlined
 def is_adrift(head: Any, advised: float, error: float, variance: float, least: float) -> bool:
     """Whether errors keep going the way that earlier errors advised, as those of a steady line do not.
 
@@ -215,7 +215,7 @@ def is_adrift(head: Any, advised: float, error: float, variance: float, least: f
     return bool(head.agreement > _ALARM * math.sqrt(head.agreement_squares + least))
 
 
-@lean
+@inlined
 def forget(line: Line) -> None:
     """Shrink the sums to a share of the rows that it took to find them wrong. The prior may be wrong too."""
     head = line.head
@@ -230,7 +230,7 @@ def forget(line: Line) -> None:
     scale_into(line.push, 0.0, line.push)
 
 
-@lean
+@inlined
 def shrink(line: Line, kept: float) -> None:
     line.head.weight *= kept
     line.head.held *= kept

@@ -30,7 +30,7 @@ from algorithms.numerics.arrays import (
     OutVector,
     Vector,
 )
-from algorithms.numerics.compiled import compiled_lean, lean
+from algorithms.numerics.compiled import compiled, inlined
 from algorithms.objectives.family import Link
 from algorithms.objectives.losses import Loss, derivatives, mean_of
 from algorithms.rules.fleet import pooling
@@ -92,7 +92,7 @@ class Shared(NamedTuple):
     terms: Any
 
 
-@compiled_lean
+@compiled
 def score(fleet: Arrays, members: Indices, x: Matrix, scores: OutMatrix, leverages: OutMatrix) -> None:
     """Without the shared columns. The last row's solution stays in `fleet.room`."""
     outputs, width = scores.shape[1], x.shape[1]
@@ -103,7 +103,7 @@ def score(fleet: Arrays, members: Indices, x: Matrix, scores: OutMatrix, leverag
             scores[i, k], leverages[i, k] = solve(line, fleet.priors[k], x[i], solved_at(fleet.room, k), fleet.factor)
 
 
-@compiled_lean
+@compiled
 def learn(
     loss: Loss, fleet: Arrays, columns: pooling.Columns, terms: _Terms, values: Vector, indices: Indices,
     indptr: Indices, members: Indices, x: Matrix, y: Matrix, weight: Vector, is_error: bool, first: int,
@@ -163,7 +163,7 @@ class _Row(NamedTuple):
     curvature: float
 
 
-@lean
+@inlined
 def _update(loss: Loss, line: Line, pool: Line, priors: Any, solved: Solved, shared: Shared, row: _Row) -> None:
     """Teach a row to its member's line, the pool and the shared weights, unless it is a glitch."""
     leverage = row.leverage + _shared_leverage(shared, priors[0].unit)
@@ -195,7 +195,7 @@ def _update(loss: Loss, line: Line, pool: Line, priors: Any, solved: Solved, sha
     add(line, firmness, 1.0, solved.centred, row.score + error - _shared_score(shared) - line.head.target, 1.0)
 
 
-@lean
+@inlined
 def _stays_put(loss: Loss, line: Line, priors: Any, row: _Row, error: float, noise: float) -> bool:
     """Whether the target does not go with an odd value, or far less than an unknown slope would."""
     level = line.head.target if line.head.weight > 0 else priors[0].mean
@@ -203,7 +203,7 @@ def _stays_put(loss: Loss, line: Line, priors: Any, row: _Row, error: float, noi
     return bool(stays or abs(row.own + error - level) < _LEAST_MOVE * math.sqrt(row.leverage * noise))
 
 
-@lean
+@inlined
 def _as_one_output(loss: Loss, y: Floats, is_error: bool, scores: Floats, k: int) -> tuple[float, float]:
     """Output k's target and score. Among three classes or more, those of class k against all the others."""
     if not loss.classifies or len(scores) == 1:
@@ -216,7 +216,7 @@ def _as_one_output(loss: Loss, y: Floats, is_error: bool, scores: Floats, k: int
     return 1.0 if y[0] == k else 0.0, scores[k] - top - math.log(total)
 
 
-@lean
+@inlined
 def _quadratic(loss: Loss, row: _Row, leverage: float) -> tuple[float, float]:
     """How far above the row's score the loss's quadratic about the mode is least, and its curvature."""
     if loss.link == Link.IDENTITY:
@@ -234,7 +234,7 @@ def _quadratic(loss: Loss, row: _Row, leverage: float) -> tuple[float, float]:
     return shift - gradient / curvature, curvature
 
 
-@lean
+@inlined
 def _pearson(loss: Loss, score: float, error: float, curvature: float, inflation: float) -> float:
     """The squared error, scaled so that its mean is the noise. It is taken at the mode, where a far miss is tame."""
     if loss.link != Link.LOG:
@@ -244,7 +244,7 @@ def _pearson(loss: Loss, score: float, error: float, curvature: float, inflation
     return min(curvature * error / information * curvature * error / inflation, MAX_SCORE)
 
 
-@lean
+@inlined
 def _shared_score(shared: Shared) -> float:
     score = 0.0
     for at in range(len(shared.values)):
@@ -252,7 +252,7 @@ def _shared_score(shared: Shared) -> float:
     return score
 
 
-@lean
+@inlined
 def _shared_leverage(shared: Shared, unit: float) -> float:
     leverage = 0.0
     for at in range(len(shared.values)):
@@ -262,7 +262,7 @@ def _shared_leverage(shared: Shared, unit: float) -> float:
     return leverage
 
 
-@lean
+@inlined
 def _learn_shared(shared: Shared, unit: float, step: float, firmness: float) -> None:
     for at in range(len(shared.values)):
         value, term = shared.values[at], shared.terms[shared.indices[at]]

@@ -6,7 +6,7 @@ from typing import Annotated, Any, NamedTuple, TypeAlias
 import numpy as np
 
 from algorithms.numerics.arrays import Array, Floats, Layout
-from algorithms.numerics.compiled import lean
+from algorithms.numerics.compiled import inlined
 from algorithms.objectives.family import Link
 from algorithms.objectives.losses import Loss, derivatives, mean_of
 from algorithms.rules.fleet.line import (
@@ -70,18 +70,18 @@ class Miss(NamedTuple):
     """The variance of `clipped` where targets may be rare events, and otherwise 0."""
 
 
-@lean
+@inlined
 def gain(rows: float, window: int) -> float:
     """For a running mean that soon forgets its first values, which came before anything was learned."""
     return max(3.0 / (rows + 2.0), 1.0 / window)
 
 
-@lean
+@inlined
 def member_noise(own: Any, rows: Any, fleet: Any) -> Any:
     return own + (fleet - own) * (NOISE_PRIOR_ROWS / (NOISE_PRIOR_ROWS + rows))
 
 
-@lean
+@inlined
 def follow_noise(loss: Loss, line: Line, pool: Line, square: float) -> tuple[float, bool]:
     """Take in a squared, standardised error. Returns the member's noise, and whether the error is wild."""
     own, fleet, before = line.head, pool.head, pool.head.noise
@@ -108,7 +108,7 @@ def follow_noise(loss: Loss, line: Line, pool: Line, square: float) -> tuple[flo
     return max(noise, LEAST_NOISE) if noise > 0 else UNKNOWN_NOISE, wild
 
 
-@lean
+@inlined
 def is_vast(fleet: Any, target: float) -> bool:
     """Under a log link, rare large targets are what the mean is made of. So a glitch must dwarf even those."""
     most = _WILD * fleet.largest if fleet.largest > 0 else math.inf
@@ -117,7 +117,7 @@ def is_vast(fleet: Any, target: float) -> bool:
     return target > most
 
 
-@lean
+@inlined
 def observe(columns: Any, x: Floats) -> tuple[bool, bool]:
     """Follow each column's mean and variance. Returns whether a value is `_WILD`, and whether one is `_FAR`."""
     odd = far = False
@@ -134,7 +134,7 @@ def observe(columns: Any, x: Floats) -> tuple[bool, bool]:
     return odd, far
 
 
-@lean
+@inlined
 def learn(line: Line, pool: Line, priors: Any, solved: Solved, miss: Miss) -> None:
     """Teach the pool and the spreads what a member's error says of them. It uses up `solved.centred`."""
     firmness = precision_of(line, priors[0])
@@ -159,7 +159,7 @@ def learn(line: Line, pool: Line, priors: Any, solved: Solved, miss: Miss) -> No
     )
 
 
-@lean
+@inlined
 def _adapt(prior: Any, miss: Miss, reach: float) -> None:
     """`reach` is the score's derivative by the log of the spread."""
     if abs(miss.slope * reach) > 0:
@@ -173,12 +173,12 @@ def _adapt(prior: Any, miss: Miss, reach: float) -> None:
         prior.log_spread += _RATE * gradient / math.sqrt(_FIRST_SQUARES + prior.gradient_squares)
 
 
-@lean
+@inlined
 def is_due(rows: float) -> bool:
     return rows < _EVERY_ROW_UNTIL or int(rows) % _REFRESH_ROWS == 0
 
 
-@lean
+@inlined
 def refresh(loss: Loss, pool: Line, priors: Any, columns: Any, solved: Solved, factor: Floats) -> None:
     """Solve the pool, under a weak prior of 0, and make it the prior of every member."""
     # Logs have a scale of their own. A quantity has none, so its prior is worth one average row.
@@ -204,13 +204,13 @@ def refresh(loss: Loss, pool: Line, priors: Any, columns: Any, solved: Solved, f
         prior.least = min(prior.precision, scale * loosest)
 
 
-@lean
+@inlined
 def information(loss: Loss, score: float) -> float:
     """The curvature that a row with this score is expected to have."""
     return derivatives(loss, mean_of(loss, score), score)[2]
 
 
-@lean
+@inlined
 def _scale(columns: Any, place: int) -> float:
     """The variance of a prior's column: 1 for the level, and for one that has never varied."""
     return max(float(columns[place - 1].variance), LEAST_NOISE) if place and columns[place - 1].variance > 0 else 1.0

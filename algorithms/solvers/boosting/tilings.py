@@ -14,7 +14,7 @@ from typing import Annotated, NamedTuple, TypeAlias
 import numpy as np
 
 from algorithms.numerics.arrays import Array, Layout, OutCube, OutIndices, OutMatrix, OutVector
-from algorithms.numerics.compiled import compiled_lean, lean_sums
+from algorithms.numerics.compiled import compiled, inlined
 from algorithms.solvers.boosting.bins import BITS, MAX_BINS, MAX_COARSE_BINS, Binned, Bins
 
 _SHARP = 12.0
@@ -86,7 +86,7 @@ def room_for(rows: int, sample: int, depth: int) -> Room:
     )
 
 
-@compiled_lean
+@compiled
 def add_tilings(binned: Binned, pull: Pull, draws: Draws, ridge: float, rate: float, room: Room, out: Tilings) -> None:
     depth = out.tests.shape[1]
     for t in range(len(out.tests)):
@@ -104,14 +104,14 @@ def add_tilings(binned: Binned, pull: Pull, draws: Draws, ridge: float, rate: fl
             _fill(pull, k, ridge, rate, room, out.values[t, k])
 
 
-@lean_sums
+@inlined.reordered
 def _split(bins: Array, cut: int, cells: Array) -> None:
     highest = np.uint8(cut)
     for i in range(len(bins)):
         cells[i] = 2 * cells[i] + (bins[i] > highest)
 
 
-@lean_sums
+@inlined.reordered
 def _pack(pull: Pull, draws: Draws, t: int, room: Room) -> tuple[float, float]:
     """Round the sample's rows. Returns what a curvature of 1 became, and the gain that a useless cut expects."""
     count = len(draws.rows)
@@ -137,7 +137,7 @@ def _pack(pull: Pull, draws: Draws, t: int, room: Room) -> tuple[float, float]:
     return curvature_unit, squares / _TOTAL
 
 
-@lean_sums
+@inlined.reordered
 def _best_test(
     binned: Binned, draws: Draws, t: int, d: int, ridge: float, chance_gain: float, room: Room
 ) -> tuple[int, int]:
@@ -162,7 +162,7 @@ def _best_test(
     return test, cut
 
 
-@lean_sums
+@inlined.reordered
 def _best_cut(bins: Array, top: int, first: int, shift: int, d: int, ridge: float, room: Room) -> tuple[float, int]:
     """The best gain from cutting all 2^d cells by input j, and that cut. Coarse bins are 2^shift wide from `first`."""
     histogram, packed, places, width = room.histogram, room.packed, room.places, 1 << d
@@ -199,7 +199,7 @@ def _best_cut(bins: Array, top: int, first: int, shift: int, d: int, ridge: floa
     return float(best), int(cut)
 
 
-@lean_sums
+@inlined.reordered
 def _fill(pull: Pull, k: int, ridge: float, rate: float, room: Room, values: Array) -> None:
     """Give the cells their values for one output, and move its scores and gradients."""
     gradients, curvatures, scores = pull.gradients[k], pull.curvatures[k], pull.scores[k]

@@ -33,7 +33,7 @@ def minimise(hessian: Floats, gradient: Floats, start: Floats, l1: Floats, gap: 
     return theta
 
 
-@compiled
+@compiled.reordered
 def _sweep(hessian: Matrix, l1: Vector, sweeps: int, gap: float, theta: OutVector, slope: OutVector) -> float:
     """Move each θⱼ to its best in turn, keeping `slope` up to date. Returns the last sweep's greatest gain."""
     gain = 0.0

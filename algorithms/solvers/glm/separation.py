@@ -83,7 +83,7 @@ class Runaway:
         return float(np.exp(logs.min(initial=0.0)))
 
 
-@compiled
+@compiled.reordered
 def _mark_signs(values: Vector, indices: Indices, indptr: Indices, groups: Matrix, seen: OutCube) -> None:
     sparse, width = len(indptr) > 0, seen.shape[2]
     for i in range(len(groups)):

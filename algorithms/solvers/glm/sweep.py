@@ -7,7 +7,7 @@ store a value. Dense rows are read from four places at once, which hides the wai
 import numpy as np
 
 from algorithms.numerics.arrays import Floats, Indices, Matrix, OutMatrix, Terms, Vector, flat
-from algorithms.numerics.compiled import compiled, compiled_lean
+from algorithms.numerics.compiled import compiled
 
 _FEW_OUTPUTS = 4
 """Past this, a centred copy for BLAS is quicker than a reading of the rows for each output."""
@@ -37,7 +37,7 @@ def gradient_of(x: Terms, center: Floats, pushes: Floats) -> Floats:
     return gradient
 
 
-@compiled
+@compiled.reordered
 def _score(x: Matrix, center: Vector, bias: Vector, weights: Matrix, scores: OutMatrix) -> None:
     # Where the rows do not divide by four, the quarters overlap.
     stride = len(x) >> 2
@@ -54,7 +54,7 @@ def _score(x: Matrix, center: Vector, bias: Vector, weights: Matrix, scores: Out
             scores[c, k], scores[d, k] = at_c + bias[k], at_d + bias[k]
 
 
-@compiled_lean
+@compiled
 def _add(x: Matrix, center: Vector, pushes: Matrix, gradient: OutMatrix) -> None:
     stride = len(x) >> 2
     for a in range(len(x) - 3 * stride):
@@ -68,7 +68,7 @@ def _add(x: Matrix, center: Vector, pushes: Matrix, gradient: OutMatrix) -> None
                 gradient[k, j] += first + (x[c, j] - center[j]) * by_c + (x[d, j] - center[j]) * by_d
 
 
-@compiled_lean
+@compiled
 def _score_stored(
     values: Vector, indices: Indices, indptr: Indices, center: Vector, bias: Vector, weights: Matrix, scores: OutMatrix
 ) -> None:
@@ -81,7 +81,7 @@ def _score_stored(
             scores[i, k] = score + bias[k]
 
 
-@compiled_lean
+@compiled
 def _add_stored(
     values: Vector, indices: Indices, indptr: Indices, center: Vector, pushes: Matrix, gradient: OutMatrix
 ) -> None:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from algorithms.numerics.arrays import NO_FLOATS, Floats, Indices, OutMatrix, OutVector, Vector, flat
-from algorithms.numerics.compiled import compiled_exact, lean_exact, without_waiting
+from algorithms.numerics.compiled import compiled, inlined, without_waiting
 from algorithms.numerics.double_double import Pair, add, add_product, multiply, two_sum
 from algorithms.numerics.triangular import column_squares
 from algorithms.solvers.design import Block, Design
@@ -78,7 +78,7 @@ def _sum(a: tuple[Floats, Floats], b: tuple[Floats, Floats]) -> tuple[Floats, Fl
     return np.array(_add(*a[0], *b[0])), a[1] + b[1]
 
 
-@compiled_exact
+@compiled.exact
 def _accumulate(
     values: Vector, indices: Indices, indptr: Indices, low: Vector, weight: Vector, y: Vector, center: Vector,
     theta: Vector, theta_low: Vector, gradient: OutVector, gradient_low: OutVector, work: OutMatrix,
@@ -110,7 +110,7 @@ def _accumulate(
     return rss
 
 
-@lean_exact
+@inlined.exact
 def _dot(a: _Pairs, b: _Pairs, work: Floats) -> Pair:
     """The products come first, so that they run on vectors."""
     highs, lows = work[0], work[1]
@@ -123,7 +123,7 @@ def _dot(a: _Pairs, b: _Pairs, work: Floats) -> Pair:
     return high, low
 
 
-@lean_exact
+@inlined.exact
 def _add_multiple(sums: _Pairs, a: _Pairs, factor: Pair) -> None:
     for j in range(len(a[0])):
         sums[0][j], sums[1][j] = add_product((sums[0][j], sums[1][j]), (a[0][j], a[1][j]), factor)

@@ -45,7 +45,7 @@ def descend(problem: Problem, machine: Machine, max_iter: int) -> None:
         active = np.flatnonzero(~resting).astype(np.int32)
 
 
-@compiled
+@compiled.reordered
 def _sweep(
     values: Vector,
     indices: Indices,

@@ -104,7 +104,7 @@ def _gradient(problem: Problem, weights: Floats, pull: Floats, imbalance: float)
     return np.concatenate([[-imbalance * problem.biased], weights - pull])
 
 
-@compiled
+@compiled.reordered
 def _respond(
     margins: Vector, anchors: Vector, band: float, signs: Vector, costs: Vector, shares: OutVector, change: OutVector
 ) -> tuple[float, float]:
@@ -120,7 +120,7 @@ def _respond(
     return smoothing, imbalance
 
 
-@compiled
+@compiled.reordered
 def _along(
     margins: Vector, anchors: Vector, band: float, costs: Vector, moves: Vector, length: float
 ) -> tuple[float, float]:

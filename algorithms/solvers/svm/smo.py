@@ -92,7 +92,7 @@ def _bias(residuals: Floats, free: Array, can_rise: Array) -> float:
     )
 
 
-@compiled
+@compiled.reordered
 def _optimise_pairs(
     matrix: Matrix,
     diagonal: Vector,

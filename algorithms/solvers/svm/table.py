@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from algorithms.numerics.arrays import Array, Floats, Indices, OutVector, Terms, Vector, dense, flat
-from algorithms.numerics.compiled import compiled, jitable
+from algorithms.numerics.compiled import compiled, inlined
 from algorithms.numerics.partitions import in_parallel
 from algorithms.predictors.kernels import squared_norms
 from algorithms.solvers.design import joined
 
 
-@jitable
+@inlined.reordered
 def row_dot(values: Floats, indices: Array, indptr: Array, i: int, vector: Floats) -> float:
     """Row i of `arrays.flat` terms, times a vector."""
     total = 0.0
@@ -26,7 +26,7 @@ def row_dot(values: Floats, indices: Array, indptr: Array, i: int, vector: Float
     return total
 
 
-@jitable
+@inlined.reordered
 def add_row(values: Floats, indices: Array, indptr: Array, i: int, factor: float, out: Floats) -> None:
     if len(indptr):
         for at in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
@@ -37,7 +37,7 @@ def add_row(values: Floats, indices: Array, indptr: Array, i: int, factor: float
             out[j] += factor * row[j]
 
 
-@compiled
+@compiled.reordered
 def _add_rows(values: Vector, indices: Indices, indptr: Indices, factors: Vector, out: OutVector) -> None:
     for i in range(len(factors)):
         if factors[i] != 0:

@@ -49,7 +49,7 @@ class Cells(Struct):
         require(fits and (np.abs(self.values) <= 1).all(), "the cells' values")
 
 
-@compiled
+@compiled.reordered
 def _sum_block(
     by_input: Matrix, tests: _Tests, thresholds: Matrix, values: _Values, cells: OutIndices, sums: OutMatrix
 ) -> None:

@@ -57,7 +57,7 @@ def check(inputs: Inputs, line: Line, columns: int, outputs: int) -> None:
     check_finite("the line", line.trend, (2, count, outputs))
 
 
-@compiled
+@compiled.reordered
 def _project(
     values: Vector,
     indices: Indices,
@@ -82,7 +82,7 @@ def _project(
                     scores[i, k] += value * weights[column, k]
 
 
-@compiled
+@compiled.reordered
 def _clip(
     low: Vector, high: Vector, reach: Vector, slopes: Matrix, trend: Cube, u: OutMatrix, scores: OutMatrix
 ) -> None:

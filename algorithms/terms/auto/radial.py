@@ -43,7 +43,7 @@ class Radial(Struct):
         require((self.deviation > 0).all(), "the bumps")
 
 
-@compiled
+@compiled.reordered
 def _add(
     u: Matrix,
     mean: Vector,

@@ -13,7 +13,7 @@ from pydantic import Field, field_validator
 from scipy.sparse import csr_array
 
 from algorithms.numerics.arrays import Floats, Matrix, OutIndices, Vector
-from algorithms.numerics.compiled import compiled_exact
+from algorithms.numerics.compiled import compiled
 from algorithms.numerics.errors import InvalidInput, require
 from algorithms.terms.bases.basis import Basis, BasisOptions, Context
 from algorithms.terms.bases.checks import MAX_TERMS, check_floats, check_size
@@ -114,7 +114,7 @@ class CmacOptions(BasisOptions):
         return self.tiles or min(8.0, 12 / max(inputs, 1))
 
 
-@compiled_exact
+@compiled.exact
 def _locate(
     x: Matrix, middle: Vector, half: Vector, tiles: Vector, tilings: int, size: int, work: OutIndices, cells: OutIndices
 ) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from algorithms.numerics.arrays import Floats, Matrix, OutMatrix, Vector
-from algorithms.numerics.compiled import compiled_exact
+from algorithms.numerics.compiled import compiled
 from algorithms.numerics.errors import require
 from algorithms.numerics.options import Positive
 from algorithms.terms.bases.basis import Basis, BasisOptions, Context
@@ -72,7 +72,7 @@ class FourierOptions(BasisOptions):
         return Fourier(self.order, origin, sent_lengths("period", self.period, context))
 
 
-@compiled_exact
+@compiled.exact
 def _harmonics(x: Matrix, origin: Vector, period: Vector, order: int, terms: OutMatrix) -> None:
     for row in range(len(x)):
         for i in range(len(period)):

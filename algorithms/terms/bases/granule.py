@@ -18,7 +18,7 @@ from pydantic import Field
 from scipy.sparse import csr_array
 
 from algorithms.numerics.arrays import Floats, Indices, Ints, Matrix, OutIndices, OutVector, Vector
-from algorithms.numerics.compiled import compiled, jitable
+from algorithms.numerics.compiled import compiled, inlined
 from algorithms.numerics.errors import require
 from algorithms.terms.bases.basis import Basis, BasisOptions, Context
 from algorithms.terms.bases.checks import MAX_STORED, MAX_TERMS, check_floats, check_size
@@ -129,7 +129,7 @@ class GranuleOptions(BasisOptions):
         return Granule(middle, half, preferred, _TUNING, sources, weights, bias, winners)
 
 
-@jitable
+@inlined.reordered
 def _threshold(drive: Floats, winners: int) -> float:
     """The largest drive outside the top `winners`. Bisection counts in vector steps, and so beats a selection."""
     squares = 0.0
@@ -153,7 +153,7 @@ def _threshold(drive: Floats, winners: int) -> float:
     return low
 
 
-@compiled
+@compiled.reordered
 def _recode(
     x: Matrix,
     middle: Vector,

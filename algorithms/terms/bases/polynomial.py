@@ -15,7 +15,7 @@ import numpy as np
 from pydantic import Field
 
 from algorithms.numerics.arrays import Array, Floats, Indices, Ints, Matrix, OutMatrix, OutVector, Vector
-from algorithms.numerics.compiled import compiled_exact
+from algorithms.numerics.compiled import compiled
 from algorithms.numerics.double_double import multiply, two_sum
 from algorithms.numerics.errors import InvalidInput, RowError, require
 from algorithms.numerics.limits import MAX_MAGNITUDE
@@ -167,7 +167,7 @@ def _by_power(inputs: int, degree: int, i: int) -> list[Array]:
     return powers
 
 
-@compiled_exact
+@compiled.exact
 def _monomials(
     x: Matrix, centre: Vector, gain: Vector, last: Indices, largest: float, z: OutVector, terms: OutMatrix
 ) -> int:
@@ -188,7 +188,7 @@ def _monomials(
     return -1
 
 
-@compiled_exact
+@compiled.exact
 def _remainders(x: Matrix, centre: Vector, gain: Vector, last: Indices, work: OutMatrix, terms: OutMatrix) -> None:
     """Replace each term by its double-double value less itself."""
     inputs = len(centre)

@@ -82,7 +82,7 @@ class RandomOptions(BasisOptions):
         return RandomUnits(middle, half, sources, weights, -(weights * anchors).sum(axis=0))
 
 
-@compiled
+@compiled.reordered
 def _fire(
     x: Matrix,
     middle: Vector,

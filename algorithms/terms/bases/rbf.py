@@ -193,7 +193,7 @@ def _on_grid(sides: list[int], middle: Floats, half: Floats) -> tuple[Floats, Fl
     return middle + (places - (counts - 1) / 2) * step, _GRID_OVERLAP * step
 
 
-@compiled
+@compiled.reordered
 def _exponents(x: Matrix, by_input: Matrix, gain: Vector, out: OutMatrix) -> None:
     """Differences come first, so an offset such as 1.7e9 cancels exactly."""
     inputs, count = by_input.shape
@@ -207,7 +207,7 @@ def _exponents(x: Matrix, by_input: Matrix, gain: Vector, out: OutMatrix) -> Non
                 out[row, j] = max(out[row, j] - distance * distance, _FLOOR)
 
 
-@compiled
+@compiled.reordered
 def _lift(x: Matrix, origin: Vector, gain: Vector, out: OutMatrix) -> float:
     """Fill each row with [z, ‖z‖², 1], and return the largest ‖z‖."""
     inputs = len(origin)

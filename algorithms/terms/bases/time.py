@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import ConfigDict, Field, model_validator
 
 from algorithms.numerics.arrays import Floats, Matrix, OutMatrix
-from algorithms.numerics.compiled import compiled_exact
+from algorithms.numerics.compiled import compiled
 from algorithms.numerics.errors import require
 from algorithms.numerics.options import Positive
 from algorithms.terms.bases.basis import Basis, BasisOptions, Context
@@ -104,7 +104,7 @@ def _spell(times: Floats) -> list[str]:
     return [f"{text}#{j}" for j, text in enumerate(texts, 1)]
 
 
-@compiled_exact
+@compiled.exact
 def _bumps(x: Matrix, centers: Matrix, sigma: Matrix, terms: OutMatrix) -> None:
     inputs, count = centers.shape
     for row in range(len(x)):

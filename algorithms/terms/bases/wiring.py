@@ -3,7 +3,7 @@
 import numpy as np
 
 from algorithms.numerics.arrays import Floats, Ints
-from algorithms.numerics.compiled import jitable
+from algorithms.numerics.compiled import inlined
 from algorithms.numerics.errors import require
 from algorithms.terms.bases.checks import MAX_TERMS, check_floats, check_indices
 
@@ -20,7 +20,7 @@ def wire(rng: np.random.Generator, in_degree: int, cells: int, sources: int) -> 
     return np.ascontiguousarray(packs[:, : hands * in_degree].reshape(-1, in_degree)[:cells].T)
 
 
-@jitable
+@inlined.reordered
 def sum_sources(activity: Floats, sources: Ints, weights: Floats, bias: Floats, drive: Floats) -> None:
     """drive = bias + Σ weight · activity, with `sources` and `weights` flat, as `wire` orders them."""
     cells = len(bias)
