@@ -30,7 +30,8 @@ handful of weights whenever they are determined, and for a few given the rows be
 _ROWS_FOR_FEW, _DEVIANCE_FOR_FEW = 2, 10
 """For each weight. The second is near the usual rule of events per variable (Peduzzi et al., 1996)."""
 _TRUTH_TABLE = 8
-"""Rows, as for three inputs. Leaving one of so few out changes the problem, and would have the fit ignore them all."""
+"""A truth table has at most so many rows, or one for each combination of its inputs. Leaving one out changes the
+problem, and would have the fit ignore them all."""
 _NOISE_FREE = 1e-12
 """A loss below this share of the targets' own is rounding."""
 _WEAK = 0.1
@@ -90,7 +91,8 @@ def by_default(fitter: Fitter, design: Design, family: Family, bias: bool, penal
         comparable = _evidence(exact, design, family) >= _COMPARABLE * rank * outputs
         if comparable or not family.classifies:
             return Chosen(exact, penalty)
-    tiny = family.classifies and separable and terms <= _FEW and design.rows <= _TRUTH_TABLE
+    tiny = family.classifies and separable and terms <= _FEW
+    tiny = tiny and (design.rows <= _TRUTH_TABLE or design.rows == 2**design.width)
     penalty = penalty._replace(l2=min(curve.best, _WEAK / design.rows if tiny else np.inf))
     return _explained(Chosen(fitter.solve(penalty), penalty, curve), design, separable)
 

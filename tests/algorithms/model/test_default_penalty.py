@@ -1,5 +1,6 @@
 """With `l2` left out, a fit is exact where the rows determine it, and penalised elsewhere."""
 
+import itertools
 import json
 
 import numpy as np
@@ -122,9 +123,9 @@ def test_rare_levels_with_one_class_are_not_certain(rows):
     assert codes(model) == ["separable", "penalty_chosen"]
 
 
-@pytest.mark.parametrize("y", [[0, 0, 0, 1], [0, 1, 1, 1], [0, 1, 0, 1]])
+@pytest.mark.parametrize("y", [[0, 0, 0, 1], [0, 1, 1, 1], [0, 1, 0, 1], [0] * 15 + [1], [0] + [1] * 31])
 def test_a_truth_table_is_still_learned(y):
-    table = named([[0, 0], [0, 1], [1, 0], [1, 1]])
+    table = named(list(itertools.product([0, 1], repeat=len(y).bit_length() - 1)))
     model = fit(create("logistic_regression"), table, y)
     assert predict(model, rows_of(model, table), [])["predictions"] == y
 
