@@ -5,19 +5,20 @@ squares, ridge regression on all the rows. `prior` chooses λ.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy.linalg import solve_triangular
-from scipy.linalg.lapack import dpotrf, dpotrs
 
-from algorithms.numerics.arrays import Floats, Matrix, OutCube, OutMatrix, OutVector, Vector
-from algorithms.numerics.compiled import compiled
+from algorithms.numerics import descent, lapack
+from algorithms.numerics.arrays import NO_FLOATS, Floats, Matrix, OutCube, OutMatrix, OutVector, Vector
+from algorithms.numerics.compiled import compiled, inlined
 from algorithms.predictors.linear import Spread
 from algorithms.rules.auto import prior
 from algorithms.rules.auto.settled import BIAS_PRECISION, prior_curvature, usual_prior
 from algorithms.rules.auto.state import (
     INFORMATION,
+    LAYERS,
     OUTPUT,
     SETTLED,
     TALLY,
@@ -28,7 +29,6 @@ from algorithms.rules.auto.state import (
     gram_start,
     inverse_scale,
     l2_of,
-    layers_of,
     outputs_of,
     table_of,
     tally_of,
@@ -43,51 +43,33 @@ _TERMS_A_ROW = 8
 """A solve costs about as much as a row for each this many terms, so at least that many rows lie between two."""
 _FEW_TERMS = 32
 """Up to this width, choosing the prior costs less than the calls around it."""
-_LASSO_TURNS = 100
+_LASSO_SWEEPS = 100
 _FADING = 0.25
 """Where the curvature depends on the score, early rows were expanded about poor ones. Row n counts as n to this power,
 which costs 4% of the rows' worth."""
 
 
-class _System(NamedTuple):
-    """By Gram matrix: C, with every penalty but the prior; c for each of its outputs; Σh; and the terms' means."""
-
-    matrices: OutCube
-    sides: OutCube
-    totals: OutVector
-    means: OutMatrix
-    scales: OutVector
-    """By term."""
-
-
 def solve(state: State, settings: Settings, l1: float) -> None:
     """Set the settled weights, and when they are next due."""
-    system, floor, usual, after_fit = _system(state, settings)
-    tally, width = tally_of(state), len(system.scales)
-    rows = float(tally["rows"])
-    if after_fit or l1 or not width:
-        tally["prior"] = usual
-    elif width < min(rows, _FEW_TERMS + 1) or rows >= tally["chosen"] * (1.5 if rows < 4 * width else 4.0):
-        tally["prior"] = prior.chosen(state, settings, system.matrices, system.sides, usual, floor)
-        tally["chosen"] = rows
-    ridge = floor if after_fit else max(tally["prior"], floor)
-    if "lasso" in state and (l1 or state["lasso"].any()):
-        _lasso(state, system, ridge, l1)
-    elif width:
-        for matrix, sides in zip(system.matrices, system.sides, strict=True):
-            sides[:] = dpotrs(_factor(matrix, ridge), sides.T, lower=1)[0].T
-    _settle(state["table"], state["bias"], state["outputs"], state["moment"], *system)
-    if (growth := _schedule(state["tally"], width)) and not settings.quadratic:
+    lasso, (matrices, sides, *rest) = state.get("lasso", NO_FLOATS), _room(state)
+    if len(lasso):
+        # A term that has joined since the fit pays what most do.
+        lasso = np.where(lasso > 0, lasso, l1 or np.median(lasso[lasso > 0])) if l1 or lasso.any() else NO_FLOATS
+    spares = np.empty(matrices.shape), np.empty(sides.shape), np.empty((3 + lapack.PANEL, sides.shape[2]))
+    growth = _solve(settings, *_sums(state), matrices, sides, *rest, *spares, state["bias"], lasso, l1 > 0)
+    if growth and not settings.quadratic:
         discount(state, (1 + growth) ** -_FADING)
 
 
 def spread(state: State, settings: Settings) -> Spread | None:
     """The covariance of least squares' settled weights, once there are more rows than weights."""
-    tally, terms, outputs = tally_of(state), terms_of(state), outputs_of(state)
-    ((matrix,), (sides,), (total,), (mean,), scales), floor, _, after_fit = _system(state, settings)
+    tally, terms, outputs, room = tally_of(state), terms_of(state), outputs_of(state), _room(state)
+    floor, _, after_fit = _centre_once(settings, *_sums(state), *room)
+    (matrix,), (sides,), (total,), (mean,), scales = room
     ridge, root = 0.0 if after_fit else tally["prior"], np.eye(len(terms))
     if len(terms):
-        root = solve_triangular(_factor(matrix, max(ridge, floor)), root, lower=True, check_finite=False).T
+        _factor_once(matrix, max(ridge, floor), upper := np.empty(matrix.shape))
+        root = solve_triangular(upper, root, check_finite=False)
     dof = tally["rows"] - settings.bias - np.vdot(matrix @ root, root)
     if not dof >= 0.999:
         return None
@@ -105,24 +87,66 @@ def discount(state: State, share: float) -> None:
     for sums in (state["gram"], state["moment"], outputs_of(state)["squares"]) if "gram" in state else ():
         sums *= share
     for table in table_of(state), state["bias"]:
-        layers_of(table)[..., INFORMATION] *= share
+        table[:, LAYERS + INFORMATION :: LAYERS] *= share
 
 
-def _system(state: State, settings: Settings) -> tuple[_System, float, float, bool]:
-    """With the least prior that rounding allows, the usual one, and whether a fit's penalty takes its place."""
+def _sums(state: State) -> tuple[Floats, ...]:
+    return state["table"], state["outputs"], state["tally"], state["given"], state["gram"], state["moment"]
+
+
+def _room(state: State) -> tuple[Floats, ...]:
+    """For `_centre` to fill."""
     grams, width = len(state["gram"]), len(state["given"])
     matrices, sides = np.empty((grams, width, width)), np.empty((grams, len(state["moment"]) // grams, width))
-    system = _System(matrices, sides, np.empty(grams), np.empty((grams, width)), np.empty(width))
-    sums = state["table"], state["outputs"], state["tally"], state["given"], state["gram"], state["moment"]
-    return system, *_centre(settings, *sums, *system)
+    return matrices, sides, np.empty(grams), np.empty((grams, width)), np.empty(width)
 
 
 @compiled
+def _solve(
+    settings: Settings, table: OutMatrix, by_output: Matrix, tallies: OutVector,
+    given: Vector, grams: Matrix, moments: Matrix,
+    matrices: OutCube, sides: OutCube, totals: OutVector, means: OutMatrix, scales: OutVector,
+    spare_matrices: OutCube, spare_sides: OutCube, room: OutMatrix, bias: OutMatrix, lasso: Vector, has_l1: bool,
+) -> float:  # fmt: skip
+    """Returns what `_schedule` does."""
+    floor, usual, after_fit = _centre(
+        settings, table, by_output, tallies, given, grams, moments, matrices, sides, totals, means, scales
+    )
+    tally, width = tallies.view(TALLY)[0], len(given)
+    again = 1.5 if tally.rows < 4 * width else 4.0
+    if after_fit or has_l1 or not width:
+        tally.prior = usual
+    elif width < min(tally.rows, _FEW_TERMS + 1) or tally.rows >= again * tally.chosen:
+        for n in range(len(grams)):
+            _copy(matrices[n], spare_matrices[n], 0.0)
+            _copy(sides[n], spare_sides[n], 0.0)
+            lapack.tridiagonalise(spare_matrices[n], spare_sides[n], room)
+        outputs, tally.chosen = by_output.view(OUTPUT), tally.rows
+        tally.prior = prior.best(settings, outputs, tally, grams, moments, spare_matrices, spare_sides, usual, floor)
+    ridge, spare = floor if after_fit else max(tally.prior, floor), spare_matrices[0]
+    for n in range(len(grams) if width else 0):
+        if len(lasso):
+            _copy(matrices[n], spare, ridge)
+            for k in range(sides.shape[1]):
+                weights = table.view(WEIGHT)[:, 1 + n * sides.shape[1] + k]
+                _lasso(weights, spare, sides[n, k], scales, lasso, tally, room)
+        else:
+            _factor(matrices[n], ridge, spare)
+            lapack.solve(spare, sides[n])
+    _settle(table, bias, by_output, moments, matrices, sides, totals, means, scales)
+    return _schedule(tally, width)
+
+
+@inlined
 def _centre(
-    settings: Settings, table: Matrix, by_output: Matrix, tallies: Vector,
+    settings: Settings, table: OutMatrix, by_output: Matrix, tallies: OutVector,
     given: Vector, grams: Matrix, moments: Matrix,
     matrices: OutCube, sides: OutCube, totals: OutVector, means: OutMatrix, scales: OutVector,
 ) -> tuple[float, float, bool]:  # fmt: skip
+    """Fill in, by Gram matrix: C, with every penalty but the prior; each output's c; Σh; and the terms' means.
+
+    Returns the least prior that rounding allows, the usual one, and whether a fit's penalty takes its place.
+    """
     terms, outputs, tally = table.view(TERM), by_output.view(OUTPUT), tallies.view(TALLY)[0]
     curvature, floor, after_fit = 0.0, TINY, False
     for k in range(len(outputs)):
@@ -152,10 +176,43 @@ def _centre(
     return prior.ROUNDING * floor, usual, after_fit
 
 
-@compiled
+@inlined
+def _copy(source: Floats, target: Floats, ridge: float) -> None:
+    for j in range(len(source)):
+        for m in range(source.shape[1]):
+            target[j, m] = source[j, m] + (ridge if j == m else 0.0)
+
+
+@inlined
+def _factor(matrix: Matrix, ridge: float, root: OutMatrix) -> None:
+    """The Cholesky factor, under this ridge or as much more as rounding calls for."""
+    _copy(matrix, root, ridge)
+    while not lapack.factor(root) and ridge < math.inf:
+        ridge *= 100.0
+        _copy(matrix, root, ridge)
+
+
+@inlined
+def _lasso(weights: Any, matrix: Floats, side: Floats, scales: Floats, l1: Floats, tally: Any, room: Floats) -> None:
+    """Replace one output's side by its weights, by descent from the last ones, which are near."""
+    thresholds, slope = room[0], room[1]
+    for j in range(len(side)):
+        thresholds[j], slope[j] = l1[j] * tally.clock * scales[j], -side[j]
+        side[j] = weights[j].layers[SETTLED] / scales[j] if scales[j] > 0 else 0.0
+    for j in range(len(side)):
+        for m in range(len(side)):
+            slope[m] += side[j] * matrix[j, m]
+    descent.sweep(matrix, thresholds, _LASSO_SWEEPS, 0.0, side, slope)
+    for j in range(len(side)):
+        for layer in range(0 if side[j] else INFORMATION):
+            weights[j].layers[layer] = 0.0
+    tally.sparse = 1.0
+
+
+@inlined
 def _settle(
-    table: OutMatrix, bias: OutMatrix, by_output: Matrix, moments: Matrix,
-    matrices: OutCube, solved: OutCube, totals: OutVector, means: OutMatrix, scales: OutVector,
+    table: Floats, bias: Floats, by_output: Floats, moments: Floats,
+    matrices: Floats, solved: Floats, totals: Floats, means: Floats, scales: Floats,
 ) -> None:  # fmt: skip
     """Set the weights, and cut the steps of numeric terms that move together, which would each correct the same error.
 
@@ -175,10 +232,10 @@ def _settle(
         bias.view(WEIGHT)[0, 1 + k].layers[SETTLED] = level
 
 
-@compiled
-def _schedule(tallies: OutVector, width: int) -> float:
+@inlined
+def _schedule(tally: Any, width: int) -> float:
     """Set when the next solve is due. Returns the part by which the rows have grown, if the older ones may fade."""
-    tally, least = tallies.view(TALLY)[0], max(width / _TERMS_A_ROW, 1.0)
+    least = max(width / _TERMS_A_ROW, 1.0)
     # The steps between are poor on sorted rows.
     rows, growth = tally.rows, max(_GROWTH, width / 1024) / (4.0 if tally.sorted else 1.0)
     on_time = rows >= tally.rows_due
@@ -189,31 +246,4 @@ def _schedule(tallies: OutVector, width: int) -> float:
     return growth if on_time and not tally.sorted else 0.0
 
 
-def _factor(matrix: Floats, ridge: float) -> Floats:
-    """The lower Cholesky factor, under this ridge or as much more as rounding calls for."""
-    failed, factor = True, matrix
-    while failed and ridge < np.inf:
-        factor = matrix.copy()
-        factor.ravel()[:: len(factor) + 1] += ridge
-        (factor, failed), ridge = dpotrf(factor.T, lower=1, overwrite_a=1), 100.0 * ridge
-    return factor
-
-
-def _lasso(state: State, system: _System, ridge: float, l1: float) -> None:
-    """Replace the sides by the weights: accelerated proximal gradient descent (Beck and Teboulle, 2009) from the last
-    ones, which are near."""
-    tally, given, layers = tally_of(state), state["lasso"], layers_of(state["table"])
-    # A term that has joined since the fit pays what most do.
-    thresholds = np.where(given > 0, given, l1 or np.median(given[given > 0])) * tally["clock"] * system.scales
-    matrices = system.matrices + ridge * np.eye(len(given))
-    # By Gershgorin's theorem, no step of these lengths overshoots.
-    roots = np.sqrt(np.maximum(matrices.diagonal(axis1=1, axis2=2), TINY))[:, None]
-    steps = 1.0 / np.maximum(roots * ((1.0 / roots) @ np.abs(matrices)), TINY)
-    last = layers[:, :, SETTLED].T / np.where(system.scales > 0, system.scales, np.inf)
-    ahead = weights = last.reshape(system.sides.shape)
-    for turn in range(_LASSO_TURNS):
-        moved = ahead - steps * (ahead @ matrices - system.sides)
-        moved = np.sign(moved) * np.maximum(np.abs(moved) - steps * thresholds, 0.0)
-        ahead, weights = moved + turn / (turn + 3) * (moved - weights), moved
-    layers[:, :, :INFORMATION] *= (weights.reshape(last.shape).T != 0)[:, :, None]
-    system.sides[:], tally["sparse"] = weights, 1.0
+_centre_once, _factor_once = compiled(_centre), compiled(_factor)

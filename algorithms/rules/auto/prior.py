@@ -8,12 +8,10 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy.linalg.lapack import dsytrd
 
-from algorithms.numerics.arrays import Cube, Floats, Matrix, OutCube, Vector
-from algorithms.numerics.compiled import compiled, inlined
-from algorithms.rules.auto.state import OUTPUT, TALLY, TINY, Settings
-from algorithms.rules.rule import State
+from algorithms.numerics.arrays import Floats
+from algorithms.numerics.compiled import inlined
+from algorithms.rules.auto.state import TINY, Settings
 
 ROUNDING = 1e-13
 """Sums that have cancelled to less than this part of their size are rounding errors."""
@@ -25,35 +23,24 @@ _ECHO_FROM = 16
 """Among fewer rows, chance alone gives a large correlation."""
 _EXACT = 1e-6
 """Rows are exact if less than this part of their variance is left."""
-_PANEL = 32
-"""LAPACK works on this many columns at a time, if it is given the room."""
 
 
-def chosen(state: State, settings: Settings, matrices: Floats, sides: Floats, usual: float, floor: float) -> float:
-    """For each Gram matrix, C is terms × terms and c is its outputs × terms. No prior lies below the `floor`."""
-    reduced, taus = matrices.copy(), np.zeros(matrices.shape[:2])
-    for matrix, tau in zip(reduced, taus, strict=True):
-        tau[:-1] = dsytrd(matrix.T, lower=1, lwork=_PANEL * len(tau), overwrite_a=1)[3]
-    sums = state["outputs"], state["tally"], state["gram"], state["moment"]
-    return _best(settings, *sums, reduced, taus, sides.copy(), usual, floor)
-
-
-@compiled
-def _best(
-    settings: Settings, by_output: Matrix, tallies: Vector, grams: Matrix, moments: Matrix,
-    reduced: Cube, taus: Matrix, sides: OutCube, usual: float, floor: float,
+@inlined
+def best(
+    settings: Settings, outputs: Any, tally: Any, grams: Floats, moments: Floats,
+    reduced: Floats, sides: Floats, usual: float, floor: float,
 ) -> float:  # fmt: skip
-    outputs, tally, (_, shared, width) = by_output.view(OUTPUT), tallies.view(TALLY)[0], sides.shape
+    """From each Gram matrix's C, made tridiagonal, and the c of its outputs. No prior lies below the `floor`."""
+    _, shared, width = sides.shape
     whole = left = 0.0
     for k in range(len(outputs)):
         matrix, side = reduced[k // shared], sides[k // shared, k % shared]
-        _reflect(matrix, taus[k // shared], side)
         spread = outputs[k, 0].squares - moments[k, 0] ** 2 / max(grams[k // shared, 0], TINY)
         whole, left = whole + spread, left + spread - _evidence(matrix, side, floor)[0]
     # Where least squares leaves no error, any that the stream has shown were only the prior's.
     worth = 1.0 if settings.quadratic and left < _EXACT * whole else _worth(tally)
     dof = worth * max(min(tally.clock, tally.rows) - settings.bias, 0.0)
-    least, best = math.inf, floor
+    least, chosen = math.inf, floor
     for step in _STEPS:
         # In nats. A prior within a factor of 10 of the usual costs little. Any other must explain a tenth more of the
         # variance of the rows to spare, which exact ones do at once. The slope breaks ties.
@@ -70,19 +57,8 @@ def _best(
                 cost += 0.5 * (volume - worth * explained / noise)
         # Where the user has said how hard to shrink, the prior only guards the first rows.
         if cost < least and not (settings.penalty and step > 0):
-            least, best = cost, prior
-    return best
-
-
-@inlined
-def _reflect(reduced: Floats, tau: Floats, side: Floats) -> None:
-    """Bring c to the basis in which C is tridiagonal, by the reflections that LAPACK has left in its rows."""
-    for j in range(len(side) - 1):
-        along = side[j + 1]
-        for m in range(j + 2, len(side)):
-            along += reduced[j, m] * side[m]
-        for m in range(j + 1, len(side)):
-            side[m] -= tau[j] * along * (reduced[j, m] if m > j + 1 else 1.0)
+            least, chosen = cost, prior
+    return chosen
 
 
 @inlined

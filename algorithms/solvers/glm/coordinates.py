@@ -6,13 +6,15 @@ closes in slowly where terms correlate. Given the signs the problem is linear, s
 
 import numpy as np
 
-from algorithms.numerics.arrays import Floats, Matrix, OutVector, Vector
+from algorithms.numerics.arrays import Floats
 from algorithms.numerics.compiled import compiled
+from algorithms.numerics.descent import sweep
 from algorithms.solvers.cholesky import Cholesky
 
 _MAX_ROUNDS = 100
 _LEAST_SWEEPS, _TERMS_A_SWEEP = 2, 50
 """The sweeps between two solves take less time than one solve."""
+_sweep = compiled.reordered(sweep)
 
 
 def minimise(hessian: Floats, gradient: Floats, start: Floats, l1: Floats, gap: float) -> Floats:
@@ -31,23 +33,3 @@ def minimise(hessian: Floats, gradient: Floats, start: Floats, l1: Floats, gap: 
         theta[free] = np.where(reach <= length, 0.0, now + length * step)
         slope += (theta[free] - now) @ rows
     return theta
-
-
-@compiled.reordered
-def _sweep(hessian: Matrix, l1: Vector, sweeps: int, gap: float, theta: OutVector, slope: OutVector) -> float:
-    """Move each θⱼ to its best in turn, keeping `slope` up to date. Returns the last sweep's greatest gain."""
-    gain = 0.0
-    for _ in range(sweeps):
-        gain = 0.0
-        for j in range(len(theta)):
-            curvature = hessian[j, j]
-            pull = curvature * theta[j] - slope[j]
-            best = np.sign(pull) * max(abs(pull) - l1[j], 0.0) / curvature if curvature > 0 else 0.0
-            move = best - theta[j]
-            if move != 0:
-                theta[j], gain = best, max(gain, curvature * move * move)
-                for k in range(len(slope)):
-                    slope[k] += move * hessian[j, k]
-        if gain <= gap:
-            break
-    return gain
