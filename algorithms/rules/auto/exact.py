@@ -51,12 +51,12 @@ which costs 4% of the rows' worth."""
 
 def solve(state: State, settings: Settings, l1: float) -> None:
     """Set the settled weights, and when they are next due."""
-    lasso, (matrices, sides, *rest) = state.get("lasso", NO_FLOATS), _room(state)
+    lasso, room = state.get("lasso", NO_FLOATS), _room(state)
     if len(lasso):
         # A term that has joined since the fit pays what most do.
         lasso = np.where(lasso > 0, lasso, l1 or np.median(lasso[lasso > 0])) if l1 or lasso.any() else NO_FLOATS
-    spares = np.empty(matrices.shape), np.empty(sides.shape), np.empty((3 + lapack.PANEL, sides.shape[2]))
-    growth = _solve(settings, *_sums(state), matrices, sides, *rest, *spares, state["bias"], lasso, l1 > 0)
+    spares = np.empty(room[0].shape), np.empty(room[1].shape), np.empty((3 + lapack.PANEL, len(state["given"])))
+    growth = _solve(settings, *_sums(state), *room, *spares, state["bias"], lasso, l1 > 0)
     if growth and not settings.quadratic:
         discount(state, (1 + growth) ** -_FADING)
 
@@ -90,11 +90,11 @@ def discount(state: State, share: float) -> None:
         table[:, LAYERS + INFORMATION :: LAYERS] *= share
 
 
-def _sums(state: State) -> tuple[Floats, ...]:
+def _sums(state: State) -> tuple[Floats, Floats, Floats, Floats, Floats, Floats]:
     return state["table"], state["outputs"], state["tally"], state["given"], state["gram"], state["moment"]
 
 
-def _room(state: State) -> tuple[Floats, ...]:
+def _room(state: State) -> tuple[Floats, Floats, Floats, Floats, Floats]:
     """For `_centre` to fill."""
     grams, width = len(state["gram"]), len(state["given"])
     matrices, sides = np.empty((grams, width, width)), np.empty((grams, len(state["moment"]) // grams, width))
