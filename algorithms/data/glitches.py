@@ -37,7 +37,7 @@ def observe(x: Matrix, weight: Vector, before: Matrix, after: OutMatrix) -> tupl
 
     Returns whether they have a gap, a far value, one that is too large, and a new extreme that `is_code`.
     """
-    has_gaps = add_rows(after, x, weight) > 0
+    has_gaps = add_rows(after, x, weight)
     has_far = too_large = has_code = False
     old, new = fields(before), fields(after)
     for j in range(x.shape[1]):

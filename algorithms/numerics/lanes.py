@@ -1,4 +1,4 @@
-"""Four floats at a time, in compiled code. `+ - * /` and `abs` work on each lane, and a float stands for four of it.
+"""Four floats at a time, in compiled code. `+ - * / ==` and `abs` work by lane, and a float stands for four of it.
 
 Numba puts only long loops on vectors. These are for the short ones, where its checks before a loop cost more than the
 loop. They check no bounds. LLVM splits a vector in two on a processor whose registers are narrower.
@@ -13,6 +13,8 @@ from llvmlite import ir
 from numba import types
 from numba.core.cgutils import get_or_insert_function
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+from algorithms.numerics.compiled import inlined
 
 WIDTH = 4
 _VECTOR, _INT = ir.VectorType(ir.DoubleType(), WIDTH), ir.IntType(32)
@@ -59,6 +61,10 @@ def _abs(builder: Any, a: Any) -> Any:
     return builder.call(get_or_insert_function(builder.module, kind, "llvm.fabs.v4f64"), [a])
 
 
+def _equal(builder: Any, a: Any, b: Any) -> Any:
+    return builder.uitofp(builder.fcmp_ordered("==", a, b), _VECTOR)
+
+
 def _if_less(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     return builder.select(builder.fcmp_ordered("<", a, b), then, otherwise)
 
@@ -81,11 +87,12 @@ for _function in operator.add, operator.iadd:
 _by_lane(operator.sub, lambda builder, a, b: builder.fsub(a, b))
 _by_lane(operator.mul, lambda builder, a, b: builder.fmul(a, b))
 _by_lane(operator.truediv, lambda builder, a, b: builder.fdiv(a, b))
+_by_lane(operator.eq, _equal)
 _by_lane(abs, _abs)
 larger = _by_lane(np.maximum, lambda builder, a, b: _if_less(builder, a, b, b, a))
 smaller = _by_lane(np.minimum, lambda builder, a, b: _if_less(builder, b, a, b, a))
-if_less = _by_lane(lambda: None, _if_less)
-"""if_less(a, b, then, otherwise)."""
+if_less = _by_lane(inlined(lambda a, b, then, otherwise: then if a < b else otherwise), _if_less)
+"""if_less(a, b, then, otherwise), which also takes floats alone."""
 sums = _by_lane(lambda: None, _sums)
 """sums(a, b, c, d): the sum of a's lanes in the first lane, that of b's in the second, and so on."""
 

@@ -31,6 +31,7 @@ from algorithms.numerics.arrays import (
 )
 from algorithms.numerics.compiled import compiled, inlined
 from algorithms.numerics.double_double import two_sum
+from algorithms.numerics.lanes import WIDTH, if_less, load, store
 
 _ALL = slice(None)
 _NO_VALUES = np.array([[0.0], [0.0], [0.0], [0.0], [np.inf], [-np.inf]])
@@ -52,7 +53,7 @@ def shares(before: Any, weight: Any, constant: float = 1.0) -> tuple[Any, Any]:
     A mean is the weight of a constant term. Where that is not 1, δ is a value less `constant` times the mean.
     """
     total = before + weight * constant * constant
-    share = weight / (total + (total == 0))
+    share = weight / (total + (total == 0.0))
     return share * constant, before * share
 
 
@@ -100,42 +101,48 @@ def largest(table: Floats, at: Any = _ALL) -> Any:
 
 
 @inlined
-def _with(column: tuple[float, ...], value: float, weight: float) -> tuple[float, ...]:
-    """One column's fields with one more value, unless that is a gap."""
+def _with(column: tuple[Any, ...], value: Any, weight: float) -> tuple[Any, ...]:
+    """One column's fields with one more value, unless that is a gap. Or four columns', as lanes."""
     total, origin, offset, squares, low, high = column
-    is_gap = np.isnan(value)
-    origin = value if (total == 0) & (not is_gap) else origin
-    weight, distance = (0.0, 0.0) if is_gap else (weight, (value - origin) - offset)
+    # Only a gap's size is not above −1.
+    size = abs(value)
+    origin = if_less(0.0, abs(total), origin, if_less(-1.0, size, value, origin))
+    weight, distance = if_less(-1.0, size, weight, 0.0), if_less(-1.0, size, (value - origin) - offset, 0.0)
     step, novelty = shares(total, weight)
-    low, high = value if value < low else low, value if value > high else high
+    low, high = if_less(value, low, value, low), if_less(high, value, value, high)
     return total + weight, origin, offset + step * distance, squares + novelty * distance * distance, low, high
 
 
 @inlined
 def _add(columns: Moments, j: Any, value: float, weight: float) -> None:
-    """Every field is stored, changed or not, so that a loop over columns can run on vectors."""
     total, origin, offset, squares, low, high = columns
     column = total[j], origin[j], offset[j], squares[j], low[j], high[j]
     total[j], origin[j], offset[j], squares[j], low[j], high[j] = _with(column, value, weight)
 
 
 @inlined
-def add_row(table: Floats, row: Floats, weight: float) -> int:
-    """Add the values that are not gaps, and count those that are."""
-    columns, gaps = fields(table), 0
-    for j in range(len(row)):
-        gaps += np.isnan(row[j])
+def add_row(table: Floats, row: Floats, weight: float) -> None:
+    """Add the values that are not gaps. Both arrays are contiguous."""
+    total, origin, offset, squares, low, high = columns = fields(table)
+    rest = len(row) - len(row) % WIDTH
+    for j in range(0, rest, WIDTH):
+        four = load(total, j), load(origin, j), load(offset, j), load(squares, j), load(low, j), load(high, j)
+        four = _with(four, load(row, j), weight)
+        for field in range(len(four)):
+            store(table, field * table.shape[1] + j, four[field])
+    for j in range(rest, len(row)):
         _add(columns, j, row[j], weight)
-    return gaps
 
 
 @inlined
-def add_rows(table: Floats, x: Floats, weight: Floats) -> int:
-    """`weight` is empty for all ones."""
-    gaps = 0
+def add_rows(table: Floats, x: Floats, weight: Floats) -> bool:
+    """`weight` is empty for all ones. Returns whether there was a gap."""
+    has_gaps = False
     for i in range(len(x)):
-        gaps += add_row(table, x[i], weight[i] if len(weight) else 1.0)
-    return gaps
+        add_row(table, x[i], weight[i] if len(weight) else 1.0)
+        for j in range(x.shape[1]):
+            has_gaps |= np.isnan(x[i, j])
+    return has_gaps
 
 
 @compiled
