@@ -23,6 +23,7 @@ from algorithms.rules.auto.state import (
     layers_of,
     outputs_of,
     set_gram,
+    tallied,
     tally_of,
     terms_of,
 )
@@ -45,6 +46,11 @@ _BOUNDARY_CURVATURE = 0.05
 
 def is_kept(state: State) -> bool:
     return "classes" in state and len(state["classes"]) > 0
+
+
+def is_due(state: State) -> bool:
+    """At each solve while the classes come in runs. Otherwise only once, when the model is no longer young."""
+    return bool(tallied(state, "sorted")) or max(tallied(state, "rows"), 2 * len(state["table"])) > _YOUNG_ROWS
 
 
 def drop(state: State) -> None:
@@ -76,11 +82,8 @@ def _add(
 
 
 def replace_sums(state: State, settings: Settings, family: Family) -> None:
-    """At each call while the classes come in runs. Otherwise only once, when the model is no longer young."""
     tally, outputs, terms, sums = tally_of(state), outputs_of(state), terms_of(state), state["classes"]
     if not tally["sorted"]:
-        if max(tally["rows"], 2 * len(terms)) <= _YOUNG_ROWS:
-            return
         drop(state)
     if tally["rows"] < max(_FEWEST_ROWS, len(terms)) or len(seen := np.flatnonzero(sums[:, 0, 0])) < 2:
         return

@@ -15,6 +15,7 @@ from algorithms.rules.auto import by_class, carry, drift, exact, loop, sums
 from algorithms.rules.auto.state import (
     AGED,
     GROUP,
+    NO_SUMS,
     SCORED,
     SETTLED,
     TRACKED,
@@ -39,7 +40,7 @@ SHORT_HORIZON = 8
 _BANDS = np.array([[1.0, 0.0, 0.0], [-1.0, 1.0, 0.0], [0.0, -1.0, 1.0]])
 """Each band, as a sum of trackers."""
 _GROUP_SIZE, _SCORED_SIZE = floats_in(GROUP), floats_in(SCORED)
-_NO_SUMS, _NO_DOUBT = np.empty((0, 0)), np.empty((0, 0, 0))
+_NO_DOUBT = np.empty((0, 0, 0))
 
 
 class Core(Rule):
@@ -80,28 +81,30 @@ class Core(Rule):
             # The same rows may come dense in another block, and their sums must round alike.
             x = x.sorted_indices()
         values, indices, indptr = flat(x)
-        numeric, moments = batch.numeric, state.get("moment", _NO_SUMS)
+        numeric, moments = batch.numeric, state.get("moment", NO_SUMS)
         if len(numeric) != tallied(state, "numeric"):
             numeric = self._admit(state, batch, start, stop)
         longest = len(table) if len(moments) or not len(indptr) else np.diff(indptr[start : stop + 1]).max(initial=0)
         count = (len(numeric) + longest) // WIDTH + 2
         given = (
             self.settings, table, state["bias"], state["outputs"], state["tally"],
-            state.get("gram", _NO_SUMS), moments, state.get("doubt", _NO_DOUBT),
+            state.get("gram", NO_SUMS), moments, state.get("doubt", _NO_DOUBT),
             np.empty(count * _GROUP_SIZE), np.empty((count, WIDTH * table.shape[1])),
             np.empty(scores.shape[1] * _SCORED_SIZE), sums.room(moments),
             values, indices, indptr, batch.y, batch.weight, numeric, batch.is_error, fenced, watchful,
         )  # fmt: skip
+        unsummed = start
         while why == loop.DUE:
-            first, (start, why) = start, loop.learn_rows(*given, start, stop, scores)
+            start, why = loop.learn_rows(*given, start, stop, scores)
             if why == loop.MIXED:
                 # The caution taken for a sorted file is undone.
                 tally = tally_of(state)
                 exact.discount(owned(state), tally["curvature"] / (tally["curvature"] + tally["inflation"]))
                 tally["inflation"] = 0.0
-            if by_class.is_kept(state):
-                by_class.add(state, batch, first, start)
-                if why in (loop.DUE, loop.MIXED):
+            if by_class.is_kept(state) and ((is_due := by_class.is_due(state)) or why != loop.DUE):
+                by_class.add(state, batch, unsummed, start)
+                unsummed = start
+                if is_due and why in (loop.DUE, loop.MIXED):
                     by_class.replace_sums(state, self.settings, self.family)
             if why == loop.DUE:
                 exact.solve(state, self.settings, self._l1)

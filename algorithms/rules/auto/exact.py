@@ -18,7 +18,7 @@ from algorithms.rules.auto import prior
 from algorithms.rules.auto.settled import BIAS_PRECISION, prior_curvature, usual_prior
 from algorithms.rules.auto.state import (
     INFORMATION,
-    LAYERS,
+    NO_SUMS,
     OUTPUT,
     SETTLED,
     TALLY,
@@ -84,10 +84,23 @@ def spread(state: State, settings: Settings) -> Spread | None:
 
 def discount(state: State, share: float) -> None:
     """Count the rows so far as only this share of themselves."""
-    for sums in (state["gram"], state["moment"], outputs_of(state)["squares"]) if "gram" in state else ():
-        sums *= share
-    for table in table_of(state), state["bias"]:
-        table[:, LAYERS + INFORMATION :: LAYERS] *= share
+    sums = state.get("gram", NO_SUMS), state.get("moment", NO_SUMS)
+    _discount(share, table_of(state), state["bias"], state["outputs"], *sums)
+
+
+@compiled
+def _discount(
+    share: float, table: OutMatrix, bias: OutMatrix, by_output: OutMatrix, grams: OutMatrix, moments: OutMatrix
+) -> None:
+    for sums in grams, moments:
+        for n in range(len(sums)):
+            for at in range(sums.shape[1]):
+                sums[n, at] *= share
+    for k in range(len(by_output)):
+        by_output.view(OUTPUT)[k, 0].squares *= share if len(grams) else 1.0
+        for weights in table.view(WEIGHT), bias.view(WEIGHT):
+            for j in range(len(weights)):
+                weights[j, 1 + k].layers[INFORMATION] *= share
 
 
 def _sums(state: State) -> tuple[Floats, Floats, Floats, Floats, Floats, Floats]:

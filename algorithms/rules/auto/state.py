@@ -12,6 +12,8 @@ from algorithms.rules.rule import Shapes, State, floats_in
 
 TINY = 1e-100
 """Smaller distances count as none, so that their squares can be inverted."""
+NO_SUMS: Floats = np.empty((0, 0))
+"""In place of the exact sums that a wide model lacks."""
 
 TRACKERS = 3
 SETTLED, TRACKED, AGED, INFORMATION, LAYERS = 0, 1, 1 + TRACKERS, 1 + 2 * TRACKERS, 2 + 2 * TRACKERS
