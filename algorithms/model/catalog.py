@@ -71,10 +71,12 @@ def _regression(spec: LinearRegressionSpec | LogisticRegressionSpec, job: Job) -
         fitter: Fitter = ByBlock(partial(_fitter, spec=spec), spec, job.own_penalties, design)
     else:
         fitter = _fitter(design, spec, job.loan)
-    if spec.l2 is None:
-        free = without_own(design, job.own_penalties)
-        return choice.by_default(fitter, free, spec.loss_family, spec.bias, penalty, job.implied)
-    return choice.chosen_l2(fitter, penalty) if spec.l2 == "auto" else Chosen(fitter.solve(penalty), penalty)
+    covered = without_own(design, job.own_penalties)
+    if spec.penalty is not None or not covered.width:
+        return Chosen(fitter.solve(penalty), penalty)
+    if spec.l2 == "auto":
+        return choice.chosen_l2(fitter, penalty)
+    return choice.by_default(fitter, covered, spec.loss_family, spec.bias, penalty, job.implied)
 
 
 def _svm(spec: SvmSpec, job: Job) -> Chosen:

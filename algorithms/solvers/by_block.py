@@ -42,12 +42,11 @@ def _others(own: Floats, width: int) -> Array:
 
 
 def _with_terms(design: Design, terms: Array) -> Design:
-    assert design.expand is not None
     return replace(design, width=len(terms), expand=partial(_only, design.expand, terms), expand_low=None)
 
 
-def _only(expand: Callable[[Terms], Terms], terms: Array, x: Terms) -> Terms:
-    whole = expand(x)
+def _only(expand: Callable[[Terms], Terms] | None, terms: Array, x: Terms) -> Terms:
+    whole = expand(x) if expand else x
     return whole.take(terms, axis=1) if isinstance(whole, np.ndarray) else whole[:, terms]
 
 

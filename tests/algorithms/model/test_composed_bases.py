@@ -145,13 +145,22 @@ def test_free_terms_beside_a_penalised_basis_are_reported_if_they_separate_or_re
     assert {"separable", "rank_deficient"} <= {notice.code for notice in model.state.notices}
 
 
-def test_auto_chooses_the_penalty_of_the_other_terms_alone():
+@pytest.mark.parametrize("own", [0.5, 0.0])
+def test_auto_chooses_the_penalty_of_the_other_terms_alone(own):
     records, terms, y = table()
-    model = fit(create(basis=[CURVE | {"l2": 0.5}, BUMPS], l2="auto"), records, y)
+    model = fit(create(basis=[CURVE | {"l2": own}, BUMPS], l2="auto"), records, y)
     l2, terms = model.state.l2, with_first_level(terms)
     assert 0 < l2 < 0.01
-    expected = ridge(terms, y, [0.5] * 3 + [l2] * 4 + [l2 * terms[:, 7].var()] + [l2] * 3)
+    expected = ridge(terms, y, [own] * 3 + [l2] * 4 + [l2 * terms[:, 7].var()] + [l2] * 3)
     np.testing.assert_allclose(coefficients(model), expected, rtol=1e-7)
+
+
+def test_with_no_other_terms_auto_has_nothing_to_choose():
+    x = np.random.default_rng(0).normal(size=(1_000, 2))
+    model = fit(create(basis=CURVE | {"l2": 0.1}, l2="auto"), named(x[:50, :1]), x[:50, 0])
+    assert model.state.l2 == 0
+    model = learn(model, named(x), x @ [1, 2])
+    assert weights(model)["weights"]["b"] == pytest.approx(2, abs=0.05)
 
 
 @pytest.mark.parametrize(
