@@ -24,9 +24,11 @@ def compose(
 ) -> Expansion | None:
     """`sample` gives about so many of the `rows` as columns, and `table` has the columns' `moments` over all of them.
 
-    A stream may not have brought every column yet, so a basis takes those that there are. With none it is left out.
+    A stream may not have brought every column yet, so a basis takes those that there are. It is left out with none,
+    and until it has them all if its options are given input by input.
     """
-    bases = [(options, inputs) for options in spec.bases if len(inputs := _inputs(schema, options))]
+    ready = [each for each in spec.bases if not (each.by_input and _absent(schema, each.columns or []))]
+    bases = [(options, inputs) for options in ready if len(inputs := _inputs(schema, options))]
     if not bases:
         return None
     check_size([(options, len(inputs)) for options, inputs in bases], limits, rows)
@@ -52,11 +54,16 @@ def check_size(bases: list[tuple[BasisOptions, int]], limits: Limits, rows: int)
 
 def require_inputs(spec: Spec, schema: Schema) -> None:
     """For a fit, which has seen every column that it will."""
-    if absent := [name for name in spec.basis_columns if not len(_columns_named(schema, name))]:
-        detail = f"The basis names {listed(absent)}, but these rows give no such column to fit."
-        raise InvalidInput(f"{detail} The features are {listed(schema.some_names(), 50)}.", code="unknown_feature")
+    if absent := _absent(schema, spec.basis_columns):
+        detail = f"The basis names {listed(absent)}, but these rows give no such column to fit, or no value in it."
+        present = [name for name in schema.some_names() if name not in absent]
+        raise InvalidInput(f"{detail} The features are {listed(present, 50)}.", code="unknown_feature")
     if not all(len(_inputs(schema, options)) for options in spec.bases):
         raise InvalidInput("This basis needs a numeric feature, and these rows have none.")
+
+
+def _absent(schema: Schema, names: list[str]) -> list[str]:
+    return [name for name in dict.fromkeys(names) if not len(_columns_named(schema, name))]
 
 
 def _inputs(schema: Schema, options: BasisOptions) -> Ints:

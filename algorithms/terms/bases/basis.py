@@ -112,6 +112,11 @@ class BasisOptions(Options):
         return columns
 
     @property
+    def by_input(self) -> bool:
+        """Whether some option has an entry for each input."""
+        return any(isinstance(value, list) for name, value in self if name != "columns")
+
+    @property
     def memorises(self) -> bool:
         """Whether its terms often rival the rows in number, so that a fit needs a penalty."""
         return False

@@ -252,6 +252,25 @@ def test_what_does_not_compose_is_refused(spec, message):
         create(**spec)
 
 
+@pytest.mark.parametrize("blank", [1, 100, 300])
+def test_a_basis_with_options_by_input_waits_for_all_its_columns(blank):
+    records, terms, y = table(2_000)
+    records[:blank] = [record | {"b": None} for record in records[:blank]]
+    model = learn(create(basis=[CURVE, BUMPS]), records, y)
+    found = weights(model)["weights"]
+    if blank < 256:
+        best = ridge(terms[blank:], y[blank:], np.zeros(10))
+        np.testing.assert_allclose([found[name] for name in NAMES], best[1:], atol=0.15)
+    else:
+        assert set(found) - {"missing(b)"} == {"a", "a^2", "a^3", "b", "c", "d", "town=1", "town=2"}
+
+
+def test_an_empty_column_is_not_offered_in_its_own_place():
+    records, _, y = table(50)
+    with pytest.raises(InvalidInput, match=r"names 'a', but .* no value in it. The features are 'b', 'c', 'd', 'town'"):
+        fit(create(basis=[CURVE, CURVE]), [record | {"a": None} for record in records], y)
+
+
 def test_columns_that_a_basis_cannot_take():
     records, _, y = table(50)
     misspelt, worded = (create(basis=[BUMPS, CURVE | {"columns": [name]}]) for name in ("e", "town"))
