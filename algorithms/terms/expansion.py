@@ -12,6 +12,7 @@ from algorithms.numerics.arrays import NO_FLOATS, NO_INDICES, Floats, Ints, Term
 from algorithms.numerics.errors import require
 from algorithms.terms.bases.catalog import StoredBasis
 from algorithms.terms.bases.checks import check_indices
+from algorithms.terms.bases.polynomial import Plain
 from algorithms.terms.bases.sparse_terms import sparse_terms
 
 
@@ -28,6 +29,7 @@ class BasisBlock(Struct):
 
 class Expansion(Struct, dict=True):
     blocks: list[BasisBlock]
+    """A `Plain` one comes last."""
 
     @functools.cached_property
     def active(self) -> int:
@@ -73,12 +75,18 @@ class Expansion(Struct, dict=True):
         return self._dense_terms if len(self.taken) else np.append(self._dense_terms, self.basis_width + columns)
 
     def names(self, columns: list[str]) -> list[str]:
-        """A basis whose names an earlier one has used adds its place to them, as in `rbf1#2`."""
+        """A basis whose names an earlier one has used adds its place to them, as in `rbf1#2`.
+
+        The columns that stay terms have the place after the last basis, and only one whose own name is used adds it.
+        """
         names: list[str] = []
-        for place, block in enumerate(self.blocks, 1):
+        bases = [block for block in self.blocks if not isinstance(block.basis, Plain)]
+        for place, block in enumerate(bases, 1):
             own = block.basis.names([columns[at] for at in block.inputs])
             names += [f"{name}#{place}" for name in own] if names and not set(own).isdisjoint(names) else own
-        return names + [columns[column] for column in self.bypass(len(columns))]
+        rest = np.concatenate([*(block.inputs for block in self.blocks[len(bases) :]), self.bypass(len(columns))])
+        used = set(names)
+        return names + [f"{name}#{len(bases) + 1}" if (name := columns[at]) in used else name for at in rest]
 
     def expand(self, x: Terms) -> Terms:
         return self.joined([block.expand(x) for block in self.blocks], x)

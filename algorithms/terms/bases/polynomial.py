@@ -99,9 +99,6 @@ class Polynomial(Basis, tag="polynomial"):
 class Plain(Polynomial, tag="plain"):
     """Degree 1, for the numbers that no basis names. They are their own terms, but scaled as a basis' terms are."""
 
-    def names(self, inputs: Sequence[str]) -> list[str]:
-        return list(inputs)
-
 
 class PolynomialOptions(BasisOptions):
     """All monomials up to a degree."""

@@ -226,6 +226,17 @@ def test_bases_may_share_a_column_and_never_a_name():
     assert names[5:13] == [f"rbf{j}{place}" for place in ("", "#4") for j in range(1, 5)]
 
 
+def test_nor_does_a_column_share_a_name_with_a_basis():
+    records, _, y = table()
+    records = [record | {"rbf1": record["d"] ** 2} for record in records]
+    basis = [{"type": "polynomial", "columns": ["a", "b"]}, BUMPS]
+    model = fit(create(basis=basis, interactions=[["a", "b"]], l2=0.1), records, y)
+    found = weights(model)["weights"]
+    assert list(found)[:9] == ["a", "b", "a^2", "a*b", "b^2", "rbf1", "rbf2", "rbf3", "rbf4"]
+    assert set(list(found)[9:]) == {"d", "rbf1#3", "a*b#3", "town=0", "town=1", "town=2"}
+    assert found["a*b#3"] == pytest.approx(found["a*b"])
+
+
 def test_a_date_gives_its_days_and_keeps_its_waves():
     days = np.arange(200)
     records = [{"when": str(np.datetime64("2024-01-01") + day)} for day in days]
