@@ -21,7 +21,7 @@ SPEC_OPTIONS = {
     "kinds": ("JSON", 'what some columns are, such as {"hour": "category"}'),
     "interactions": ("JSON", 'columns to cross, such as [["hour", "workingday"]]'),
     "learning_rate": ("NUMBER", "a textbook rule's step"),
-    "basis": ("TYPE|JSON", "basis functions, such as polynomial or rbf"),
+    "basis": ("TYPE|JSON", "basis functions, such as polynomial or rbf; or a JSON list of bases"),
     "kernel": ("TYPE|JSON", "an SVM's kernel: rbf, polynomial or linear"),
     "positive": ("CLASS", "the class that metrics and thresholds are about"),
     "by": ("COLUMN", "make a fleet, with a member for each value of this column"),

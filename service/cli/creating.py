@@ -69,6 +69,8 @@ def _agrees(client: Client, path: str, present: Reply, wanted: Reply) -> bool:
 def _within(part: Any, whole: Any) -> bool:
     if isinstance(part, dict) and isinstance(whole, dict):
         return all(name in whole and _within(value, whole[name]) for name, value in part.items())
+    if isinstance(part, list) and isinstance(whole, list):
+        return len(part) == len(whole) and all(map(_within, part, whole))
     return bool(part == whole)
 
 

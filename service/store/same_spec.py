@@ -32,7 +32,13 @@ def as_written(spec: Spec) -> Fields:
 def is_same(sent: Spec, stored: Spec, written: Fields | None) -> bool:
     """Each field must have the stored value, or else be written, or left out, just as it was at the creation."""
     values = stored.model_dump(mode="json")
-    return _agree(sent.model_dump(mode="json"), values, as_written(sent), written or values)
+    return _agree(*map(_by_place, (sent.model_dump(mode="json"), values, as_written(sent), written or values)))
+
+
+def _by_place(spec: Fields) -> Fields:
+    """So that bases are compared one by one, and one alone is the list of one."""
+    basis = spec.get("basis")
+    return spec | {"basis": dict(enumerate(basis if isinstance(basis, list) else [basis]))} if basis else spec
 
 
 def _agree(sent: Fields, stored: Fields, now: Fields, then: Fields) -> bool:

@@ -97,6 +97,14 @@ def test_a_spec_comes_from_a_file_and_options_and_must_not_contradict_the_model(
     assert "another spec" in vermis("fit", name, line, "--algorithm", "svm").err
 
 
+def test_a_list_of_bases_need_not_come_with_the_rest_of_the_spec(vermis, name, line):
+    bases = '[{"type": "polynomial", "columns": ["a"]}, {"type": "fourier", "columns": ["b"]}]'
+    assert vermis("fit", name, line, *REGRESSION, "--l2", ".5", "--basis", bases).code == 0
+    assert vermis("learn", name, line, "--basis", bases).code == 0
+    for other in bases.replace('"b"', '"a"'), '[{"type": "polynomial", "columns": ["a"]}]':
+        assert "another spec" in vermis("learn", name, line, "--basis", other).err
+
+
 @pytest.mark.parametrize(
     ("words", "code", "message"),
     [
