@@ -92,9 +92,9 @@ def _columns_named(schema: Schema, name: str) -> Ints:
 
 
 def _basis(spec: Spec, options: BasisOptions, sample: Floats, table: Floats) -> StoredBasis:
-    # The centred polynomial spans the same functions only with a bias, and is penalised differently.
+    # The centred polynomial is penalised differently.
     l2 = spec.penalty if options.l2 is None else options.l2
-    as_sent = spec.textbook or bool(l2 or spec.lasso) or not spec.bias
+    as_sent = spec.needs_named_terms or bool(l2)
     scales = moments.mean(table), moments.deviation(table, constant=1.0)
     ranges = moments.fields(table).low.copy(), moments.fields(table).high.copy()
     basis = options.build(Context(sample, *ranges, *scales, spec.seed, bool(spec.standardize), as_sent))

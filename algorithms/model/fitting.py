@@ -148,7 +148,7 @@ def _solve(config: Config, state: ModelState, columns: Design, fold: Fold | None
         return solution, Penalty(), design
     design = columns if spec.basis is None else _expanded(config, state, columns)
     rates = state.named_rates(config.rates, spec.rate) if config.rates else NO_FLOATS
-    penalty, implied = shrinkage.penalty_of(config, state, columns), shrinkage.implied_terms(config, state)
+    penalty, implied = shrinkage.penalty_of(config, state, columns, design), shrinkage.implied_terms(config, state)
     loan = fold and _loan(state, fold)
     chosen = catalog.solve(spec, catalog.Job(design, penalty, rates, implied, loan, state.own_penalties()))
     return chosen.solution, chosen.penalty, design

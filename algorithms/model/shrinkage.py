@@ -13,18 +13,19 @@ from algorithms.objectives.penalty import Penalty
 from algorithms.solvers import by_block
 from algorithms.solvers.design import Design
 from algorithms.specs.spec import Spec
+from algorithms.terms.bases.polynomial import Polynomial
+from algorithms.terms.expansion import Expansion
 
 
-def penalty_of(config: Config, state: ModelState, columns: Design) -> Penalty:
-    """What the service is to choose is 0 here. `columns` is the design before any basis."""
+def penalty_of(config: Config, state: ModelState, columns: Design, terms: Design) -> Penalty:
+    """What the service is to choose is 0 here. `columns` is the design before any basis, and `terms` that after."""
     spec = config.spec
     penalty = Penalty(spec.penalty or 0.0, spec.given_l1, chosen=spec.penalty is None)
     if state.scaler is not None or not _is_unit_free(spec):
         return penalty
     scales = _sizes(state.schema, columns, spec.bias)
     if state.expansion is not None:
-        # A basis' terms are near 1 as they are.
-        scales = np.append(np.ones(state.expansion.basis_width), scales[state.expansion.bypass(columns.width)])
+        scales = np.append(_basis_sizes(spec, state.expansion, terms), scales[state.expansion.bypass(columns.width)])
     return penalty._replace(scales=scales)
 
 
@@ -62,5 +63,23 @@ def _sizes(schema: Schema, columns: Design, centred: bool) -> Floats:
     if schema.loose or len(schema.derived()):
         sizes = moments.largest(columns.measure())
         sizes[schema.columns.owned_by([name for name, f in schema.features.items() if f.kind in INDICATOR_KINDS])] = 1.0
-    sizes[schema.numeric] = np.hypot(moments.deviation(schema.moments), moments.mean(schema.moments) * (not centred))
+    sizes[schema.numeric] = _spread(schema.moments, centred)
+    return _usable(sizes)
+
+
+def _basis_sizes(spec: Spec, expansion: Expansion, terms: Design) -> Floats:
+    """A basis' terms are near 1 as they are, but for the powers of numbers as they were sent."""
+    sizes = np.ones(expansion.basis_width)
+    powers = [span for block, span in expansion.spans() if isinstance(block.basis, Polynomial)]
+    if powers and spec.needs_named_terms and not spec.standardize:
+        raw = np.concatenate(powers)
+        sizes[raw] = _spread(terms.measure(), spec.bias)[raw]
+    return _usable(sizes)
+
+
+def _spread(table: Floats, centred: bool) -> Floats:
+    return np.asarray(np.hypot(moments.deviation(table), moments.mean(table) * (not centred)))
+
+
+def _usable(sizes: Floats) -> Floats:
     return np.where(sizes > 1 / MAX_MAGNITUDE, sizes, 1.0)

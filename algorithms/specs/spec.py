@@ -131,6 +131,11 @@ class Spec(ColumnOptions, _Method):
         return self.rule in TEXTBOOK_RULES
 
     @property
+    def needs_named_terms(self) -> bool:
+        """Whether centring a polynomial would change the model: its steps, its zeros, or the functions it spans."""
+        return self.textbook or self.lasso or not self.bias
+
+    @property
     def penalty(self) -> float | None:
         """`l2` as a number; None where the service chooses it."""
         l2 = getattr(self, "l2", 0.0)

@@ -5,7 +5,7 @@ import pytest
 from pydantic import ValidationError
 from scipy.optimize import minimize
 from sklearn.compose import ColumnTransformer
-from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.linear_model import Lasso, LinearRegression, Ridge
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, PolynomialFeatures
 
@@ -208,6 +208,23 @@ def test_its_units_do_not_matter(train):
     records, _, y = table()
     small = [record | {"d": 1e-7 * record["d"] + 3} for record in records]
     usual, moved = (scores(train(create(basis=BUMPS, l2="auto"), each, y), each) for each in (records, small))
+    np.testing.assert_allclose(moved, usual, atol=1e-5)
+
+
+def test_a_chosen_l1_weighs_powers_by_their_deviations():
+    records, terms, y = table()
+    records, terms = [record | {"a": 1e4 * record["a"]} for record in records], with_first_level(terms)
+    model = fit(create(basis=[CURVE, BUMPS], l1="auto"), records, y)
+    terms[:, [0, 1, 2, 7]] /= terms[:, [0, 1, 2, 7]].std(axis=0)
+    oracle = Lasso(fit_results(model)["statistics"]["l1"], tol=1e-10, max_iter=100_000).fit(terms, y)
+    np.testing.assert_allclose(scores(model, records)[:, 0], oracle.predict(terms), atol=1e-4)
+    assert oracle.score(terms, y) > 0.9
+
+
+def test_nor_do_a_polynomials_units_matter_without_a_bias():
+    records, _, y = table()
+    large = [record | {"a": 1e4 * record["a"]} for record in records]
+    usual, moved = (scores(fit(create(basis=CURVE, l2="auto", bias=False), each, y), each) for each in (records, large))
     np.testing.assert_allclose(moved, usual, atol=1e-5)
 
 
