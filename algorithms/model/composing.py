@@ -35,7 +35,13 @@ def compose(
     blocks = []
     for options, inputs in bases:
         chosen, own = select(sample(options.sample_rows() or rows), inputs), table[:, inputs]
-        blocks.append(BasisBlock(_basis(spec, options, chosen, own), inputs, options.l2))
+        try:
+            blocks.append(BasisBlock(_basis(spec, options, chosen, own), inputs, options.l2))
+        except InvalidInput as error:
+            if len(spec.bases) == 1:
+                raise
+            detail = f"Basis {spec.bases.index(options) + 1} of the list ({options.type}): {error.detail}"
+            raise type(error)(detail, code=error.code) from None
     if len(rest := np.setdiff1d(schema.numeric, np.concatenate([inputs for _, inputs in bases]))):
         blocks.append(BasisBlock(_plain(spec, table[:, rest]), rest))
     return Expansion(blocks)

@@ -299,6 +299,13 @@ def test_an_empty_column_is_not_offered_in_its_own_place():
         fit(create(basis=[CURVE, CURVE]), [record | {"a": None} for record in records], y)
 
 
+@pytest.mark.parametrize("train", [fit, learn])
+def test_a_refusal_says_which_basis_is_at_fault(train):
+    records, _, y = table(50)
+    with pytest.raises(InvalidInput, match=r"^Basis 3 of the list \(rbf\): The basis' `scale` has length 3"):
+        train(create(basis=[CURVE, BUMPS, BUMPS | {"scale": [1, 2, 3]}]), records, y)
+
+
 def test_columns_that_a_basis_cannot_take():
     records, _, y = table(50)
     misspelt, worded = (create(basis=[BUMPS, CURVE | {"columns": [name]}]) for name in ("e", "town"))
