@@ -129,6 +129,9 @@ def solve(spec: Spec, job: Job) -> Chosen:
         chosen.solution.held_out_loss = float(curve.loss.min())
     if spec.penalty is None:
         statistics["l2"] = chosen.penalty.l2
+    if len(job.own_penalties) and (chosen.penalty.l2 or (job.own_penalties > 0).any()):
+        # That of the unpenalised terms served the choice. Ridge reports none.
+        statistics["rank"] = None
     if spec.lasso:
         statistics["l1"] = chosen.penalty.l1
     for name, curve in ("l2", chosen.curve), ("l1", chosen.l1_curve):

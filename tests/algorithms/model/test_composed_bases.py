@@ -100,6 +100,7 @@ def test_each_basis_has_its_own_penalty(curve, bumps, rest):
     l2 = np.repeat([(rest or 0) if own is None else own for own in (curve, bumps, None)], [3, 4, terms.shape[1] - 7])
     np.testing.assert_allclose(coefficients(model), ridge(terms, y, l2), rtol=1e-8)
     assert "p_values" not in fit_results(model)["statistics"]
+    assert fit_results(model)["statistics"]["rank"] is None
 
 
 def test_so_it_has_in_logistic_regression():
