@@ -17,6 +17,8 @@ from algorithms.numerics.arrays import Floats
 
 MAX_LOG_MEAN = 230.0
 """e^230 is about 1e100, the largest target accepted. Capping a log here keeps every mean and its square finite."""
+LEAST_DOF = 0.999
+"""One row to spare, less rounding. With fewer the noise is unknown, and Student's quantiles pass any bound."""
 
 
 class Link(IntEnum):
@@ -88,7 +90,7 @@ class Family:
         self, scores: Floats, leverage: Floats, noise: Floats, dof: float, level: float
     ) -> tuple[Floats, Floats]:
         """Where a regression's targets lie with this probability. A score's own variance is leverage·noise²."""
-        reach = stdtrit(dof, 0.5 + level / 2) * np.sqrt(1 + leverage) * noise
+        reach = stdtrit(np.where(dof < LEAST_DOF, np.nan, dof), 0.5 + level / 2) * np.sqrt(1 + leverage) * noise
         return scores - reach, scores + reach
 
     def metrics(self, loss: float | None) -> dict[str, float | None]:

@@ -13,6 +13,7 @@ from scipy.linalg import solve_triangular
 from algorithms.numerics import descent, lapack
 from algorithms.numerics.arrays import NO_FLOATS, Floats, Matrix, OutCube, OutMatrix, OutVector, Vector
 from algorithms.numerics.compiled import compiled, inlined
+from algorithms.objectives.family import LEAST_DOF
 from algorithms.predictors.linear import Spread
 from algorithms.rules.auto import prior
 from algorithms.rules.auto.settled import BIAS_PRECISION, prior_curvature, usual_prior
@@ -71,7 +72,7 @@ def spread(state: State, settings: Settings) -> Spread | None:
         _factor_once(matrix, max(ridge, floor), upper := np.empty(matrix.shape))
         root = solve_triangular(upper, root, check_finite=False)
     dof = tally["rows"] - settings.bias - np.vdot(matrix @ root, root)
-    if not dof >= 0.999:
+    if not dof >= LEAST_DOF:
         return None
     level, whitened = state["moment"][:, 0] ** 2 / total, sides @ root
     left = outputs["squares"] - level - (np.square(whitened) + ridge * np.square(whitened @ root.T)).sum(axis=1)

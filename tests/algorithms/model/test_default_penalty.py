@@ -98,6 +98,15 @@ def test_few_rows_for_the_terms_match_the_best_ridge_whatever_the_units(rows, wi
     assert (codes(model), summary.summary(exact)["l2"]) == (["penalty_chosen"], 0)
 
 
+@pytest.mark.parametrize(("rows", "is_known"), [(3, False), (9, True)])
+def test_a_ridge_fit_has_intervals_only_with_a_row_to_spare(rows, is_known):
+    rng = np.random.default_rng(0)
+    model = fit(create(l2=0.1), records(rng.normal(size=(rows, 5))), rng.normal(size=rows))
+    new = rows_of(model, records(rng.normal(size=(4, 5))))
+    bounds = np.array(intervals.bounds(model, new, model.scores(new), 0.9))
+    assert (np.abs(bounds) < 20).all() if is_known else np.isnan(bounds).all()
+
+
 @pytest.mark.parametrize(("rows", "width", "classes"), [(150, 60, 2), (200, 30, 3), (80, 400, 2)])
 @pytest.mark.filterwarnings("ignore::FutureWarning")
 def test_classes_that_nearly_separate_do_as_well_as_cross_validation(rows, width, classes):
