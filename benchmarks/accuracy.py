@@ -102,7 +102,7 @@ def _one_pass(name: str, rows: Rows) -> Iterator[Result]:
     for fold in range(FOLDS):
         train, test = rows[np.delete(order, slice(fold, None, FOLDS))], rows[order[fold::FOLDS]]
         learned = learn(_create(rows, name), train).model
-        by_target = train.take(_targets(learned, train)[:, 0].argsort(kind="stable"))
+        by_target = train[_targets(learned, train)[:, 0].argsort(kind="stable")]
         fitted = fit(learned.config, LocalPartitions(list(numbered([train]))))
         models = fitted, learned, learn(_create(rows, name), by_target).model
         found.append([_losses(model, _targets(model, test), model.scores(test)).mean() for model in models])

@@ -15,8 +15,8 @@ from numba.extending import get_cython_function_address, intrinsic
 from algorithms.numerics.arrays import Floats
 from algorithms.numerics.compiled import inlined
 
-PANEL = 32
-"""`tridiagonalise` works on this many columns at a time."""
+ROOM = 3 + 32
+"""The rows that `tridiagonalise` needs: three for LAPACK's results, and one for each column that it takes at a time."""
 _LOWER = ord("L")
 _INT, _FLOATS = types.CPointer(types.int32), types.CPointer(types.float64)
 
@@ -57,7 +57,7 @@ def solve(root: Floats, sides: Floats) -> None:
 def tridiagonalise(matrix: Floats, sides: Floats, room: Floats) -> None:
     """Change to a basis in which the matrix is tridiagonal, and bring the rows of `sides` to it.
 
-    `room` has 3 + PANEL rows. Past the diagonal and the entry beside it, the matrix is left with the reflections.
+    `room` is ROOM × size. Past the diagonal and the entry beside it, the matrix is left with the reflections.
     """
     size, tau, work = _at(len(matrix)), room[2], room[3:]
     _dsytrd(_at(_LOWER), size, matrix.ctypes, size, room[0].ctypes, room[1].ctypes, tau.ctypes, work.ctypes,

@@ -2,6 +2,7 @@
 
 import logging
 import sys
+import threading
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -18,6 +19,10 @@ from service.store.record import Record
 from service.store.salvage import Salvage
 
 _NO_LIMITS = Limits(sys.maxsize, sys.maxsize, sys.maxsize)
+_turn = threading.Lock()
+"""Short replays are mostly Python. Side by side they take the GIL from each other at every compiled call."""
+_LONGEST_WAIT = 0.05
+"""Seconds: enough for all other threads' short replays. A longer one is mostly arithmetic, and is not waited for."""
 
 
 class Head(Struct):
@@ -44,6 +49,7 @@ def catch_up(journal: Journal, model_id: str, head: Head, limits: Limits) -> Hea
     stored = journal.load(model_id, record.uid if record else None, record.version if record else 0)
     if stored is None:
         return Head()
+    has_turn = _turn.acquire(timeout=_LONGEST_WAIT)
     try:
         return replace(_replay(model_id, stored, head, limits), stamp=stored.stamp, fit_start=stored.fit_start)
     except MemoryError:
@@ -52,6 +58,9 @@ def catch_up(journal: Journal, model_id: str, head: Head, limits: Limits) -> Hea
         logs.event("model_damaged", logging.ERROR, error, model=model_id)
         damage = error.detail if isinstance(error, InvalidInput) else "It cannot be replayed."
         return Head(stored.uid, damage=damage, stamp=stored.stamp)
+    finally:
+        if has_turn:
+            _turn.release()
 
 
 def damaged(model_id: str, head: Head) -> Unavailable:

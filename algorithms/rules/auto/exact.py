@@ -5,7 +5,7 @@ squares, ridge regression on all the rows. `prior` chooses λ.
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -50,26 +50,39 @@ _FADING = 0.25
 which costs 4% of the rows' worth."""
 
 
+class _System(NamedTuple):
+    """By Gram matrix: C, with every penalty but the prior; c for each of its outputs; Σh; and the terms' means."""
+
+    matrices: OutCube
+    sides: OutCube
+    totals: OutVector
+    means: OutMatrix
+    scales: OutVector
+    """By term."""
+
+
 def solve(state: State, settings: Settings, l1: float) -> None:
     """Set the settled weights, and when they are next due."""
-    lasso, room = state.get("lasso", NO_FLOATS), _room(state)
+    (system, floor, usual, after_fit), lasso = _system(state, settings), state.get("lasso", NO_FLOATS)
     if len(lasso):
         # A term that has joined since the fit pays what most do.
         lasso = np.where(lasso > 0, lasso, l1 or np.median(lasso[lasso > 0])) if l1 or lasso.any() else NO_FLOATS
-    spares = np.empty(room[0].shape), np.empty(room[1].shape), np.empty((3 + lapack.PANEL, len(state["given"])))
-    growth = _solve(settings, *_sums(state), *room, *spares, state["bias"], lasso, l1 > 0)
+    growth = _solve(
+        settings, state["table"], state["bias"], state["outputs"], state["tally"], state["gram"], state["moment"],
+        *system, floor, usual, after_fit, l1 > 0, lasso,
+        np.empty(system.matrices.shape), np.empty(system.sides.shape), np.empty((lapack.ROOM, len(system.scales))),
+    )  # fmt: skip
     if growth and not settings.quadratic:
         discount(state, (1 + growth) ** -_FADING)
 
 
 def spread(state: State, settings: Settings) -> Spread | None:
     """The covariance of least squares' settled weights, once there are more rows than weights."""
-    tally, terms, outputs, room = tally_of(state), terms_of(state), outputs_of(state), _room(state)
-    floor, _, after_fit = _centre_once(settings, *_sums(state), *room)
-    (matrix,), (sides,), (total,), (mean,), scales = room
+    tally, terms, outputs = tally_of(state), terms_of(state), outputs_of(state)
+    ((matrix,), (sides,), (total,), (mean,), scales), floor, _, after_fit = _system(state, settings)
     ridge, root = 0.0 if after_fit else tally["prior"], np.eye(len(terms))
     if len(terms):
-        _factor_once(matrix, max(ridge, floor), upper := np.empty(matrix.shape))
+        _compiled_factor(matrix, max(ridge, floor), upper := np.empty(matrix.shape))
         root = solve_triangular(upper, root, check_finite=False)
     dof = tally["rows"] - settings.bias - np.vdot(matrix @ root, root)
     if not dof >= LEAST_DOF:
@@ -104,29 +117,25 @@ def _discount(
                 weights[j, 1 + k].layers[INFORMATION] *= share
 
 
-def _sums(state: State) -> tuple[Floats, Floats, Floats, Floats, Floats, Floats]:
-    return state["table"], state["outputs"], state["tally"], state["given"], state["gram"], state["moment"]
-
-
-def _room(state: State) -> tuple[Floats, Floats, Floats, Floats, Floats]:
-    """For `_centre` to fill."""
+def _system(state: State, settings: Settings) -> tuple[_System, float, float, bool]:
+    """With what `_centre` returns."""
     grams, width = len(state["gram"]), len(state["given"])
     matrices, sides = np.empty((grams, width, width)), np.empty((grams, len(state["moment"]) // grams, width))
-    return matrices, sides, np.empty(grams), np.empty((grams, width)), np.empty(width)
+    system = _System(matrices, sides, np.empty(grams), np.empty((grams, width)), np.empty(width))
+    sums = state["table"], state["outputs"], state["tally"], state["given"], state["gram"], state["moment"]
+    return system, *_centre(settings, *sums, *system)
 
 
 @compiled
 def _solve(
-    settings: Settings, table: OutMatrix, by_output: Matrix, tallies: OutVector,
-    given: Vector, grams: Matrix, moments: Matrix,
+    settings: Settings, table: OutMatrix, bias: OutMatrix, by_output: Matrix, tallies: OutVector,
+    grams: Matrix, moments: Matrix,
     matrices: OutCube, sides: OutCube, totals: OutVector, means: OutMatrix, scales: OutVector,
-    spare_matrices: OutCube, spare_sides: OutCube, room: OutMatrix, bias: OutMatrix, lasso: Vector, has_l1: bool,
+    floor: float, usual: float, after_fit: bool, has_l1: bool, lasso: Vector,
+    spare_matrices: OutCube, spare_sides: OutCube, room: OutMatrix,
 ) -> float:  # fmt: skip
-    """Returns what `_schedule` does."""
-    floor, usual, after_fit = _centre(
-        settings, table, by_output, tallies, given, grams, moments, matrices, sides, totals, means, scales
-    )
-    tally, width = tallies.view(TALLY)[0], len(given)
+    """Returns what `_schedule` does. It is one call, since a young model solves at every few rows."""
+    tally, width = tallies.view(TALLY)[0], len(scales)
     again = 1.5 if tally.rows < 4 * width else 4.0
     if after_fit or has_l1 or not width:
         tally.prior = usual
@@ -151,13 +160,13 @@ def _solve(
     return _schedule(tally, width)
 
 
-@inlined
+@compiled
 def _centre(
     settings: Settings, table: OutMatrix, by_output: Matrix, tallies: OutVector,
     given: Vector, grams: Matrix, moments: Matrix,
     matrices: OutCube, sides: OutCube, totals: OutVector, means: OutMatrix, scales: OutVector,
 ) -> tuple[float, float, bool]:  # fmt: skip
-    """Fill in, by Gram matrix: C, with every penalty but the prior; each output's c; Σh; and the terms' means.
+    """Fill in a `_System`.
 
     Returns the least prior that rounding allows, the usual one, and whether a fit's penalty takes its place.
     """
@@ -204,6 +213,9 @@ def _factor(matrix: Matrix, ridge: float, root: OutMatrix) -> None:
     while not lapack.factor(root) and ridge < math.inf:
         ridge *= 100.0
         _copy(matrix, root, ridge)
+
+
+_compiled_factor = compiled(_factor)
 
 
 @inlined
@@ -258,6 +270,3 @@ def _schedule(tally: Any, width: int) -> float:
         tally.rows_due = min(rows + max(rows * growth, least), width + 2.0 if rows < width + 2 else math.inf)
     tally.surprise_due, tally.slack = tally.surprise * (1 + 2 * growth), max(tally.rows_due - rows - least, 0.0)
     return growth if on_time and not tally.sorted else 0.0
-
-
-_centre_once, _factor_once = compiled(_centre), compiled(_factor)

@@ -39,7 +39,7 @@ def test_an_indefinite_matrix_is_reported():
 def test_the_tridiagonal_form_keeps_eigenvalues_and_quadratic_forms(size):
     matrix, sides = system(size)
     values, forms = np.linalg.eigvalsh(matrix), sides @ np.linalg.solve(matrix, sides.T)
-    tridiagonalised(matrix, sides, np.empty((3 + lapack.PANEL, size)))
+    tridiagonalised(matrix, sides, np.empty((lapack.ROOM, size)))
     beside = np.diag(matrix.diagonal(1), 1)
     band = np.diag(matrix.diagonal()) + beside + beside.T
     np.testing.assert_allclose(np.linalg.eigvalsh(band), values)
