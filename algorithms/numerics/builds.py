@@ -13,6 +13,7 @@ import subprocess
 import sys
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -31,12 +32,15 @@ _entries: list["Entry"] = []
 _compiler = threading.Lock()
 _wanted: dict[int, float] = {}
 """For each thread, until when it wanted the compiler: infinity while it still does."""
+_asked: deque["Entry"] = deque(maxlen=1)
+"""The latest that a call has needed."""
 
 
 class Entry:
     def __init__(self, function: Callable[..., Any], build: Callable[[], Any]) -> None:
         self.function, self._build = function, build
         self.name = f"{function.__module__}:{function.__qualname__}"
+        self.package = function.__module__.rpartition(".")[0]
         self.built: Any = None
 
     @functools.cached_property
@@ -59,6 +63,7 @@ class Entry:
 
     def wait(self) -> Any:
         """The function, for a call that needs it now."""
+        _asked.append(self)
         with self._lock():
             _wanted[threading.get_ident()] = math.inf
             try:
@@ -92,7 +97,7 @@ def compile_all(pause: float = 0.0) -> None:
     """Compile, or load from the cache, every entry point imported so far.
 
     A call that needed one usually needs another next. So this stands aside while any call has the compiler, and for
-    `pause` seconds after.
+    `pause` seconds after. While a call waits for an assistant, the others of that package go first.
     """
     left = sorted((entry for entry in _entries if not entry.built), key=lambda entry: entry.length)
     assistants = _start_assistants([entry for entry in reversed(left) if not entry.is_cached()])
@@ -100,6 +105,8 @@ def compile_all(pause: float = 0.0) -> None:
         while left:
             while any(time.monotonic() < until + pause for until in list(_wanted.values())):
                 time.sleep(0.05)
+            if _asked and not (awaited := _asked.pop()).built:
+                left.sort(key=lambda entry: entry.package != awaited.package)
             if not (entry := left.pop(0)).try_build():
                 left.append(entry)
                 time.sleep(0.05)
