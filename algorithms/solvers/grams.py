@@ -66,11 +66,13 @@ def half_grams(x: Terms, frame: Frame, weights: Floats, single: bool = False) ->
         return halves
     first, second = np.triu_indices(size)
     step, start = min(len(x), max(128, _PRODUCTS // len(first))), 0
-    sums = np.zeros((len(first), len(weights)))
+    sums, products = np.zeros((len(first), len(weights))), np.empty((len(first), step), "f4" if single else "f8")
+    by_first = np.split(products, np.flatnonzero(first == second)[1:])
     for z in pieces(x, no_targets, frame, np.ones(len(x)), single, step):
         columns = np.ascontiguousarray(z.T)
-        products = np.concatenate([columns[j] * columns[j:] for j in range(size)])
-        sums += products @ weights[:, start : start + step].T.astype(z.dtype)
+        for j, own in enumerate(by_first):
+            np.multiply(columns[j], columns[j:], out=own[:, : len(z)])
+        sums += products[:, : len(z)] @ weights[:, start : start + step].T.astype(z.dtype)
         start += step
     halves[:, first, second] = np.where(first == second, 0.5, 1.0) * sums.T
     return halves
