@@ -16,7 +16,8 @@ def read(file: BinaryIO, reading: Reading, share: range | None = None) -> Iterat
     with refusing("Parquet"):
         source = pq.ParquetFile(file, buffer_size=1 << 16, pre_buffer=False)
         table = TypedTable(source.schema_arrow, reading, stream=False)
-        intervals = {column.path for column in source.schema if column.converted_type == "INTERVAL"}
+        # `source.schema` would tie the footer, which may be megabytes, into a cycle that waits for the collector.
+        intervals = {each.path for each in pq.ParquetSchema(source.metadata) if each.converted_type == "INTERVAL"}
         chosen = list(range(source.num_row_groups) if share is None else share)
         groups = [source.metadata.row_group(at) for at in chosen]
         cells = sum(map(_cells_in, groups))

@@ -175,7 +175,9 @@ class Table:
         if not (found and count):
             return Numbers(found, np.empty((count, len(found))))
         batch = pa.RecordBatch.from_arrays([columns[at] for at in found], [""] * len(found))
-        return Numbers(found, np.require(batch.to_tensor(null_to_nan=True).to_numpy(), float, ["C", "W"]))
+        # The matrix outlives the batch. Among Arrow's own pages, it would keep those from going back to the system.
+        tensor = batch.to_tensor(null_to_nan=True, memory_pool=pa.system_memory_pool())
+        return Numbers(found, np.require(tensor.to_numpy(), float, ["C", "W"]))
 
     def _width(self, at: int, array: pa.Array) -> int:
         """The length of a list column's first list."""

@@ -68,6 +68,8 @@ def _await_worker(client: Client) -> None:
     try:
         client.wait_for_workers(1, timeout=PATIENCE)
     except TimeoutError:
+        if memory_limits(client):
+            raise Unavailable("Dask has paused every worker for lack of memory. Give the workers more.") from None
         raise Unavailable("The cluster has no workers. Start some with `dask worker ADDRESS`.") from None
 
 

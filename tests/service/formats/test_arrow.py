@@ -1,9 +1,11 @@
 import datetime as dt
+import gc
 import io
 from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from algorithms.numerics.errors import InvalidInput, TooLarge
@@ -75,3 +77,14 @@ def test_refusals(reader):
         reader.stream(body[:-20], ARROW)
     with pytest.raises(InvalidInput, match="ignore="):
         reader.whole(write({"a": [b"\xff"], "y": [1]}), ARROW)
+
+
+def test_a_parquet_footer_does_not_wait_for_the_collector(reader):
+    pq.write_table(pa.table({"x": [1.0], "y": [2.0]}), body := io.BytesIO())
+    gc.collect()
+    gc.disable()
+    try:
+        assert reader.whole(body.getvalue(), "application/vnd.apache.parquet") == [({"x": 1.0}, 2.0)]
+        assert not [each for each in gc.get_objects() if type(each) is pq.FileMetaData]
+    finally:
+        gc.enable()

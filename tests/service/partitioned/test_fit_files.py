@@ -6,6 +6,7 @@ import operator
 import os
 import signal
 import socket
+import time
 from functools import partial
 
 import numpy as np
@@ -14,7 +15,7 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
-from distributed import Client, SchedulerPlugin
+from distributed import Client, SchedulerPlugin, Status
 
 from algorithms.model.catalog import SPECS
 from algorithms.numerics.errors import VermisError
@@ -291,6 +292,16 @@ def test_no_scheduler_or_no_workers_is_an_error_not_a_hang(monkeypatch):
             fit(f"tcp://127.0.0.1:{deaf.getsockname()[1]}")
     with clusters.local_cluster(0) as empty, pytest.raises(VermisError, match="no workers"):
         fit(empty.scheduler_address)
+
+
+def test_paused_workers_are_not_reported_as_missing(monkeypatch):
+    monkeypatch.setattr(clusters, "PATIENCE", 1.0)
+    with clusters.local_cluster(1, memory_limit=0) as cluster, Client(cluster, set_as_default=False) as client:
+        client.run(lambda dask_worker: setattr(dask_worker, "status", Status.paused))
+        while cluster.scheduler.running:
+            time.sleep(0.01)
+        with pytest.raises(VermisError, match="paused every worker"):
+            fit_files(REGRESSION, ["a.csv"], {"target": ["y"]}, cluster.scheduler_address)
 
 
 def test_libsvm_files_all_count_from_zero_if_one_does(cluster, tmp_path):
