@@ -2,7 +2,8 @@
 
 Neither may make an array, so the caller brings the room to work in. In return numba counts no references, which would
 cost two atomic operations an array a call. An entry point takes the argument types in its annotations, runs without
-the GIL, and is built when first called and then cached on disk. An inlined function stays callable from Python.
+the GIL, and is built when first called and then cached on disk. An inlined function stays callable from Python,
+unless it uses `lanes` or `lapack`.
 """
 
 import functools

@@ -45,6 +45,7 @@ _TERMS_A_ROW = 8
 _FEW_TERMS = 32
 """Up to this width, choosing the prior costs less than the calls around it."""
 _LASSO_SWEEPS = 100
+"""Each solve goes on from the last one's weights, so none has to converge."""
 _FADING = 0.25
 """Where the curvature depends on the score, early rows were expanded about poor ones. Row n counts as n to this power,
 which costs 4% of the rows' worth."""
